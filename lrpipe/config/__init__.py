@@ -1,0 +1,1 @@
+"""Frozen, typed settings, read once. Nothing here imports a heavy library."""

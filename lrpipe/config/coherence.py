@@ -1,0 +1,122 @@
+"""Which settings apply, and which go together."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from lrpipe.config.document import Key
+from lrpipe.config.settings import Config
+from lrpipe.wording import quoted, suggestion
+
+Problem = tuple[Key, str]
+
+
+class Support(NamedTuple):
+    gd: bool
+    mini_batch: bool
+    by: bool
+    std_errors: tuple[str, ...]
+    intervals: bool
+
+
+# The one table of what combines. `by` also needs the exact solver and errors that are not clustered.
+SUPPORT = {
+    "ols": Support(True, True, True, ("classical", "hc1", "hc3", "cluster"), True),
+    "ridge": Support(True, True, True, (), False),
+    "lasso": Support(False, False, True, (), False),
+    "elastic_net": Support(False, False, True, (), False),
+    "huber": Support(True, False, False, ("classical",), False),
+}
+
+_DESCENT = ("fit.solver: gd", lambda c: c.fit.solver == "gd")
+APPLIES: dict[Key, tuple[str, Callable[[Config], object]]] = {
+    ("load", "query"): ("load.database", lambda c: c.load.database),
+    ("validate", "max_dropped"): ("validate.on_failure: drop", lambda c: c.validation.on_failure == "drop"),
+    ("split", "column"): ("split.method: group, time or column", lambda c: c.split.method != "random"),
+    ("split", "after"): ("split.method: time", lambda c: c.split.method == "time"),
+    ("split", "test"): (
+        "a split by share, not by labels or split.after",
+        lambda c: c.split.method != "column" and c.split.after is None,
+    ),
+    ("split", "seed"): ("a split.method other than time", lambda c: c.split.method != "time"),
+    ("fit", "alpha"): ("fit.model: ridge, lasso or elastic_net", lambda c: c.fit.penalised),
+    ("fit", "l1_ratio"): ("fit.model: elastic_net", lambda c: c.fit.model == "elastic_net"),
+    ("fit", "learning_rate"): _DESCENT,
+    ("fit", "momentum"): _DESCENT,
+    ("fit", "batch_size"): _DESCENT,
+    ("fit", "max_iter"): _DESCENT,
+    ("fit", "tol"): _DESCENT,
+    ("fit", "seed"): ("fit.batch_size", lambda c: c.fit.solver == "gd" and c.fit.batch_size),
+    ("track", "promote"): ("track.register", lambda c: c.track.register_as),
+}
+
+METRICS = (
+    *(f"rows_{name}" for name in ("read", "filtered", "dropped", "train", "test", "unseen", "unscored")),
+    *(f"{side}_{name}" for side in ("train", "test") for name in ("mse", "rmse", "r2", "adj_r2")),
+    *("test_mae", "test_coverage", "baseline_mse", "baseline_rmse", "baseline_mae", "baseline_r2"),
+    *(f"cv_{name}{end}" for name in ("mse", "rmse", "r2") for end in ("", "_std")),
+    *("rank", "f_statistic", "f_p_value", "aic", "bic", "alpha", "iterations", "groups", "groups_unfitted"),
+)
+
+
+def inapplicable(candidates: list[Config]) -> list[Key]:
+    """The settings that have no effect on any of the candidates."""
+    return [key for key, (_, applies) in APPLIES.items() if not any(map(applies, candidates))]
+
+
+def conflicts(config: Config) -> Iterator[Problem]:
+    yield from _source_conflicts(config)
+    yield from _model_conflicts(config)
+    if config.split.method != "random" and not config.split.column:
+        yield ("split", "column"), f"is needed by split.method: {config.split.method}."
+    for name in config.all_features():
+        if name == config.target.column or name in config.fit.by:
+            role = "the target" if name == config.target.column else "in fit.by"
+            yield ("features", name), f"is {role}, so it cannot be a feature. Remove it."
+    pairs = [frozenset(pair) for pair in config.interactions]
+    if any(len(pair) == 1 for pair in pairs) or len(set(pairs)) < len(pairs):
+        yield ("interactions",), "each pair must be two different columns, once. For a square, set degree: 2."
+    for name, gate in config.evaluate.gates.items():
+        if name not in METRICS:
+            yield ("evaluate", "gates", name), f"is not a metric.{suggestion(name, METRICS)}"
+        elif not gate.changed():
+            yield ("evaluate", "gates", name), "needs min, max or both."
+    alias = config.track.promote
+    if alias and re.fullmatch(r"latest|v\d+", alias.lower()):
+        yield ("track", "promote"), f"MLflow reserves the alias {quoted(alias)}. Choose another."
+    if alias and config.split.test == 0:
+        yield ("track", "promote"), "compares models on held-out rows. Set split.test above 0."
+
+
+def _source_conflicts(config: Config) -> Iterator[Problem]:
+    load = config.load
+    if load.path and load.database:
+        yield ("load", "database"), "cannot be given with load.path. Keep one."
+    if load.database and not load.query:
+        yield ("load", "query"), "is needed by load.database."
+    if load.thousands and load.thousands == load.decimal:
+        yield ("load", "thousands"), "must differ from load.decimal."
+    if config.validation.columns and config.validation.schema_file:
+        yield ("validate", "schema"), "cannot be given with validate.columns. Keep one."
+
+
+def _model_conflicts(config: Config) -> Iterator[Problem]:
+    fit, support = config.fit, SUPPORT[config.fit.model]
+    errors = "cluster" if config.evaluate.cluster else str(config.evaluate.std_errors)
+
+    def needs(test: Callable[[Support], bool]) -> str:
+        models = " or ".join(name for name, each in SUPPORT.items() if test(each))
+        return f"does not go with fit.model: {fit.model}. It needs {models}."
+
+    if fit.solver == "gd" and not support.gd:
+        yield ("fit", "solver"), "gd " + needs(lambda each: each.gd)
+    elif fit.solver == "gd" and fit.batch_size and not support.mini_batch:
+        yield ("fit", "batch_size"), needs(lambda each: each.mini_batch)
+    if errors not in (*support.std_errors, "classical"):
+        yield ("evaluate", "std_errors"), needs(lambda each: errors in each.std_errors)
+    if fit.by and not support.by:
+        yield ("fit", "by"), needs(lambda each: each.by)
+    elif fit.by and (fit.solver == "gd" or errors == "cluster"):
+        yield ("fit", "by"), "needs fit.solver: exact, and standard errors that are not clustered."
+    if fit.by and config.split.method == "group" and config.split.column in fit.by:
+        yield ("fit", "by"), "holds split.column, so no held-out row would have a model. Split another way."

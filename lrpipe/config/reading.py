@@ -1,0 +1,136 @@
+"""From a file or mapping to a checked config, with all its problems reported at once."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from lrpipe.config.base import Section
+from lrpipe.config.coherence import APPLIES, Problem, conflicts, inapplicable
+from lrpipe.config.document import Document, read_document
+from lrpipe.config.dotted import flattened, with_value
+from lrpipe.config.rules import SchemaFile
+from lrpipe.config.search import candidates, search_problems
+from lrpipe.config.settings import Config, Dialect, Load
+from lrpipe.errors import ConfigError
+from lrpipe.wording import quoted, suggestion
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+S = TypeVar("S", bound=Section)
+
+_SHAPES = {
+    "model_type": "must be a mapping, as in {key: value}",
+    "dict_type": "must be a mapping, as in {key: value}",
+    "tuple_type": "must be a list, as in [a, b]",
+    "list_type": "must be a list, as in [a, b]",
+    "string_pattern_mismatch": "holds characters that it cannot, or too many",
+}
+
+
+def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
+    if isinstance(source, Mapping):
+        document, folder, defaults = Document("config", dict(source)), Path.cwd(), {}
+    else:
+        path = Path(source)
+        document, folder, defaults = read_document(path), path.absolute().parent, {"name": path.stem}
+    if not isinstance(document.value, dict):
+        raise ConfigError(
+            f"{document.name} does not hold a config.",
+            "The least that one needs is two lines: `load: {path: data.csv}` and `target: price`.",
+        )
+    raw = defaults | document.value
+    for key, value in (overrides or {}).items():
+        if key.startswith("features.") and raw.get("features") is None:
+            raise ConfigError(f"{key} needs the features to be listed.", "Add features: [...] to the config.")
+        raw = with_value(raw, key, value)
+    overridden = tuple(f"{key}." for key in overrides or {})
+    lines = {key: n for key, n in document.lines.items() if not ".".join((*key, "")).startswith(overridden)}
+    document = replace(document, value=raw, lines=lines)
+    config = _parsed(Config, document)
+    _refuse(document, search_problems(config))
+    return _completed(config, _coherent_candidates(config, document), folder)
+
+
+def read_load(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> Load:
+    """How to read a file outside a run, where `--set` may change only that."""
+    allowed = [f"load.{name}" for name in Dialect.model_fields]
+    for key in overrides.keys() - allowed:
+        raise ConfigError(
+            f"--set {key}: only how the file is read can be set here.", f"Use {', '.join(allowed)}."
+        )
+    changes = {key.removeprefix("load."): value for key, value in overrides.items()}
+    return _parsed(Config, Document("--set", {"target": "any", "load": {**settings, **changes}})).load
+
+
+def _parsed(section: type[S], document: Document) -> S:
+    try:
+        return section.model_validate(document.value)
+    except ValidationError as error:
+        raise _refusal(document, map(_problem, error.errors())) from None
+
+
+def _coherent_candidates(config: Config, document: Document) -> list[Config]:
+    try:
+        configs = [candidate.config for candidate in candidates(config)]
+    except ValidationError as error:
+        problems = [(("search", ".".join(key)), text) for key, text in map(_problem, error.errors())]
+        raise _refusal(document, problems) from None
+    given = {key for key, value in flattened(document.value).items() if value is not None} | {*config.search}
+    unused = [key for key in inapplicable(configs) if ".".join(key) in given]
+    problems = [(key, f"applies only with {APPLIES[key][0]}. Remove it, or change that.") for key in unused]
+    _refuse(document, problems + [problem for each in configs for problem in conflicts(each)])
+    return configs
+
+
+def _problem(error: ErrorDetails) -> Problem:
+    # pydantic adds the names of a union's members to the location.
+    key = tuple(str(part) for part in error["loc"] if not re.fullmatch(r"\[key\]|.*-.*\[.*\]", str(part)))
+    value = error["input"]
+    if error["type"] == "extra_forbidden":
+        return key, f"is not a setting.{value}"
+    if error["type"] == "missing":
+        return key, "is needed. Add it."
+    if key[-1:] in (("int",), ("float",), ("str",)) and error["type"].endswith(("_type", "_parsing")):
+        return key[:-1], "must be one number, date or word."
+    text = _SHAPES.get(error["type"]) or re.sub(r"^\w+ should", "must", error["msg"]).replace("'", "")
+    choices = re.findall(r"'(\w+)'", error["msg"]) if error["type"] == "literal_error" else []
+    found = "" if isinstance(value, dict | list) else f" (found {quoted(value)})"
+    return key, f"{text}{found}.{suggestion(str(value).lower(), choices)}"
+
+
+def _refusal(document: Document, problems: Iterable[Problem]) -> ConfigError:
+    lines = list(dict.fromkeys(f"{document.place(key)}: {text}" for key, text in problems))
+    return ConfigError("\n".join(lines[:50]), f"...and {len(lines) - 50:,} more." if lines[50:] else "")
+
+
+def _refuse(document: Document, problems: Iterable[Problem]) -> None:
+    if found := list(problems):
+        raise _refusal(document, found)
+
+
+def _completed(config: Config, configs: list[Config], folder: Path) -> Config:
+    """With absolute paths, the schema file's rules, and folds where a search needs them."""
+    load, validation, split = config.load, config.validation, config.split
+    paths = tuple(path if "://" in path else _absolute(path, folder) for path in load.path)
+    database = load.database
+    if database and (file := re.fullmatch(r"sqlite:///([^$].*)", database)):
+        database = f"sqlite:///{_absolute(file[1], folder)}"
+    if validation.schema_file:
+        schema = _parsed(SchemaFile, read_document(Path(_absolute(validation.schema_file, folder))))
+        rules = {"columns": schema.columns, "unique": validation.unique or schema.unique, "schema_file": None}
+        validation = validation.model_copy(update=rules)
+    if split.folds is None and (config.search or any(each.fit.finds_alpha for each in configs)):
+        split = split.model_copy(update={"folds": 5})
+    load = load.model_copy(update={"path": paths, "database": database})
+    return config.model_copy(update={"load": load, "validation": validation, "split": split})
+
+
+def _absolute(path: str, folder: Path) -> str:
+    if "\0" in path:
+        raise ConfigError(f"the path {quoted(path)} holds a null character.", "Put it in single quotes.")
+    return os.path.normpath(folder.resolve() / os.path.expanduser(path))

@@ -1,0 +1,149 @@
+"""Rules for a column's values, in pandera's words, from the config or from a pandera YAML file."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from lrpipe.config.base import Name, Scalar, Section, Text, refuse
+
+Kind = Literal["float", "int", "str", "bool", "date", "datetime"]
+
+_KINDS = {
+    r"float\d*|double|decimal.*": "float",
+    r"u?int\d*|integer": "int",
+    r"str|string.*|utf8|object|category|categorical.*": "str",
+    r"bool|boolean": "bool",
+    r"datetime.*|timestamp": "datetime",
+}
+_SHORT_NAMES = {
+    "eq": "equal_to",
+    "ne": "not_equal_to",
+    "gt": "greater_than",
+    "ge": "greater_than_or_equal_to",
+    "lt": "less_than",
+    "le": "less_than_or_equal_to",
+    "between": "in_range",
+}
+
+
+def _kind(value: Any) -> Any:
+    word = str(value).lower()
+    return next((kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, word)), word)
+
+
+def _from_pair(value: Any) -> Any:
+    if isinstance(value, list | tuple) and len(value) == 2:
+        return {"min_value": value[0], "max_value": value[1]}
+    return value
+
+
+class Range(Section):
+    min_value: Scalar
+    max_value: Scalar
+    include_min: bool = True
+    include_max: bool = True
+
+
+class Length(Section):
+    min_value: int | None = Field(None, ge=0, lt=2**31)
+    max_value: int | None = Field(None, ge=0, lt=2**31)
+    exact_value: int | None = Field(None, ge=0, lt=2**31)
+
+    @model_validator(mode="after")
+    def _needs_a_bound(self) -> "Length":
+        if not self.changed():
+            raise refuse("give min_value, max_value or exact_value")
+        return self
+
+
+class Rule(Section):
+    dtype: Annotated[Kind, BeforeValidator(_kind, json_schema_input_type=Kind | str)] | None = None
+    """The column's type. pandera's spellings, such as `Float64`, work too. Default: read from the data."""
+    nullable: bool | None = None
+    """Whether a value may be missing. Default: only in a feature that has a `missing` rule."""
+    unique: bool = False
+    """No value may repeat, across all files. The first copy is valid, and nulls are not compared."""
+    equal_to: Scalar | None = None
+    """The only allowed value."""
+    not_equal_to: Scalar | None = None
+    """A forbidden value."""
+    greater_than: Scalar | None = None
+    """An exclusive lower bound: a number or an ISO date."""
+    greater_than_or_equal_to: Scalar | None = None
+    """An inclusive lower bound."""
+    less_than: Scalar | None = None
+    """An exclusive upper bound."""
+    less_than_or_equal_to: Scalar | None = None
+    """An inclusive upper bound."""
+    in_range: (
+        Annotated[Range, BeforeValidator(_from_pair, json_schema_input_type=Range | list[Scalar])] | None
+    ) = None
+    """`[low, high]`, or `min_value`, `max_value`, `include_min` and `include_max`."""
+    isin: tuple[Scalar, ...] | None = None
+    """The allowed values."""
+    notin: tuple[Scalar, ...] | None = None
+    """Forbidden values."""
+    str_matches: Text | None = None
+    """A regular expression that the whole value must match."""
+    str_contains: Text | None = None
+    """A regular expression that must match somewhere in the value."""
+    str_startswith: Text | None = None
+    """Text that the value must start with."""
+    str_endswith: Text | None = None
+    """Text that the value must end with."""
+    str_length: Length | None = None
+    """`min_value`, `max_value` or `exact_value`, in characters."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _long_names(cls, value: Any) -> Any:
+        return {_SHORT_NAMES.get(k, k): v for k, v in value.items()} if isinstance(value, dict) else value
+
+    def checks(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.changed() if name not in _NOT_CHECKS}
+
+    def kind(self) -> Kind | None:
+        return self.dtype or ("str" if any(name.startswith("str_") for name in self.checks()) else None)
+
+
+_NOT_CHECKS = ("dtype", "nullable", "unique")
+_DESCRIPTIVE = {"title", "description", "name", "metadata", "coerce", "required", "report_duplicates"}
+_FILE_DESCRIPTIVE = _DESCRIPTIVE | {"schema_type", "api", "version", "unique_column_names"}
+
+
+def _in_use(mapping: dict[str, Any], descriptive: set[str]) -> dict[str, Any]:
+    """Without what pandera writes for information or leaves switched off."""
+    return {
+        key: value
+        for key, value in mapping.items()
+        if key not in descriptive and value is not None and (value is not False or key.startswith("include"))
+    }
+
+
+def _file_column(column: Any) -> Any:
+    """pandera has written checks as keys of the column, under `checks`, and as a list there."""
+    if not isinstance(column, dict):
+        return column
+    rule = _in_use(column, _DESCRIPTIVE)
+    checks = rule.pop("checks", {})
+    if isinstance(checks, list) and all(isinstance(check, dict) for check in checks):
+        checks = {(check.get("options") or {}).get("check_name"): check for check in checks}
+    if not isinstance(checks, dict):
+        raise refuse("checks must be a mapping of pandera's check names to their values")
+    for name, value in {**rule, **checks}.items():
+        if isinstance(value, dict):
+            value = _in_use(value, {"options"})
+            value = value.get("value", value)
+        rule[name] = value
+    return {"nullable": False, **rule}
+
+
+class SchemaFile(Section):
+    columns: dict[Name, Annotated[Rule, BeforeValidator(_file_column)]]
+    unique: tuple[Name, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_notes(cls, value: Any) -> Any:
+        return _in_use(value, _FILE_DESCRIPTIVE) if isinstance(value, dict) else value

@@ -1,0 +1,54 @@
+"""A config's grid, expanded into one config per candidate."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from lrpipe import limits
+from lrpipe.config.coherence import Problem, inapplicable
+from lrpipe.config.dotted import with_value
+from lrpipe.config.settings import Config
+
+_SEARCHABLE = ("features", "interactions", "fit", "target.transform")
+_FIXED = ("fit", "fit.by", "fit.weights")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    config: Config
+    choices: dict[str, Any]  # the searched keys that apply to it
+
+
+def search_problems(config: Config) -> Iterator[Problem]:
+    for key in config.search:
+        if key in _FIXED or not any(f"{key}.".startswith(f"{start}.") for start in _SEARCHABLE):
+            yield (
+                ("search", key),
+                "cannot be searched, because candidates must be judged on the same rows. Search features, "
+                "interactions, target.transform or the settings of fit other than by and weights.",
+            )
+        elif key.startswith("features.") and config.features is None:
+            yield ("search", key), "needs the features to be listed. Add features: [...]."
+    size = math.prod(map(len, config.search.values()))
+    if size > limits.CANDIDATES:
+        yield ("search",), f"has {size:,} candidates; the limit is {limits.CANDIDATES}. Try fewer values."
+
+
+def candidates(config: Config) -> list[Candidate]:
+    """Every distinct combination. A config with no search is its own only candidate."""
+    if not config.search:
+        return [Candidate(config, {})]
+    base = config.model_dump(exclude_unset=True, exclude={"search"})
+    found: dict[str, Candidate] = {}
+    for values in itertools.product(*config.search.values()):
+        choices = dict(zip(config.search, values, strict=True))
+        raw = base
+        for key, value in choices.items():
+            raw = with_value(raw, key, value)
+        candidate = Config.model_validate(raw)
+        unused = {".".join(key) for key in inapplicable([candidate])}
+        choices = {key: value for key, value in choices.items() if key not in unused}
+        found.setdefault(repr(choices), Candidate(candidate, choices))
+    return list(found.values())

@@ -1,0 +1,276 @@
+"""The config's sections. docs/config.md and the JSON Schema are generated from these types."""
+
+import codecs
+import os
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, WrapValidator
+
+from lrpipe import limits
+from lrpipe.config.base import Name, Names, Scalar, Section, Text, as_list, refuse
+from lrpipe.config.rules import Kind, Rule
+
+
+def _one_of(forms: str) -> WrapValidator:
+    """One plain message for a setting that has several forms."""
+
+    def check(value: Any, handler: Any) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise refuse(f"must be {forms}") from None
+
+    return WrapValidator(check)
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise refuse("is not a known encoding; common ones are utf-8, cp1252 and utf-16") from None
+    return codecs.lookup(name).name
+
+
+def _separator(value: Any) -> Any:
+    return "\t" if value in ("tab", "\\t") else value
+
+
+def _paths(value: Any) -> Any:
+    return [os.fspath(path) if isinstance(path, os.PathLike) else path for path in as_list(value)]
+
+
+def target_mapping(value: Any) -> Any:
+    return {"column": value} if isinstance(value, str | int) else value
+
+
+def feature_mapping(value: Any) -> Any:
+    """A list may mix names with one-line mappings: `[age, {area: {degree: 2}}]`."""
+    if not isinstance(value, list | tuple | str):
+        return value
+    items = [item if isinstance(item, dict) else {str(item): {}} for item in as_list(value)]
+    return {name: options for item in items for name, options in item.items()}
+
+
+class Dialect(Section):
+    """How text and workbooks are read. A model carries these, so that it reads new files the same way."""
+
+    separator: Annotated[str, Field(pattern=r"^[\t !#-~]$"), BeforeValidator(_separator)] | None = None
+    """One character, or `tab`. Default: comma, semicolon, tab or pipe, as the header shows."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Default: a point, unless the numbers could be read either way."""
+    thousands: Literal[",", ".", " ", "'"] | None = None
+    """The mark between groups of digits."""
+    currency: Annotated[Text, Field(min_length=1)] | None = None
+    """A sign or unit to take off numbers, such as `$`, `EUR` or `%`."""
+    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
+    """The text's encoding, such as `cp1252` or `utf-16`."""
+    skip_lines: int = Field(0, ge=0, lt=2**31)
+    """Lines to pass over before looking for the header."""
+    units_row: bool = False
+    """Whether the row under the header holds units, to be passed over."""
+    null_values: Annotated[
+        tuple[Text, ...], BeforeValidator(as_list, json_schema_input_type=Scalar | list[Scalar])
+    ] = ()
+    """More values that mean missing, in any column."""
+    date_format: str | None = None
+    """The form of dates that are not ISO, such as `%d/%m/%Y`."""
+    sheet: Text | None = None
+    """A workbook's sheet, by name. Default: the one that holds the config's columns."""
+
+
+class Load(Dialect):
+    path: Annotated[tuple[str, ...], BeforeValidator(_paths, json_schema_input_type=str | list[str])] = ()
+    """A file, folder, glob or object-store URL, or a list of them. Relative to the config."""
+    database: str | None = None
+    """Instead of `path`: a `postgresql://` or `sqlite:///` URL. `${NAME}` is read from the environment."""
+    query: str | None = None
+    """The SELECT to run on `database`."""
+    derive: dict[Name, Text] = {}
+    """New columns, in row-wise Polars SQL. Each may use the ones before it."""
+    where: Text | None = None
+    """A Polars SQL condition. Other rows are filtered out of the run, but never out of `predict`."""
+
+    def dialect(self) -> Dialect:
+        return Dialect(**{name: getattr(self, name) for name in Dialect.model_fields})
+
+
+class Validate(Section):
+    columns: dict[Name, Rule] = {}
+    """Rules for each column."""
+    schema_file: str | None = Field(None, alias="schema")
+    """Instead of `columns`: a pandera YAML schema file. Relative to the config."""
+    unique: Names = ()
+    """Columns whose combination may not repeat."""
+    on_failure: Literal["error", "drop"] = "error"
+    """Whether a row that fails stops the run or is left out."""
+    max_dropped: float = Field(0.05, ge=0, le=1)
+    """With `drop`: a larger share of the rows fails the run."""
+
+
+class Split(Section):
+    method: Literal["random", "group", "time", "column"] = "random"
+    """How rows are held out."""
+    test: float = Field(0.2, ge=0, lt=1)
+    """The share to hold out. 0 fits every row."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Chooses the rows of a `random` or `group` split, and the folds."""
+    column: Name | None = None
+    """The key of a `group` split, the time of a `time` split, or the `train` and `test` labels."""
+    after: Scalar | None = None
+    """With `time`, instead of `test`: later rows are held out. A date includes its whole day."""
+    folds: int | None = Field(None, ge=2, le=limits.FOLDS)
+    """Cross-validate the training rows, cut as the split is. Default: 5 in a search, otherwise none."""
+
+    @property
+    def blocks(self) -> int:
+        """The parts that the training rows are cut into. In time, the first is only ever trained on."""
+        return self.folds + (self.method == "time") if self.folds else 1
+
+
+class Target(Section):
+    column: Name
+    """The column to predict. `target: NAME` is short for this."""
+    transform: Literal["none", "log"] = "none"
+    """With `log`, the fit is on the logarithm. Predictions and metrics stay in the column's units."""
+
+
+class Feature(Section):
+    type: Literal["numeric", "categorical"] | None = None
+    """Default: text and booleans are categorical; numbers and dates are numeric."""
+    degree: int = Field(1, ge=1, le=limits.DEGREE)
+    """Numeric: the highest power."""
+    missing: Annotated[Literal["error", "mean"] | float, _one_of("error, mean or a number")] = "error"
+    """Numeric: refuse a missing value, or fill it with the training mean or with a number."""
+    reference: Name | None = None
+    """Categorical: the level that the others are compared with. Default: the first in sorted order."""
+    min_count: int = Field(1, ge=1, lt=2**53)
+    """Categorical: levels with fewer training rows are pooled as `(other)`."""
+    unseen: Literal["average", "error"] = "average"
+    """Categorical: a level not seen in training gets the average effect, or cannot be scored."""
+    case: Literal["fold", "keep"] | None = None
+    """Categorical: whether levels that differ only in letter case are one. Default: refuse them."""
+
+    def is_categorical(self, kind: Kind) -> bool:
+        return self.type == "categorical" or (self.type is None and kind in ("str", "bool"))
+
+
+NUMERIC_OPTIONS = ("degree", "missing")
+CATEGORICAL_OPTIONS = ("reference", "min_count", "unseen", "case")
+
+
+class Fit(Section):
+    model: Literal["ols", "ridge", "lasso", "elastic_net", "huber"] = "ols"
+    """The cost to minimise."""
+    solver: Literal["exact", "gd"] = "exact"
+    """Direct solution, or gradient descent."""
+    intercept: bool = True
+    """Whether the model has a constant term."""
+    weights: Name | None = None
+    """A column of positive precision weights."""
+    by: Names = ()
+    """Fit one model for each combination of these columns."""
+    alpha: float | None = Field(None, gt=0, le=1e100)
+    """The penalty's strength. Default: the best of 30 values by cross-validation."""
+    l1_ratio: float = Field(0.5, gt=0, lt=1)
+    """The elastic net's share of lasso."""
+    learning_rate: float | None = Field(None, gt=0)
+    """The descent's step, on standardised features. Default: the largest safe one."""
+    momentum: bool = True
+    """Whether the descent uses Nesterov's momentum."""
+    batch_size: int | None = Field(None, ge=1, lt=2**53)
+    """Rows per step of mini-batch descent. Default: all of them."""
+    max_iter: int = Field(100_000, ge=1, le=10_000_000)
+    """The descent fails if it has not converged by this iteration."""
+    tol: float = Field(1e-9, gt=0, le=1e-2)
+    """The descent's distance from the optimum when it stops, in standard deviations of the target."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Shuffles the mini-batches."""
+
+    @property
+    def penalised(self) -> bool:
+        return self.model in ("ridge", "lasso", "elastic_net")
+
+    @property
+    def finds_alpha(self) -> bool:
+        return self.penalised and self.alpha is None
+
+    @property
+    def lasso_share(self) -> float:
+        return {"lasso": 1.0, "elastic_net": self.l1_ratio}.get(self.model, 0.0)
+
+
+class Clustered(Section):
+    cluster: Name
+
+
+class Gate(Section):
+    min: float | None = None
+    """The lowest value that passes."""
+    max: float | None = None
+    """The highest value that passes."""
+
+
+class Evaluate(Section):
+    std_errors: Annotated[
+        Literal["classical", "hc1", "hc3"] | Clustered, _one_of("classical, hc1, hc3 or {cluster: COLUMN}")
+    ] = "classical"
+    """`classical`, `hc1`, `hc3` or `{cluster: COLUMN}`."""
+    level: float = Field(0.95, gt=0, lt=1)
+    """The level of confidence and prediction intervals."""
+    gates: dict[str, Gate] = {}
+    """Bounds on metrics. One that fails or is undefined gives exit code 5."""
+
+    @property
+    def cluster(self) -> str | None:
+        return self.std_errors.cluster if isinstance(self.std_errors, Clustered) else None
+
+
+class Track(Section):
+    uri: str | None = None
+    """The MLflow store or server. `MLFLOW_TRACKING_URI` wins. Default: `mlflow.db` in the working folder."""
+    register_as: Annotated[Name, Field(pattern=r"^[^/:@]{1,200}$")] | None = Field(None, alias="register")
+    """Register the model under this name when the gates pass."""
+    promote: Annotated[Name, Field(pattern=r"^[A-Za-z0-9_-]{1,200}$")] | None = None
+    """Move this alias to the new model when it does no worse than the holder."""
+
+
+Features = dict[Name, Feature]
+
+
+class Config(Section):
+    name: Annotated[Name, Field(max_length=200)] = "lrpipe"
+    """Names the run folder and the MLflow experiment. Default: the config file's stem."""
+    load: Load = Load()
+    validation: Validate = Field(Validate(), alias="validate")
+    split: Split = Split()
+    target: Annotated[Target, BeforeValidator(target_mapping, json_schema_input_type=Target | str)]
+    features: (
+        Annotated[
+            Features,
+            BeforeValidator(feature_mapping, json_schema_input_type=dict[str, Feature | None] | list[Any]),
+        ]
+        | None
+    ) = None
+    """A list of names, or a mapping of names to options. Default: every column with no other role."""
+    interactions: tuple[Annotated[tuple[Name, Name], _one_of("a pair of columns: [a, b]")], ...] = ()
+    """Pairs of columns whose product is a term. Both also become features."""
+    fit: Fit = Fit()
+    evaluate: Evaluate = Evaluate()
+    search: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    """Dotted keys, each with a list of values to try. The lowest `cv_mse` wins."""
+    track: Track = Track()
+
+    def all_features(self) -> Features:
+        """The listed features, then columns that only an interaction names."""
+        listed = self.features or {}
+        return listed | {name: Feature() for pair in self.interactions for name in pair if name not in listed}
+
+    def keys(self) -> list[str]:
+        """The columns whose values say which rows belong together."""
+        group = self.split.column if self.split.method in ("group", "column") else None
+        return [name for name in (*self.fit.by, self.evaluate.cluster, group) if name]
+
+    def roles(self) -> list[str]:
+        """The columns that the run needs for something other than being a feature."""
+        names = (self.target.column, self.fit.weights, self.split.column, *self.keys())
+        return list(dict.fromkeys(name for name in names if name))

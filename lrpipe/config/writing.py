@@ -1,0 +1,73 @@
+"""A config as it is saved with a run: every default that applies, and no secret."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from lrpipe.config.coherence import inapplicable
+from lrpipe.config.dotted import flattened
+from lrpipe.config.search import candidates
+from lrpipe.config.settings import CATEGORICAL_OPTIONS, NUMERIC_OPTIONS, Config
+from lrpipe.wording import without_secrets
+
+
+def as_mapping(config: Config) -> dict[str, Any]:
+    raw = config.model_dump(mode="json", exclude_none=True)
+    for section, name in inapplicable([candidate.config for candidate in candidates(config)]):
+        raw[section].pop(name, None)
+    for options in raw.get("features", {}).values():
+        unused = {"numeric": CATEGORICAL_OPTIONS, "categorical": NUMERIC_OPTIONS}.get(options.get("type"), ())
+        for name in unused:
+            options.pop(name, None)
+    paths = [without_secrets(path) for path in config.load.path]
+    raw["load"]["path"] = paths[0] if len(paths) == 1 else paths
+    for section, name in (("load", "database"), ("track", "uri")):
+        if name in raw[section]:
+            raw[section][name] = without_secrets(raw[section][name])
+    return raw
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.Node:
+    """Quote text that lrpipe would read back as a number although PyYAML would not, such as `1e5`."""
+    numeric = text[:1] in "+-.0123456789" and text.replace(".", "").strip("+-eE0123456789") == ""
+    plain = not numeric and text.lower() not in ("true", "false", "null")
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=None if plain else "'")
+
+
+_Dumper.add_representer(str, _text)
+
+
+def as_yaml(value: Mapping[str, Any] | list[Any], inline: bool = False) -> str:
+    style = True if inline else None
+    return yaml.dump(
+        value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=style, width=2**20
+    )
+
+
+def as_inline(value: Any) -> str:
+    """One value as it would be typed after a key or after `--set KEY=`."""
+    return as_yaml([value], inline=True).strip()[1:-1]
+
+
+def as_parameters(config: Config) -> dict[str, str]:
+    """Flat and short: every setting that applies, but of each column's options only the ones that were changed."""
+    raw = as_mapping(config)
+    features, rules = config.all_features(), config.validation.columns
+    raw["features"] = {
+        name: {key: getattr(each, key) for key in each.changed()} for name, each in features.items()
+    }
+    raw["validate"]["columns"] = {
+        name: each.model_dump(mode="json", exclude_defaults=True) for name, each in rules.items()
+    }
+    flat = {"features": list(features), **flattened(raw)}
+    return {
+        key: value if isinstance(value, str) else as_inline(value)
+        for key, value in flat.items()
+        if value != []
+    }

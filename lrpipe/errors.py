@@ -1,0 +1,50 @@
+"""The errors that users see, each with its exit code."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lrpipe.wording import without_secrets
+
+if TYPE_CHECKING:
+    from lrpipe.result import Result
+
+
+class LrpipeError(Exception):
+    """Says what went wrong and where, then on a new line what to do."""
+
+    exit_code = 1
+    result: "Result | None" = None  # set when the run was saved all the same
+    folder: Path | None = None  # set when the rows that failed validation were saved
+
+    def __init__(self, problem: str, advice: str = "") -> None:
+        super().__init__(without_secrets(f"{problem}\n{advice}".rstrip()))
+
+
+class ConfigError(LrpipeError):
+    """A bad config or usage."""
+
+    exit_code = 2
+
+
+class DataError(LrpipeError):
+    """Data or a model that is missing, unreadable or refused."""
+
+    exit_code = 3
+
+
+class FitError(LrpipeError):
+    """No trustworthy fit."""
+
+    exit_code = 4
+
+
+class GateError(LrpipeError):
+    """A gate failed, or a promotion could not be judged. The run is saved and logged."""
+
+    exit_code = 5
+
+
+class TrackingError(LrpipeError):
+    """MLflow could not be reached or refused the request."""
+
+    exit_code = 6

@@ -1,0 +1,14 @@
+"""Sizes past which lrpipe refuses a job. docs/limits.md states each one."""
+
+CONFIG_BYTES = 1_000_000
+CONFIG_VALUES = 100_000  # counted with YAML aliases expanded
+CONFIG_DEPTH = 20
+DEGREE = 20
+FOLDS = 100
+CANDIDATES = 500
+LEVELS = 4_000
+TERMS = 5_000
+SUMMARY_CELLS = 30_000_000  # groups × folds × terms², or clusters × terms
+LINE_BYTES = 8_000_000
+WORKBOOK_BYTES = 500_000_000  # unpacked
+WORKBOOK_CELLS = 30_000_000

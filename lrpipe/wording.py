@@ -1,0 +1,57 @@
+"""How values, names and numbers are spelt in messages and reports."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_URL_PASSWORD = re.compile(r"(://[^\s:/@]*):(?!\$\{\w+\}@)(?:[^\s/]*|(?!\d+/)[^\s@]*)@")
+_URL_TOKEN = re.compile(
+    r"(?i)(?<=[?&])[\w-]*(?:password|pwd|token|secret|signature|sig|credential|key)=(?!\$\{)[^&\s\"']*&?"
+)
+
+
+def without_secrets(text: str) -> str:
+    """The text with passwords and tokens taken out of its URLs. `${NAME}` placeholders stay."""
+    return _URL_TOKEN.sub("", _URL_PASSWORD.sub(r"\1@", text))
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return json.dumps(text if len(text) <= 80 else text[:77] + "...", ensure_ascii=False)
+
+
+def listed(values: Iterable[object], most: int = 8) -> str:
+    shown = [quoted(value) for value in values]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(choices), n=1)
+    return f" Did you mean {quoted(close[0])}?" if close else ""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's own account of a failure, without its advice for programmers."""
+    text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return text.splitlines()[0].rstrip(".")[:300]
+
+
+def printable(text: object) -> str:
+    """With control characters spelt out, so that they can neither drive a terminal nor break XML."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def figure(value: float | None, digits: int = 4) -> str:
+    """A number for people: whole digits in full, and no exponent unless it is very large or small."""
+    if value is None or value != value:
+        return "–"
+    if isinstance(value, int) or 10 ** (digits - 1) <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
