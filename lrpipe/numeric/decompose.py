@@ -1,0 +1,60 @@
+"""Factorisations that take columns in order and pass over dependent ones, for all groups at once.
+
+LAPACK's either stop at a dependent column or reorder the columns, and which one is left out matters here.
+"""
+
+import numpy as np
+
+from lrpipe.numeric import Array, apply, diagonal, ratio, squares
+
+_PANEL = 64
+
+
+def cholesky(gram: Array, tolerance: float = 1e-11) -> Array:
+    """Upper-triangular R with R'R = gram. A column that keeps less than `tolerance` of its square gets a zero row."""
+    root = np.zeros_like(gram)
+    floor = diagonal(gram) * tolerance
+    size = gram.shape[-1]
+    for start in range(0, size, _PANEL):
+        stop = min(start + _PANEL, size)
+        panel = gram[:, start:stop, start:] - root[:, :start, start:stop].mT @ root[:, :start, start:]
+        for j in range(start, stop):
+            row = panel[:, j - start, j - start :] - apply(root[:, start:j, j:].mT, root[:, start:j, j])
+            pivot = np.where(row[:, 0] > floor[:, j], row[:, 0], 0.0)
+            root[:, j, j:] = row * ratio(1.0, np.sqrt(pivot), 0.0)[:, None]
+    return root
+
+
+def orthogonalise(matrix: Array, floor: Array) -> tuple[Array, Array]:
+    """Q' and R, by Gram-Schmidt done twice. A column whose remainder is within `floor` gets zero rows."""
+    groups, _, size = matrix.shape
+    q = matrix.mT.copy()
+    r = np.zeros((groups, size, size))
+    for start in range(0, size, _PANEL):
+        panel = slice(start, min(start + _PANEL, size))
+        for _ in range(2 if start else 0):
+            overlap = q[:, :start] @ q[:, panel].mT
+            q[:, panel] -= overlap.mT @ q[:, :start]
+            r[:, :start, panel] += overlap
+        for j in range(panel.start, panel.stop):
+            for _ in range(2):
+                overlap = apply(q[:, start:j], q[:, j])
+                q[:, j] -= apply(q[:, start:j].mT, overlap)
+                r[:, start:j, j] += overlap
+            length = np.sqrt(squares(q[:, j], 1))
+            r[:, j, j] = np.where(length > floor[:, j], length, 0.0)
+            q[:, j] *= ratio(1.0, r[:, j, j], 0.0)[:, None]
+    return q, r
+
+
+def invert(root: Array) -> Array:
+    """The inverse of an upper-triangular matrix over the columns whose pivot is not zero."""
+    size = root.shape[-1]
+    if size <= 1:
+        return ratio(1.0, root, 0.0)
+    half = size // 2
+    result = np.zeros_like(root)
+    result[:, :half, :half] = top = invert(root[:, :half, :half])
+    result[:, half:, half:] = bottom = invert(root[:, half:, half:])
+    result[:, :half, half:] = -(top @ root[:, :half, half:]) @ bottom
+    return result

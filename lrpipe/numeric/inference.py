@@ -1,0 +1,57 @@
+"""Tests and intervals. What is undefined comes out as NaN."""
+
+import numpy as np
+from scipy import special
+
+from lrpipe.numeric import Array, diagonal, ratio, squares
+from lrpipe.numeric.decompose import cholesky
+
+
+def t_quantile(freedom: Array, level: float) -> Array:
+    """The half-width of an interval, in standard errors."""
+    distinct, which = np.unique(freedom, return_inverse=True)
+    result: Array = special.stdtrit(np.where(distinct > 0, distinct, np.nan), (1 + level) / 2)[which]
+    return result
+
+
+def t_p_value(statistic: Array, freedom: Array) -> Array:
+    result: Array = 2 * special.stdtr(freedom, -np.abs(statistic))
+    return result
+
+
+def wald(estimates: Array, covariance: Array, kept: Array, freedom: Array) -> dict[str, Array]:
+    """The F test that all the kept estimates are zero."""
+    size = estimates.shape[1]
+    bordered = np.zeros((len(estimates), size + 1, size + 1))
+    bordered[:, :size, :size], bordered[:, :size, size] = np.nan_to_num(covariance), estimates
+    root = cholesky(bordered, 1e-14)[:, :size]
+    count = kept.sum(axis=1)
+    testable = ((diagonal(root) > 0).sum(axis=1) == count) & (count > 0)
+    statistic = np.where(testable, ratio(squares(root[:, :, size], 1), count), np.nan)
+    return {
+        "df": count,
+        "f_statistic": statistic,
+        "p_value": special.fdtrc(count, np.minimum(freedom, 1e15), statistic),
+    }
+
+
+def information_criteria(sse: Array, rows: Array, rank: Array, log_weights: Array) -> dict[str, Array]:
+    """AIC and BIC, counting the coefficients but not the variance, as statsmodels does."""
+    variance = np.where((sse > 0) & (rows > rank), ratio(sse, rows), np.nan)
+    deviance = rows * (np.log(2 * np.pi * variance) + 1) - log_weights
+    return {"aic": deviance + 2 * rank, "bic": deviance + np.log(np.maximum(rows, 1)) * rank}
+
+
+def interval_factor(spread: Array) -> Array:
+    """Upper-triangular K with KK' = spread·spread', for `split_factor`."""
+    groups, size, _ = spread.shape
+    factor = np.zeros((groups, size, size))
+    reversed_root = np.linalg.qr(spread[:, ::-1].mT, mode="r")
+    factor[:, :, size - reversed_root.shape[1] :] = reversed_root.mT[:, ::-1, ::-1]
+    return factor
+
+
+def split_factor(factor: Array, first_dense: int) -> tuple[Array, Array]:
+    """The arguments with which `Rows.quadratic` gives ‖x'K‖² without expanding the coded columns."""
+    corner = factor[:, :first_dense, :first_dense]
+    return np.ascontiguousarray(factor[:, :, first_dense:]), corner @ corner.mT

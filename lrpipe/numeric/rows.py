@@ -1,0 +1,170 @@
+"""A batch of the design matrix, in which categories stay codes and never become indicator columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lrpipe.numeric import Array, squares
+
+_TILE_CELLS = 2**17  # what stays in a core's cache
+
+
+@dataclass(frozen=True)
+class Coded:
+    """`size` columns from `start`, of which each row uses the one that its code names."""
+
+    start: int
+    size: int
+    codes: Array
+    values: Array | None = None  # None stands for ones
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+
+def _product(left: Array | None, right: Array | None) -> Array | None:
+    return right if left is None else left if right is None else left * right
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Coded columns come first, then the dense ones. Each row belongs to one of `key_count` keys."""
+
+    coded: tuple[Coded, ...]
+    dense: Array  # columns × rows
+    width: int
+    keys: Array | None = None
+    key_count: int = 1
+
+    def __len__(self) -> int:
+        return int(self.dense.shape[1])
+
+    @property
+    def first_dense(self) -> int:
+        return self.width - len(self.dense)
+
+    def without_last(self) -> "Rows":
+        return replace(self, dense=self.dense[:-1], width=self.width - 1)
+
+    def take(self, which: Array | slice) -> "Rows":
+        coded = tuple(
+            Coded(
+                part.start, part.size, part.codes[which], None if part.values is None else part.values[which]
+            )
+            for part in self.coded
+        )
+        dense = self.dense[:, which] if isinstance(which, slice) else self.dense.take(which, axis=1)
+        return Rows(coded, dense, self.width, None if self.keys is None else self.keys[which], self.key_count)
+
+    def by_key(self) -> Iterator[tuple[int, Array | slice, "Rows"]]:
+        """Each key that has rows, where they are, and those rows."""
+        if self.keys is None:
+            yield 0, slice(None), self
+            return
+        order = np.argsort(self.keys.astype(np.min_scalar_type(self.key_count)), kind="stable")
+        ordered = replace(self, keys=None, key_count=1).take(order)
+        counts = np.bincount(self.keys)
+        ends = np.cumsum(counts)
+        for key in np.flatnonzero(counts).tolist():
+            span = slice(ends[key] - counts[key], ends[key])
+            yield key, order[span], ordered.take(span)
+
+    def pick(self, per_key: Array) -> Array:
+        """For each row, its key's entry."""
+        return per_key[:1] if self.keys is None else per_key.take(self.keys, axis=0)
+
+    def times(self, coefficients: Array) -> Array:
+        """Each row times its key's vector (keys × width)."""
+        tail = coefficients[:, self.first_dense :]
+        if self.keys is None:
+            total: Array = tail[0] @ self.dense
+        else:
+            total = np.zeros(len(self))
+            for column, values in zip(np.ascontiguousarray(tail.T), self.dense, strict=True):
+                total += column.take(self.keys) * values
+        for part in self.coded:
+            total += _product(coefficients[:, part.columns].take(self._cells(part)), part.values)
+        return total
+
+    def transformed(self, matrices: Array) -> Array:
+        """Each row times its key's matrix (keys × width × m), as m × rows."""
+        if self.keys is not None:
+            result = np.empty((matrices.shape[2], len(self)))
+            for key, places, rows in self.by_key():
+                result[:, places] = rows.transformed(matrices[key : key + 1])
+            return result
+        result = matrices[0, self.first_dense :].T @ self.dense
+        for part in self.coded:
+            result += _product(matrices[0, part.columns].T.take(part.codes, axis=1), part.values)
+        return result
+
+    def sums(self, weights: Array | None = None) -> Array:
+        """X'w for each key."""
+        result = np.zeros((self.key_count, self.width))
+        for part in self.coded:
+            result[:, part.columns] += self._grouped(part, weights)
+        if self.keys is not None:
+            for column, values in enumerate(self.dense, self.first_dense):
+                result[:, column] = np.bincount(self.keys, _product(values, weights), self.key_count)
+        else:
+            result[0, self.first_dense :] = (
+                self.dense.sum(axis=1) if weights is None else self.dense @ weights
+            )
+        return result
+
+    def gram(self, weights: Array | None = None) -> Array:
+        """X'WX for each key."""
+        result = np.zeros((self.key_count, self.width, self.width))
+        first = self.first_dense
+        result[:, first:, first:] = self._dense_gram(weights)
+        for at, part in enumerate(self.coded):
+            for column, values in enumerate(self.dense, first):
+                sums = self._grouped(part, _product(values, weights))
+                result[:, part.columns, column] = result[:, column, part.columns] = sums
+            own = np.arange(part.start, part.start + part.size)
+            result[:, own, own] = self._grouped(part, _product(part.values, weights))
+            for other in self.coded[:at]:
+                pairs = Coded(0, part.size * other.size, part.codes * other.size + other.codes, part.values)
+                table = self._grouped(pairs, _product(other.values, weights)).reshape(
+                    -1, part.size, other.size
+                )
+                result[:, part.columns, other.columns] = table
+                result[:, other.columns, part.columns] = table.mT
+        return result
+
+    def quadratic(self, dense_factor: Array, coded_form: Array) -> Array:
+        """‖x'F‖² + s'Cs for each row x, whose coded part is s."""
+        step = max(_TILE_CELLS // dense_factor.shape[2], 1024) if self.keys is None else max(len(self), 1)
+        total = np.empty(len(self))
+        for start in range(0, len(self), step):
+            tile = slice(start, start + step)
+            total[tile] = squares(self.take(tile).transformed(dense_factor), 0)
+        keys = 0 if self.keys is None else self.keys
+        for part in self.coded:
+            for other in self.coded:
+                entries = coded_form[keys, part.start + part.codes, other.start + other.codes]
+                total += _product(entries, _product(part.values, other.values))
+        return total
+
+    def _cells(self, part: Coded) -> Array:
+        return part.codes if self.keys is None else self.keys * part.size + part.codes
+
+    def _grouped(self, part: Coded, weights: Array | None) -> Array:
+        sums = np.bincount(self._cells(part), _product(part.values, weights), self.key_count * part.size)
+        return sums.reshape(self.key_count, part.size)
+
+    def _dense_gram(self, weights: Array | None) -> Array:
+        size = len(self.dense)
+        dense = self.dense if weights is None else self.dense * np.sqrt(weights)
+        result = np.zeros((self.key_count, size, size))
+        if self.keys is not None and size <= 10:  # few enough products that grouped sums beat a sort
+            product = np.empty(len(self))
+            for i, j in zip(*np.triu_indices(size), strict=True):
+                np.multiply(dense[i], dense[j], out=product)
+                result[:, i, j] = result[:, j, i] = np.bincount(self.keys, product, self.key_count)
+        else:
+            for key, _, rows in Rows((), dense, size, self.keys, self.key_count).by_key():
+                result[key] = rows.dense @ rows.dense.T
+        return result
