@@ -1,0 +1,1 @@
+"""Files, databases and frames as one re-readable stream of typed Polars frames."""

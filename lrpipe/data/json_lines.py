@@ -1,0 +1,75 @@
+"""JSON Lines: one object to a line. Values are read as text, so that no stray type is lost."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from lrpipe.data import text
+from lrpipe.data.table import Chunk, Span, Table, Wanted, renamed
+from lrpipe.data.text import BadLine, TextFile
+from lrpipe.errors import DataError
+from lrpipe.wording import first_line
+
+_BOM = "\ufeff".encode()
+
+
+@dataclass(frozen=True, kw_only=True)
+class JsonLines(Table):
+    file: TextFile
+
+    def head(self, wanted: Wanted) -> Chunk:
+        return next(self._read(wanted, frozenset(), text.HEAD_BYTES, 1))
+
+    def spans(self, wanted: Wanted, numbers: frozenset[str]) -> list[Span]:
+        return [Span(partial(self._read, wanted, numbers, text.BLOCK_BYTES, None))]
+
+    def _read(self, wanted: Wanted, numbers: frozenset[str], size: int, most: int | None) -> Iterator[Chunk]:
+        blocks = islice(self.file.blocks(0, size, self.file.encoding != "utf-8"), most)
+        return text.parsed(self.file, blocks, partial(self._parse, wanted, numbers), 1)
+
+    def _parse(self, wanted: Wanted, numbers: frozenset[str], block: bytes) -> tuple[Chunk, int]:
+        block = block.removeprefix(_BOM)
+        length = text.count(block, b"\n") + (not block.endswith(b"\n"))
+        for typed in (numbers, frozenset[str]()):
+            schema = {
+                self.header[at]: pl.Float64 if name in typed else pl.String for name, at in wanted.items()
+            }
+            with suppress(pl.exceptions.PolarsError):
+                frame = pl.read_ndjson(block, schema=schema)
+                places = {name: frame.columns.index(self.header[at]) for name, at in wanted.items()}
+                if frame.height == length:
+                    return Chunk(renamed(frame, places), 0), length
+                lines = np.flatnonzero([bool(line.strip()) for line in block.split(b"\n")])
+                if frame.height == len(lines):
+                    return Chunk(renamed(frame, places), lines), length
+        _keys(block)
+        raise BadLine(0, "the lines from here on are not plain JSON", "Write missing numbers as null.")
+
+
+def _keys(block: bytes) -> list[str]:
+    """Every key in a block, in order of appearance."""
+    keys: dict[str, object] = {}
+    for offset, line in enumerate(text.decoded(block).split("\n")):
+        try:
+            keys |= json.loads(line, parse_constant=int).items() if line.strip() else {}
+        except (ValueError, AttributeError, RecursionError) as error:
+            advice = "JSON Lines holds one whole object on each line. If this is the last, the file may be truncated."
+            raise BadLine(offset, f"this is not a JSON object ({first_line(error)})", advice) from None
+    return list(keys)
+
+
+def open_json_lines(file: TextFile) -> JsonLines:
+    block = next(file.blocks(0, text.HEAD_BYTES, file.encoding != "utf-8"), b"")
+    try:
+        header = _keys(block.removeprefix(_BOM))
+    except BadLine as fault:
+        raise fault.located(file, 1) from None
+    if not header:
+        raise DataError(f"{file.name} has no rows.", "Check the export that made it.")
+    return JsonLines(name=file.name, path=file.path, header=header, file=file)

@@ -1,0 +1,69 @@
+"""Columns of labels as small integer codes."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from lrpipe.data.cells import as_text
+from lrpipe.numeric import Array
+
+Level = str | None
+Group = tuple[Level, ...]
+
+
+def factorise(values: pl.Series) -> tuple[pl.Series, Array]:
+    """The distinct values, spelt as text, and each row's place among them."""
+    if values.dtype.is_numeric() and len(values) and not values.null_count():
+        numbers = values.to_numpy()
+        low, high = numbers.min(), numbers.max()
+        if (
+            -(2**53) < low <= high < min(2**53, low + 4.0 * len(numbers))
+        ):  # small whole numbers need no hashing
+            steps = numbers.astype(np.int64, copy=False)
+            if steps is numbers or np.array_equal(steps, numbers):
+                steps = steps - int(low)
+                present = np.bincount(steps) > 0
+                distinct = pl.Series(np.flatnonzero(present) + int(low))
+                return as_text(distinct), steps if present.all() else (np.cumsum(present) - 1)[steps]
+    distinct = values.unique().drop_nulls().sort()
+    if values.dtype == pl.String:
+        codes = values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64)
+    elif distinct.is_empty():
+        codes = values.cast(pl.Int64)
+    else:
+        codes = values.replace_strict(distinct, pl.int_range(len(distinct), eager=True), default=None)
+    if values.null_count():
+        return as_text(distinct).extend_constant(None, 1), codes.fill_null(len(distinct)).to_numpy()
+    return as_text(distinct), codes.to_numpy()
+
+
+def factorise_together(columns: Sequence[pl.Series]) -> tuple[list[Group], Array]:
+    """The distinct combinations of several columns, and each row's place among them."""
+    labels, codes = factorise(columns[0])
+    groups: list[Group] = list(zip(labels.to_list()))
+    for values in columns[1:]:
+        labels, more = factorise(values)
+        pairs, codes = factorise(pl.Series(codes * len(labels) + more))
+        names = labels.to_list()
+        groups = [(*groups[pair // len(names)], names[pair % len(names)]) for pair in pairs.cast(pl.Int64)]
+    return groups, codes
+
+
+def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
+    """Sorted, as numbers if they all are, with null last."""
+    distinct = set(levels)
+    words = sorted(level for level in distinct if level is not None)
+    try:
+        if all(map(math.isfinite, map(float, words))):
+            words.sort(key=float)
+    except ValueError:
+        pass
+    return (*words, None) if None in distinct else tuple(words)
+
+
+def places(labels: Iterable[object], known: Iterable[object], start: int = 0) -> Array:
+    """Each label's place among the known ones, counted from `start`, or `start` − 1."""
+    index = {each: at for at, each in enumerate(known, start)}
+    return np.array([index.get(each, start - 1) for each in labels], np.int64)

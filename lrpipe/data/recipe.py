@@ -1,0 +1,141 @@
+"""From rows as they were read to typed, derived and filtered ones. Training and scoring share this step."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from lrpipe.config.base import Section
+from lrpipe.config.rules import Kind
+from lrpipe.config.settings import Dialect
+from lrpipe.data import formulas
+from lrpipe.data.cells import DTYPES, as_text, convert
+from lrpipe.data.columns import ROW, column, label
+from lrpipe.data.kinds import doubtful_point, setting_for
+from lrpipe.data.stream import Batch
+from lrpipe.errors import DataError
+from lrpipe.wording import quoted
+
+
+class Derived(Section):
+    sql: str
+    kind: Kind
+
+
+class Recipe(Section):
+    dialect: Dialect
+    inputs: dict[str, Kind]
+    derived: dict[str, Derived] = {}
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return self.inputs | {name: each.kind for name, each in self.derived.items()}
+
+    def formulas(self, name: str | None) -> dict[str, str]:
+        """The SQL that makes a column."""
+        return {name: each.sql for name, each in self.only([name] if name else []).derived.items()}
+
+    def only(self, names: Iterable[str]) -> "Recipe":
+        """The part that makes these columns."""
+        inputs, derived = ancestry(names, {name: each.sql for name, each in self.derived.items()})
+        return Recipe(
+            dialect=self.dialect,
+            inputs={name: self.inputs[name] for name in inputs},
+            derived={name: self.derived[name] for name in derived},
+        )
+
+
+def ancestry(names: Iterable[str], derive: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """The columns to read and the ones to derive, in order, to end up with `names`."""
+    needed, derived = dict.fromkeys(names), []
+    for name in reversed(list(derive)):
+        if name in needed:
+            derived.append(name)
+            del needed[name]
+            needed |= dict.fromkeys(formulas.inputs_of(derive[name], f"load.derive.{name}"))
+    return list(needed), derived[::-1]
+
+
+def faults_in(frame: pl.DataFrame, mask: pl.Series, name: str, check: str, cells: pl.Series) -> pl.DataFrame:
+    found = pl.DataFrame({ROW: frame[ROW].filter(mask), "value": as_text(cells.filter(mask))})
+    return found.select(ROW, pl.lit(name).alias("column"), pl.lit(check).alias("check"), "value")
+
+
+def place(batch: Batch, offset: int, name: str | None = None) -> str:
+    row = f"{batch.origin.name}, {batch.origin.unit} {batch.line(offset):,}"
+    return f"{row}, column {quoted(name)}" if name else row
+
+
+def refuse_doubtful_points(batch: Batch, names: Iterable[str], comma_separated: bool) -> None:
+    for name in names:
+        cells = column(batch.frame, name)
+        if cells.dtype == pl.String and (at := doubtful_point(cells, comma_separated)) is not None:
+            raise DataError(
+                f"{place(batch, at, name)}: the point in {quoted(cells[at])} could mark decimals or thousands.",
+                'Set load.decimal: "." or load.thousands: ".", whichever it is.',
+            )
+
+
+@dataclass(frozen=True)
+class Prepare:
+    recipe: Recipe
+    where: str | None = None
+    doubtful: tuple[str, ...] = ()  # whole numbers so far, in a file that may mark thousands with points
+
+    def __call__(self, batch: Batch) -> Batch:
+        refuse_doubtful_points(batch, self.doubtful, comma_separated=False)
+        faults: list[pl.DataFrame] = []
+        inputs = [
+            self._typed(batch, name, column(batch.frame, name), kind, faults)
+            for name, kind in self.recipe.inputs.items()
+        ]
+        frame = _finite(pl.DataFrame([batch.frame[ROW], *inputs]), list(self.recipe.inputs), faults)
+        for name, derived in self.recipe.derived.items():
+            cells = formulas.evaluate(frame, derived.sql, f"load.derive.{name}", batch.origin.name)
+            values = self._typed(batch, name, cells, derived.kind, faults).alias(label(name))
+            frame = frame.with_columns(
+                _finite(pl.DataFrame([frame[ROW], values]), [name], faults).to_series(1)
+            )
+        found = pl.concat([batch.faults, *faults]) if faults else batch.faults
+        if self.where:
+            keep = formulas.evaluate(frame, self.where, "load.where", batch.origin.name)
+            # A bad cell makes the condition null. Its row stays, to be reported.
+            frame = frame.filter(keep.fill_null(frame[ROW].is_in(found[ROW].implode())) if faults else keep)
+            found = found.filter(pl.col(ROW).is_in(frame[ROW].implode())) if faults else found
+        return replace(batch, frame=frame, faults=found)
+
+    def _typed(
+        self, batch: Batch, name: str, cells: pl.Series, kind: Kind, faults: list[pl.DataFrame]
+    ) -> pl.Series:
+        dialect = self.recipe.dialect
+        if kind != "str" and not dialect.null_values and cells.dtype == DTYPES[kind]:
+            return cells
+        if not is_scalar(cells.dtype):
+            problem = f"{batch.origin.name}, column {quoted(name)}: its values are of type {cells.dtype}."
+            raise DataError(problem, "Use columns of numbers, text, booleans or dates.")
+        values, bad = convert(cells, kind, dialect)
+        if bad is not None:
+            faults.append(faults_in(batch.frame, bad, name, "dtype", cells))
+            # A cell that a setting would read is not dropped: that would drop, say, all prices over 999.
+            for offset in bad.arg_true().head(200) if cells.dtype == pl.String else ():
+                if advice := setting_for(cells[offset], kind, dialect):
+                    noun = "an ISO date" if kind.startswith("date") else "a plain number"
+                    raise DataError(
+                        f"{place(batch, offset, name)}: {quoted(cells[offset])} is not {noun}.", advice
+                    )
+        return values.alias(label(name))
+
+
+def is_scalar(dtype: pl.DataType) -> bool:
+    return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object))
+
+
+def _finite(frame: pl.DataFrame, names: list[str], faults: list[pl.DataFrame]) -> pl.DataFrame:
+    """NaN is a missing value, and infinity a fault. A finite sum clears a column of both."""
+    for name, cells in zip(names, frame.get_columns()[1:], strict=True):
+        if cells.dtype == pl.Float64 and not math.isfinite(cells.sum()):
+            infinite = cells.is_infinite()
+            faults.append(faults_in(frame, infinite, name, "finite", cells))
+            frame = frame.with_columns(cells.set(~cells.is_finite(), None))
+    return frame

@@ -1,0 +1,188 @@
+"""Opened data: the one reader behind run, check, init and predict."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import xxhash
+
+from lrpipe.config.base import tidy
+from lrpipe.config.rules import Kind
+from lrpipe.config.settings import Dialect, Load
+from lrpipe.data.columnar import InMemory, open_scan
+from lrpipe.data.columns import column, find_columns, label
+from lrpipe.data.kinds import native_kind, shows_decimal_point, text_kind, written
+from lrpipe.data.locate import open_tables
+from lrpipe.data.recipe import Prepare, Recipe, refuse_doubtful_points
+from lrpipe.data.stream import Batch, Executor, Origin, Piece, Progress, Stream, numbered, stamp
+from lrpipe.data.table import Chunk, Span, Table, Wanted
+from lrpipe.errors import ConfigError, DataError
+
+Data = pl.DataFrame | pl.LazyFrame | str | os.PathLike[str]
+
+_HEADER_HINT = "Correct the name, or set load.separator or load.skip_lines if that is not the header."
+
+
+@dataclass(frozen=True)
+class Workplace:
+    scratch: Path
+    cluster: Executor | None = None
+    progress: Progress | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    tables: Mapping[Origin, Table]
+    dialect: Dialect
+    workplace: Workplace
+    _heads: dict[tuple[str, ...], Batch] = field(default_factory=dict, repr=False)
+
+    @property
+    def first(self) -> Table:
+        return next(iter(self.tables.values()))
+
+    @property
+    def name(self) -> str:
+        return self.first.name + (f" and {len(self.tables) - 1:,} more" if len(self.tables) > 1 else "")
+
+    @cached_property
+    def header(self) -> list[str]:
+        return [tidy(name) for name in self.first.header if tidy(name)]
+
+    def places(self, names: Iterable[str], table: Table) -> Wanted:
+        hint = _HEADER_HINT if table.unit == "line" else ""
+        return {label(name): at for name, at in find_columns(names, table.header, table.name, hint).items()}
+
+    def head(self, names: Sequence[str]) -> Batch:
+        """The first rows of the first file that has any, as they were read."""
+        if tuple(names) not in self._heads:
+            for origin, table in self.tables.items():
+                batch = numbered(table.head(self.places(names, table)), origin, 0)
+                if batch.size:
+                    break
+            else:
+                raise DataError(f"{self.name} has no rows.", "Check the export or the query that made it.")
+            self._heads[tuple(names)] = batch
+        return self._heads[tuple(names)]
+
+    def raw(self, names: Sequence[str], numbers: frozenset[str] = frozenset()) -> Stream:
+        pieces = tuple(
+            Piece(origin, span)
+            for origin, table in self.tables.items()
+            for span in table.spans(self.places(names, table), numbers)
+        )
+        return Stream(pieces, (), self.head(names), self.workplace.cluster, self.workplace.progress)
+
+    def stream(self, recipe: Recipe, where: str | None = None, as_written: Sequence[str] = ()) -> Stream:
+        """With `as_written`, each batch's `raw` holds those columns too, and no text is parsed before it."""
+        names = list(dict.fromkeys([*as_written, *recipe.inputs]))
+        head = self.head(names)
+        texts = {
+            name: column(head.frame, name) for name, kind in recipe.inputs.items() if kind in ("float", "int")
+        }
+        texts = {name: cells for name, cells in texts.items() if cells.dtype == pl.String}
+        doubtful = self._doubtful(head, texts)
+        plain = frozenset(
+            label(name)
+            for name, cells in texts.items()
+            if recipe.inputs[name] == "float"
+            and cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
+        )
+        if as_written or doubtful or self.dialect.decimal == "," or self.dialect.thousands == ".":
+            plain = frozenset()
+        return self.raw(names, plain).then(Prepare(recipe, where, doubtful))
+
+    def _doubtful(self, head: Batch, texts: Mapping[str, pl.Series]) -> tuple[str, ...]:
+        """Refuse 1.234 where nothing settles it, and name the columns in which it may yet turn up."""
+        table = self.tables[head.origin]
+        if self.dialect.decimal or self.dialect.thousands or table.unit != "line":
+            return ()
+        if any(map(shows_decimal_point, texts.values())):
+            return ()
+        refuse_doubtful_points(head, texts, table.separator == ",")
+        return tuple(texts) if table.separator == ";" else ()
+
+    def kinds(
+        self,
+        names: Sequence[str],
+        labels: Collection[str] = (),
+        numeric: Collection[str] = (),
+        stated: Mapping[str, Kind] | None = None,
+    ) -> dict[str, Kind]:
+        """`labels` are keys and categories. `numeric` may hold numbers even where the file says text."""
+        head = self.head(names)
+        table, found = self.tables[head.origin], dict(stated or {})
+        places = self.places(names, table)
+        for batch in self.raw(names).peek():  # goes past the head only for a column that is empty there
+            for name in (name for name in names if name not in found):
+                cells, said = column(batch.frame, name), table.kinds.get(places[label(name)])
+                kind = "bool" if said == "bool" else native_kind(cells.dtype, name in labels)
+                if kind is None and not (cells := written(cells, self.dialect)).is_empty():
+                    kind = text_kind(cells, self.dialect, name in labels)
+                    if (table.typed or said == "str") and name not in numeric and kind != "datetime":
+                        kind = "str"
+                if kind:
+                    found[name] = kind
+            if len(found) == len(names):
+                break
+        return {name: found.get(name, "str" if name in labels else "float") for name in names}
+
+    def fingerprint(self) -> str:
+        """32 hex digits that change when any byte of the data does."""
+        if self.workplace.cluster:
+            pieces = tuple(Piece(origin, Span(_Digest(table))) for origin, table in self.tables.items())
+            digests = list(self.workplace.cluster(_only_cell, pieces, False))
+        else:
+            digests = [table.digest() for table in self.tables.values()]
+        return digests[0] if len(digests) == 1 else xxhash.xxh3_128_hexdigest(" ".join(digests).encode())
+
+
+@dataclass(frozen=True)
+class _Digest:
+    table: Table
+
+    def __call__(self) -> Iterator[Chunk]:
+        yield Chunk(pl.DataFrame({"digest": [self.table.digest()]}), 0)
+
+
+def _only_cell(batch: Batch) -> str:
+    return str(batch.frame.item(0, 0))
+
+
+def open_source(load: Load, data: Data | None, names: Sequence[str], workplace: Workplace) -> Source:
+    """`names` are columns that the data must have. They show which row is the header."""
+    dialect = load.dialect()
+    tables = _tables(load, data, names, workplace.scratch)
+    if workplace.cluster and any(
+        each.path and workplace.scratch in each.path.parents for each in tables.values()
+    ):
+        problem = "--cluster cannot read a query, or text in an object store."
+        raise ConfigError(problem, "Export the rows as Parquet, or leave out --cluster.")
+    origins = {
+        Origin(number, key, table.name, table.unit, table.path, stamp(table.path)): table
+        for number, (key, table) in enumerate(tables.items())
+    }
+    return Source(origins, dialect, workplace)
+
+
+def _tables(load: Load, data: Any, names: Sequence[str], scratch: Path) -> dict[str, Table]:
+    if isinstance(data, pl.DataFrame):
+        return {"": InMemory(name="the frame", header=data.columns, content=Chunk(data, 0), typed=True)}
+    if isinstance(data, pl.LazyFrame):
+        return {"": open_scan("the frame", data.clone)}
+    if isinstance(data, str | os.PathLike):
+        return open_tables([os.fspath(data)], load.dialect(), names, scratch)
+    if data is not None:
+        problem = f"the data is a {type(data).__module__}.{type(data).__name__}."
+        raise ConfigError(problem, "Pass a path or a Polars frame; polars.from_pandas converts from pandas.")
+    if load.database and load.query:
+        from lrpipe.data.database import snapshot
+
+        return {"": snapshot(load.database, load.query, scratch)}
+    if not load.path:
+        raise ConfigError("load.path: is needed.", "Add it, or load.database and load.query.")
+    return open_tables(load.path, load.dialect(), names, scratch)

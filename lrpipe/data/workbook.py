@@ -1,0 +1,99 @@
+"""Excel workbooks. A sheet is read whole, as text, and then treated as a CSV's cells are."""
+
+import re
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+
+from lrpipe import limits
+from lrpipe.config.settings import Dialect
+from lrpipe.data.cells import as_text
+from lrpipe.data.columnar import InMemory
+from lrpipe.data.columns import header_score
+from lrpipe.data.delimited import TITLE_LINES, is_units_row
+from lrpipe.data.table import Chunk
+from lrpipe.errors import DataError
+from lrpipe.wording import first_line, listed, quoted
+
+_LINE = "line"
+
+
+def open_workbook(name: str, path: Path, dialect: Dialect, names: Sequence[str]) -> InMemory:
+    try:
+        _check_size(name, path)
+        book = fastexcel.read_excel(path)
+        if dialect.sheet and dialect.sheet not in book.sheet_names:
+            problem = f"{name} has no sheet {quoted(dialect.sheet)}."
+            raise DataError(problem, f"Set load.sheet to one of {listed(book.sheet_names)}.")
+        sheets = {
+            each: _cells(book, each, dialect)
+            for each in ([dialect.sheet] if dialect.sheet else book.sheet_names)
+        }
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, OSError) as error:
+        problem = f"{name} is not a readable workbook: {first_line(error)}."
+        raise DataError(problem, "Save it again, without a password.") from error
+    headers = {each: _header(cells, names) for each, cells in sheets.items() if cells.height}
+    if not headers:
+        raise DataError(f"{name} has no rows.", "Check the export that made it.")
+    best = max(score for score, _ in headers.values())
+    sheet, *others = [each for each, (score, _) in headers.items() if score == best]
+    if others and best[0] == len(names):
+        problem = f"{name} has these columns on several sheets: {listed([sheet, *others])}."
+        raise DataError(problem, "Set load.sheet to the one to read.")
+    at = headers[sheet][1]
+    header, rows = [field or "" for field in sheets[sheet].row(at)[1:]], sheets[sheet].slice(at + 1)
+    if dialect.units_row and rows.height and is_units_row(rows.row(0)[1:]):
+        rows = rows.slice(1)
+    return InMemory(
+        name=name, path=path, header=header, content=Chunk(rows.drop(_LINE), rows[_LINE].to_numpy())
+    )
+
+
+def _check_size(name: str, path: Path) -> None:
+    if path.suffix.lower() == ".xls":  # not packed, and at most 65,536 rows
+        return
+    with zipfile.ZipFile(path) as archive:
+        too_large = sum(part.file_size for part in archive.infolist()) > limits.WORKBOOK_BYTES
+        for part in archive.namelist():
+            with archive.open(part) as file:
+                if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', file.read(4096)):
+                    width = sum((letter - 64) * 26**at for at, letter in enumerate(corner[1][::-1]))
+                    too_large |= width * int(corner[2]) > limits.WORKBOOK_CELLS
+    if too_large:
+        raise DataError(
+            f"{name} is over the limit for a workbook: {limits.WORKBOOK_BYTES:,} bytes unpacked, and "
+            f"{limits.WORKBOOK_CELLS:,} cells in a sheet's used range.",
+            "Save the sheet as CSV, which has no such limit.",
+        )
+
+
+def _cells(book: fastexcel.ExcelReader, sheet: str, dialect: Dialect) -> pl.DataFrame:
+    """The rows that are not blank, after their numbers."""
+    words = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    if words.is_empty():
+        return words
+    # As text a number keeps only nine decimals, so numbers are read again and spelt in full.
+    floats = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    decimal = dialect.decimal or ("," if dialect.thousands == "." else ".")
+    columns = []
+    for text, numbers in zip(words, floats, strict=True):
+        rounded = text.cast(pl.Float64, strict=False) != numbers
+        full = as_text(numbers).zip_with(rounded.fill_null(False), text)
+        if decimal == ",":
+            is_number = numbers.is_not_null() & ~(
+                text.str.contains(r"^\d{1,3}\.\d{3}$") & bool(dialect.thousands)
+            )
+            full = full.str.replace(".", ",", literal=True).zip_with(is_number, full)
+        columns.append(full)
+    filled = pl.any_horizontal(pl.exclude(_LINE).str.strip_chars() != "")
+    return pl.DataFrame(columns).with_row_index(_LINE, 1).slice(dialect.skip_lines).filter(filled)
+
+
+def _header(cells: pl.DataFrame, names: Sequence[str]) -> tuple[tuple[int, bool], int]:
+    scores = [
+        header_score([field or "" for field in row[1:]], names) for row in cells.head(TITLE_LINES).rows()
+    ]
+    return max(scores), scores.index(max(scores))
