@@ -1,0 +1,1 @@
+"""The learned encoding and coefficients. Scoring imports neither MLflow nor pandera."""

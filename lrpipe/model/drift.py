@@ -1,0 +1,63 @@
+"""Whether the rows being scored still look like the training rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from lrpipe.data.cells import as_numbers
+from lrpipe.data.columns import column
+from lrpipe.model.fitted import Model, Scores
+from lrpipe.numeric import Array
+
+# A change must be large, and beyond what a small batch gives by chance.
+_MEAN_SHIFT = 0.5  # training SDs
+_SD_RATIO = 2.0
+_LEVEL_SHIFT = 0.25  # the share of rows that would have to change level
+_CHANCE = 4.0  # standard errors
+
+
+@dataclass(frozen=True)
+class Profile:
+    moments: Array  # for each numeric feature: count, sum and sum of squares, around the training mean
+    levels: dict[str, Array]
+
+    @staticmethod
+    def of(model: Model, frame: pl.DataFrame, scores: Scores) -> "Profile":
+        moments = np.zeros((len(model.spreads), 3))
+        for at, (name, spread) in enumerate(model.spreads.items()):
+            values = as_numbers(column(frame, name)).drop_nulls().to_numpy() - spread.mean
+            with np.errstate(over="ignore"):
+                moments[at] = len(values), values.sum(), values @ values
+        sizes = {name: len(levels) + 1 for name, levels in model.layout.levels.items()}
+        return Profile(
+            moments, {name: np.bincount(scores.encoded.codes[name], None, sizes[name]) for name in sizes}
+        )
+
+    def __add__(self, other: "Profile") -> "Profile":
+        return Profile(
+            self.moments + other.moments,
+            {name: each + other.levels[name] for name, each in self.levels.items()},
+        )
+
+    def drifted(self, model: Model) -> Iterator[tuple[str, str]]:
+        """Each feature that has drifted, and how."""
+        for (name, spread), (count, total, squares) in zip(
+            model.spreads.items(), self.moments.tolist(), strict=True
+        ):
+            if not count or model.recipe.kinds[name].startswith("date"):  # new rows are expected to be later
+                continue
+            shift = total / count
+            sd = max(squares / count - shift * shift, 0.0) ** 0.5
+            if abs(shift) > spread.sd * max(_MEAN_SHIFT, _CHANCE / count**0.5) + 1e-9 * abs(spread.mean):
+                yield name, f"its mean is {spread.mean + shift:,.4g}, and was {spread.mean:,.4g} in training"
+            elif count >= 100 and spread.sd and not 1 / _SD_RATIO**2 < sd / spread.sd < _SD_RATIO:
+                yield name, f"its SD is {sd:,.4g}, and was {spread.sd:,.4g} in training"
+        for name, counts in self.levels.items():
+            trained = model.counts[:, model.layout.index[name,]].sum(axis=0)
+            expected = trained / trained.sum()
+            moved = np.abs(counts / counts.sum() - expected).sum() / 2
+            by_chance = np.sqrt(expected * (1 / counts.sum() + 1 / trained.sum())).sum() / 2
+            if moved > _LEVEL_SHIFT + 1.5 * by_chance:
+                yield name, f"{moved:.0%} of its rows are in other levels than training would suggest"

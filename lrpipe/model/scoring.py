@@ -1,0 +1,162 @@
+"""From raw rows to predictions, intervals and notes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from lrpipe.config.rules import Rule
+from lrpipe.config.settings import Load
+from lrpipe.data.cells import as_numbers, as_text
+from lrpipe.data.checks import Checks, checks_for
+from lrpipe.data.columns import column, folded, free_name
+from lrpipe.data.recipe import Recipe
+from lrpipe.data.source import Source, Workplace, open_source
+from lrpipe.data.stream import Batch
+from lrpipe.errors import ConfigError
+from lrpipe.model.fitted import Model, Scores
+from lrpipe.numeric import Array
+
+OUTPUT = pl.Schema(
+    {"prediction": pl.Float64(), "lower": pl.Float64(), "upper": pl.Float64(), "note": pl.String()}
+)
+
+Note = tuple[Array, pl.Series | str]  # some rows' places, and what to say of them
+
+
+@dataclass(frozen=True)
+class Scorer:
+    model: Model
+    recipe: Recipe
+    checks: dict[str, Checks]
+    margins: Array | None  # None where there are no intervals
+
+    @staticmethod
+    def of(model: Model, header: Sequence[str], level: float, intervals: bool = True) -> "Scorer":
+        if not 0 < level < 1:
+            raise ConfigError(f"the level {level} is not between 0 and 1.", "For 95% intervals, give 0.95.")
+        basis = model.layout.basis
+        recipe = model.recipe.only(basis.columns())
+        checks = {
+            name: checks_for(name, model.rules.get(name, Rule(nullable=True)), kind)
+            for name, kind in recipe.kinds.items()
+        }
+        has_intervals = intervals and model.intervals is not None
+        if basis.weights and has_intervals:  # a new row's variance depends on its own weight
+            weighted = model.recipe.only([*basis.columns(), basis.weights])
+            has_intervals = {folded(name) for name in weighted.inputs} <= {folded(name) for name in header}
+            recipe = weighted if has_intervals else recipe
+        return Scorer(model, recipe, checks, model.margins(level) if has_intervals else None)
+
+    def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Scores]:
+        frame, log = batch.frame, self.model.layout.basis.log
+        scores = self.model.score(frame)
+        refusals = [
+            *self._faults(batch),
+            *self._unseen(frame, scores, strict=True),
+            *self._groups(frame, scores),
+        ]
+        prediction = scores.prediction.copy()
+        for rows, _ in refusals:
+            prediction[rows] = 0.0
+        refusals.append((np.flatnonzero(~np.isfinite(prediction)), "the prediction is too large to hold"))
+        for rows, _ in refusals:
+            prediction[rows] = np.nan
+        half = self._half_widths(frame, scores) + 0 * prediction
+        with np.errstate(over="ignore", invalid="ignore"):
+            bounds = [np.exp(end) if log else end for end in (scores.linear - half, scores.linear + half)]
+        numbers = [
+            pl.Series(name, each, nan_to_null=True)
+            for name, each in zip(OUTPUT, [prediction, *bounds], strict=False)
+        ]
+        notes = [*refusals, *self._unseen(frame, scores, strict=False), *self._extrapolations(frame)]
+        return pl.DataFrame([*numbers, _joined(notes, frame.height)]), scores
+
+    def _half_widths(self, frame: pl.DataFrame, scores: Scores) -> Array:
+        if self.margins is None:
+            return np.full(frame.height, np.nan)
+        weights: Array | float = 1.0
+        if name := self.model.layout.basis.weights:
+            given = as_numbers(column(frame, name)).to_numpy()
+            weights = np.where(given > 0, given, np.nan)
+        half = self.model.half_widths(scores.encoded.inputs, weights, self.margins)
+        for mask in scores.unseen.values():
+            half[mask] = np.nan
+        return half
+
+    def _faults(self, batch: Batch) -> Iterator[Note]:
+        found = [fault for checks in self.checks.values() for fault in checks.faults(batch.frame)]
+        if found or batch.faults.height:
+            for (name, check), faults in batch.with_faults(found).group_by(
+                "column", "check", maintain_order=True
+            ):
+                if name in self.checks:
+                    yield batch.offsets(faults), self.checks[name].reasons(check, faults["value"])
+
+    def _unseen(self, frame: pl.DataFrame, scores: Scores, strict: bool) -> Iterator[Note]:
+        for effect, mask in scores.unseen.items():
+            if (len(effect) == 1 and effect[0] in self.model.strict) == strict:
+                alone = [
+                    scores.unseen[name,] for name in effect if len(effect) == 2 and (name,) in scores.unseen
+                ]
+                rows = np.flatnonzero(
+                    np.all([mask, ~np.isnan(scores.linear), *(~each for each in alone)], axis=0)
+                )
+                yield rows, _spelt(frame, effect, rows) + " is an unseen level"
+
+    def _groups(self, frame: pl.DataFrame, scores: Scores) -> Iterator[Note]:
+        if (known := scores.encoded.known_group) is not None:
+            too_small = known & ~scores.encoded.rows.pick(self.model.fitted)
+            for mask, why in ((~known, " is an unseen group"), (too_small, " had too few rows for a model")):
+                rows = np.flatnonzero(mask)
+                yield rows, _spelt(frame, self.model.layout.basis.by, rows) + why
+
+    def _extrapolations(self, frame: pl.DataFrame) -> Iterator[Note]:
+        for name, spread in self.model.spreads.items():
+            values = as_numbers(column(frame, name)).to_numpy()
+            if len(values) and not spread.low <= values.min() <= values.max() <= spread.high:
+                yield (
+                    np.flatnonzero((values < spread.low) | (values > spread.high)),
+                    f"{name} is outside the training range",
+                )
+
+
+def _spelt(frame: pl.DataFrame, names: Sequence[str], rows: Array) -> pl.Series:
+    parts = [
+        (f"{name}=" + as_text(column(frame, name).gather(rows)).fill_null("(null)")).alias(str(at))
+        for at, name in enumerate(names)
+    ]
+    return pl.DataFrame(parts).select(pl.concat_str(pl.all(), separator=", ")).to_series()
+
+
+def _joined(notes: list[Note], height: int) -> pl.Series:
+    result = pl.Series("note", dtype=pl.String).extend_constant(None, height)
+    parts = [pl.DataFrame({"at": rows, "note": text}) for rows, text in notes if len(rows)]
+    if not parts:
+        return result
+    joined = pl.concat(parts).group_by("at").agg(pl.col("note").str.join("; ")).sort("at")
+    return result.scatter(joined["at"], joined["note"])
+
+
+def beside(inputs: Sequence[pl.Series], scored: pl.DataFrame) -> pl.DataFrame:
+    """An input column with an output's name is kept, as `input_note` or the like."""
+    taken = {each.name for each in inputs}
+    kept = [
+        each.alias(free_name(each.name, taken, "input_")) if each.name in OUTPUT else each for each in inputs
+    ]
+    return pl.DataFrame([*kept, *scored])
+
+
+def scored_frames(model: Model, source: Source, level: float) -> Iterator[pl.DataFrame]:
+    scorer = Scorer.of(model, source.header, level)
+    return source.stream(scorer.recipe).map(lambda batch: scorer(batch)[0], "Scoring")
+
+
+def predict_frame(model: Model, data: pl.DataFrame | pl.LazyFrame, level: float) -> pl.DataFrame:
+    frame = data.collect() if isinstance(data, pl.LazyFrame) else data
+    source = open_source(Load(**model.recipe.dialect.model_dump()), frame, model.inputs, Workplace(Path()))
+    source.places(model.inputs, source.first)
+    scored = pl.concat(scored_frames(model, source, level)) if frame.height else pl.DataFrame(schema=OUTPUT)
+    return beside(frame.get_columns(), scored)

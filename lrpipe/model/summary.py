@@ -1,0 +1,90 @@
+"""All that a fit needs to know of some rows, in a size that does not depend on how many they are."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from lrpipe.data.cells import as_numbers
+from lrpipe.data.columns import BLOCK, column
+from lrpipe.data.levels import in_order, places
+from lrpipe.model.basis import Basis, Encoded, Layout, encode
+from lrpipe.numeric import Array
+from lrpipe.numeric.metrics import group_sums
+from lrpipe.numeric.rows import Rows
+
+
+@dataclass(frozen=True)
+class Summary:
+    layout: Layout
+    gram: Array  # groups × blocks × columns × columns, weighted; the target is the last column
+    sums: Array  # groups × blocks × columns, unweighted, so they hold the counts
+    log_weights: Array
+    extremes: Array  # for each numeric input, its least value and its greatest negated
+
+    def __add__(self, other: "Summary") -> "Summary":
+        mine, theirs = self.layout, other.layout
+        levels = {name: in_order(each + theirs.levels[name]) for name, each in mine.levels.items()}
+        both = replace(mine, levels=levels, groups=tuple(dict.fromkeys(mine.groups + theirs.groups)))
+        left, right = self.within(both), other.within(both)
+        with np.errstate(invalid="ignore", over="ignore"):
+            gram, sums = left.gram + right.gram, left.sums + right.sums
+        extremes = np.fmin(left.extremes, right.extremes)
+        return Summary(left.layout, gram, sums, left.log_weights + right.log_weights, extremes)
+
+    def within(self, wider: Layout) -> "Summary":
+        """The same rows, laid out for more levels and groups or for another order."""
+        if wider.levels == self.layout.levels and wider.groups == self.layout.groups:
+            return self
+        blocks = self.sums.shape[1]
+        wider.check_size(blocks)
+        groups, columns = places(self.layout.groups, wider.groups), self.layout.places_in(wider)
+        sums = np.zeros((len(wider.groups), blocks, wider.width + 1))
+        gram, log_weights = np.zeros((*sums.shape, wider.width + 1)), np.zeros(len(sums))
+        if wider.levels == self.layout.levels:
+            gram[groups], sums[groups] = self.gram, self.sums
+        else:
+            gram[np.ix_(groups, range(blocks), columns, columns)] = self.gram
+            sums[np.ix_(groups, range(blocks), columns)] = self.sums
+        log_weights[groups] = self.log_weights
+        return Summary(wider, gram, sums, log_weights, self.extremes)
+
+    def sorted(self) -> "Summary":
+        """With the groups in an order that does not depend on the rows'."""
+        groups = self.layout.groups
+        ranks = [places(each, in_order(each)) for each in zip(*groups, strict=True)]
+        order = np.lexsort(ranks[::-1]).tolist() if ranks else range(len(groups))
+        return self.within(replace(self.layout, groups=tuple(groups[at] for at in order)))
+
+    def counts(self, name: str) -> Array:
+        """The rows of each of a category's levels."""
+        result: Array = self.sums[:, :, self.layout.index[name,][1:]].sum(axis=(0, 1))
+        return result
+
+
+def by_block(encoded: Encoded, frame: pl.DataFrame, blocks: int) -> Rows:
+    """Keyed by group and block."""
+    rows = encoded.rows
+    if blocks == 1:
+        return rows
+    keys = frame[BLOCK].to_numpy().astype(np.int64)
+    return replace(
+        rows, keys=keys if rows.keys is None else rows.keys * blocks + keys, key_count=rows.key_count * blocks
+    )
+
+
+def summarise(frame: pl.DataFrame, basis: Basis, blocks: int) -> Summary:
+    encoded = encode(frame, basis)
+    layout, weights = encoded.layout, encoded.weights
+    layout.check_size(blocks)
+    rows = by_block(encoded, frame, blocks)
+    shape = (len(layout.groups), blocks, rows.width)
+    with np.errstate(invalid="ignore", over="ignore"):
+        gram = rows.gram(weights).reshape(*shape, rows.width)
+        sums = gram[:, :, layout.constant].copy() if weights is None else rows.sums().reshape(shape)
+    log_weights = (
+        np.zeros(shape[0]) if weights is None else group_sums(np.log(weights), encoded.rows.keys, shape[0])
+    )
+    numbers = [as_numbers(column(frame, each.name)) for each in basis.numeric]
+    extremes = np.array([(each.min(), each.max()) for each in numbers], float).reshape(-1, 2) * [1, -1]
+    return Summary(layout, gram, sums, log_weights, extremes)

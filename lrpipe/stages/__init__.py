@@ -1,0 +1,1 @@
+"""The five stages, as plain functions that do not import one another."""

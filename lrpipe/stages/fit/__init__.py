@@ -1,0 +1,74 @@
+"""Fit: from the survey's summaries to one model, chosen by cross-validation where there is a choice."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from lrpipe.config.rules import Rule
+from lrpipe.config.settings import Config
+from lrpipe.data.recipe import Recipe
+from lrpipe.model.fitted import Lineage, Model, Spread
+from lrpipe.model.summary import Summary
+from lrpipe.numeric import ratio
+from lrpipe.result import Fitted
+from lrpipe.stages.fit.planning import Plan, check_training_rows, plan
+from lrpipe.stages.fit.selection import select
+from lrpipe.stages.fit.solvers import solve
+from lrpipe.stages.fit.statistics import describe
+from lrpipe.stages.fit.training import prepare
+from lrpipe.stages.survey import Survey
+
+__all__ = ["Plan", "check_training_rows", "fit", "plan"]
+
+
+def fit(planned: Plan, seen: Survey, recipe: Recipe, rules: Mapping[str, Rule]) -> Fitted:
+    trainings = [prepare(summary, seen.train) for summary in seen.summaries]
+    choice = select([(candidate, trainings[basis]) for candidate, basis in planned.candidates])
+    config, training = choice.config, choice.training
+    (solution,) = solve(training, config, training.everything, [config.fit.alpha or 0.0])
+    (smearing,) = training.smearing([solution.coefficients], training.everything)
+    (errors,) = training.errors([solution.coefficients], [smearing], training.everything)
+    statistics = describe(training, config, solution)
+    layout = training.summary.layout
+    model = Model(
+        recipe=_portable(recipe, config, layout.basis.columns()),
+        rules={name: rules[name] for name in recipe.only(layout.basis.columns()).kinds},
+        layout=layout,
+        coefficients=solution.coefficients * solution.fitted[:, None],
+        fitted=solution.fitted,
+        smearing=np.where(solution.fitted, smearing, 1.0),
+        counts=training.sums(training.everything)[:, : layout.indicators].astype(np.int64),
+        spreads=_spreads(training.summary),
+        strict=tuple(name for name, options in config.all_features().items() if options.unseen == "error"),
+        intervals=statistics.intervals,
+        lineage=Lineage(
+            split=config.split, split_formula=recipe.formulas(config.split.column), last_time=seen.last_time
+        ),
+    )
+    return Fitted(config, model, errors, solution.rank, solution.costs, statistics, choice.selection)
+
+
+def _portable(recipe: Recipe, config: Config, columns: Sequence[str]) -> Recipe:
+    """Without the settings that describe one file's layout, which the reader finds anew in the next."""
+    dialect = recipe.dialect
+    separator = None if dialect.separator in (",", ";", "\t", "|") else dialect.separator
+    dialect = dialect.model_copy(update={"separator": separator, "skip_lines": 0, "sheet": None})
+    needed = [*columns, *filter(None, (config.target.column, config.fit.weights))]
+    return recipe.only(needed).model_copy(update={"dialect": dialect})
+
+
+def _spreads(summary: Summary) -> dict[str, Spread]:
+    layout, spreads = summary.layout, {}
+    gram = summary.gram.sum(axis=(0, 1))
+    for each, (low, negated_high) in zip(layout.basis.numeric, summary.extremes, strict=True):
+        first, *_, last = np.tile(layout.index[each.name,], 2)
+        weight = gram[layout.constant, layout.constant] - (
+            gram[last, last] if each.missing == "mean" else 0.0
+        )
+        mean, square = ratio(gram[first, [layout.constant, first]], weight, 0.0)
+        if not np.isnan(low):
+            sd = each.scale * np.sqrt(max(square - mean**2, 0.0))
+            spreads[each.name] = Spread(
+                low=low, high=-negated_high, mean=each.centre + each.scale * mean, sd=sd
+            )
+    return spreads

@@ -1,0 +1,55 @@
+"""Gradient descent on one model's standardised terms, from all coefficients at zero."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from lrpipe.config.settings import Fit
+from lrpipe.model.basis import Encoded
+from lrpipe.numeric import Array
+from lrpipe.numeric.descent import Curvature, Descent, descend
+from lrpipe.numeric.factor import Factor
+from lrpipe.numeric.rows import Rows
+from lrpipe.numeric.standardised import Standardised
+
+
+def by_descent(
+    problem: Standardised, factor: Factor, settings: Fit, alpha: float, rows: Callable[[], Iterator[Encoded]]
+) -> tuple[Array, list[float]]:
+    """The basis's coefficients, and the cost by iteration."""
+    used = problem.used[0].copy()
+    used[0] = settings.intercept
+    terms, hessian = problem.terms[0][:, used], problem.hessian[0][np.ix_(used, used)]
+    penalty, start, pull = np.full(used.sum(), alpha), np.zeros(used.sum()), problem.pull[0][used]
+    if settings.intercept:  # measured from the target's mean, so that a large mean costs no digits
+        terms[factor.constant, 0] = hessian[0, 0] = 1.0
+        penalty[0], start[0] = 0.0, -factor.target_mean[0]
+    floor = float(problem.floor[0])
+    scale = np.sqrt(2 * floor) or abs(factor.target_mean[0]) or 1.0
+    descent = Descent(settings.learning_rate, settings.momentum, settings.max_iter, settings.tol * scale)
+    batches = _mini_batches(rows, terms, penalty, settings) if settings.batch_size else None
+    point, costs = descend(hessian + np.diag(penalty), pull, floor, start, descent, batches)
+    return problem.base + terms @ point, costs
+
+
+def _mini_batches(
+    rows: Callable[[], Iterator[Encoded]], terms: Array, penalty: Array, settings: Fit
+) -> Iterator[Curvature]:
+    """Epoch after epoch, shuffled within each batch that is read."""
+    random, size = np.random.default_rng(settings.seed), settings.batch_size or 1
+    while True:
+        for encoded in rows():
+            inputs = encoded.inputs
+            weights = (
+                np.ones(len(inputs)) if encoded.weights is None else encoded.weights / encoded.weights.mean()
+            )
+            order = random.permutation(len(inputs))
+            for start in range(0, max(len(order) - size, 0) + 1, size):
+                chosen = order[start : start + size]
+                yield partial(_curvature, inputs.take(chosen), weights[chosen] / len(chosen), terms, penalty)
+
+
+def _curvature(rows: Rows, weights: Array, terms: Array, penalty: Array, shift: Array) -> Array:
+    result: Array = rows.sums(weights * rows.times((terms @ shift)[None]))[0] @ terms + penalty * shift
+    return result

@@ -1,0 +1,154 @@
+"""Before the read, the bases to summarise in. After it, whether the rows can support a model at all."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from lrpipe.config.rules import Kind
+from lrpipe.config.search import Candidate, candidates
+from lrpipe.config.settings import Config, Dialect, Feature
+from lrpipe.data.cells import as_numbers
+from lrpipe.data.columns import column
+from lrpipe.data.kinds import text_kind, written
+from lrpipe.data.stream import Stream
+from lrpipe.errors import DataError
+from lrpipe.model.basis import Basis, Input
+from lrpipe.model.summary import Summary
+from lrpipe.stages.survey import Survey, side
+from lrpipe.wording import counted, listed, quoted, suggestion
+
+_ANCHOR_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Plan:
+    bases: tuple[Basis, ...]
+    candidates: tuple[tuple[Candidate, int], ...]  # each with its place in `bases`
+
+    @property
+    def revisits(self) -> bool:
+        """Whether the fit is sure to need the training rows themselves."""
+        return any(
+            config.target.transform == "log"
+            or config.fit.model == "huber"
+            or config.fit.batch_size is not None
+            or config.evaluate.std_errors != "classical"
+            for config in (candidate.config for candidate, _ in self.candidates)
+        )
+
+
+def plan(config: Config, kinds: Mapping[str, Kind], rows: Stream) -> Plan:
+    """Columns are shifted to near their middle, as the first training rows show it, so that products keep their digits."""
+    for batch in rows.peek():
+        first = side(False, batch).frame.head(_ANCHOR_ROWS)
+        if first.height:
+            break
+    bases: dict[Basis, int] = {}
+    found = [
+        (each, bases.setdefault(_basis(each.config, kinds, first), len(bases))) for each in candidates(config)
+    ]
+    return Plan(tuple(bases), tuple(found))
+
+
+def _basis(config: Config, kinds: Mapping[str, Kind], first: pl.DataFrame) -> Basis:
+    def feature(name: str, options: Feature) -> Input:
+        if options.is_categorical(kinds[name]):
+            return Input(name=name, categorical=True, fold_case=options.case == "fold")
+        centre, scale = _anchor(as_numbers(column(first, name)))
+        scale = scale if options.degree > 1 else 1.0
+        return Input(name=name, degree=options.degree, missing=options.missing, centre=centre, scale=scale)
+
+    log, target = config.target.transform == "log", as_numbers(column(first, config.target.column))
+    return Basis(
+        inputs=tuple(feature(*pair) for pair in config.all_features().items()),
+        interactions=config.interactions,
+        target=Input(name=config.target.column, centre=_anchor(target.log() if log else target)[0]),
+        log=log,
+        weights=config.fit.weights,
+        by=config.fit.by,
+    )
+
+
+def _anchor(values: pl.Series) -> tuple[float, float]:
+    """A centre with few digits, so that subtracting it is mostly exact, and a scale that is a power of two."""
+    ordered = np.sort(values.drop_nulls().to_numpy()).tolist()
+    if not ordered:
+        return 0.0, 1.0
+    middle, reach = ordered[len(ordered) // 2], ordered[-1] / 2 - ordered[0] / 2
+    scale = 2.0 ** (math.frexp(reach or middle or 1.0)[1] - 1)
+    typical = ordered[3 * len(ordered) // 4] / 2 - ordered[len(ordered) // 4] / 2
+    grain = 2.0 ** (math.frexp(typical)[1] - 4)
+    return (round(middle / grain) * grain if typical > 1e-300 else middle), scale
+
+
+def check_training_rows(planned: Plan, seen: Survey, kinds: Mapping[str, Kind], name: str) -> None:
+    ledger, split = seen.ledger, planned.candidates[0][0].config.split
+    if not ledger.train:
+        fates = (
+            f"{ledger.filtered:,} were filtered out, {ledger.dropped:,} dropped and {ledger.test:,} held out"
+        )
+        raise DataError(
+            f"{name} leaves no rows to train on: of {ledger.read:,}, {fates}.", "Check load.where and split."
+        )
+    if not ledger.test and (split.test > 0 or split.after is not None):
+        raise DataError(
+            f"the {split.method} split holds out none of the {counted(ledger.train, 'row')} of {name}.",
+            "Hold out more, try another split.seed, or fit every row with split: {test: 0}.",
+        )
+    for candidate, basis in planned.candidates:
+        summary = seen.summaries[basis]
+        for feature, options in candidate.config.all_features().items():
+            where = f"{name}, column {quoted(feature)}"
+            if feature in summary.layout.levels:
+                is_declared = options.type or feature in candidate.config.validation.columns
+                _check_levels(
+                    where, feature, options, summary, judge=kinds[feature] == "str" and not is_declared
+                )
+        for each, (low, _) in zip(summary.layout.basis.numeric, summary.extremes, strict=True):
+            if np.isnan(low) and each.missing == "mean":
+                problem = (
+                    f"{name}, column {quoted(each.name)}: no training row has a value, so there is no mean."
+                )
+                raise DataError(problem, "Take it out of features.")
+
+
+def _check_levels(where: str, name: str, options: Feature, summary: Summary, judge: bool) -> None:
+    levels, counts = summary.layout.levels[name], summary.counts(name)
+    words = [level for level in levels if level is not None]
+    spellings = defaultdict(list)
+    for word in words:
+        spellings[word.casefold()].append(word)
+    if options.case is None and (alike := next((each for each in spellings.values() if len(each) > 1), None)):
+        raise DataError(
+            f"{where}: {listed(alike)} differ only in letter case.",
+            f"Set features.{name}.case: fold if they are one level, or keep if they are not.",
+        )
+    cells = written(pl.Series(words, dtype=pl.String), Dialect())
+    if judge and len(cells) and text_kind(cells, Dialect(), is_label=False) in ("float", "datetime"):
+        rows = dict(zip(words, counts, strict=False))
+        if (
+            2 * sum(rows[cell] for cell in cells if cell[-1:].isdigit())
+            >= counts.sum() - counts[len(words) :].sum()
+        ):
+            raise DataError(
+                f"{where}: its text is mostly numbers or dates, such as {listed(cells[:3])}.",
+                f"Set features.{name}.type: numeric, or categorical if they are codes.",
+            )
+    own, present = (counts[: len(words)] >= options.min_count).sum(), counts[: len(words)].sum()
+    if own >= 8 and own >= 0.9 * present and present > counts.sum() / 2:
+        raise DataError(
+            f"{where}: {own:,} different values in {present:,.0f} training rows, such as {listed(words[:3])}. "
+            "That is an identifier or a date left as text, not a category.",
+            "List the features without it. If it is a date, set load.date_format.",
+        )
+    reference = summary.layout.basis.named[name].spelt(options.reference)
+    if reference and (reference not in levels or counts[levels.index(reference)] < options.min_count):
+        raise DataError(
+            f"{where}: features.{name}.reference is {quoted(reference)}, which is not a level of its own in the "
+            f"training rows.{'' if reference in levels else suggestion(reference, words)}",
+            f"Choose one of {listed(word for word, count in zip(words, counts, strict=False) if count >= options.min_count)}.",
+        )

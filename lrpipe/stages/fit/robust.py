@@ -1,0 +1,93 @@
+"""The middle of the sandwich, for standard errors that allow uneven variance or clusters."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from lrpipe import limits
+from lrpipe.config.settings import Evaluate
+from lrpipe.data.columns import column
+from lrpipe.data.levels import factorise
+from lrpipe.errors import DataError
+from lrpipe.model.basis import Encoded
+from lrpipe.numeric import Array, ratio
+from lrpipe.numeric.factor import Factor, Whitening
+from lrpipe.numeric.inference import split_factor
+from lrpipe.stages.fit.training import Training
+from lrpipe.wording import quoted
+
+
+@dataclass(frozen=True)
+class _Clusters:
+    """Each cluster's sum of weight × residual × row. Parts are merged only as fast as they double."""
+
+    name: str
+    parts: tuple[tuple[pl.Series, Array], ...]
+
+    def __add__(self, other: "_Clusters") -> "_Clusters":
+        both = _Clusters(self.name, self.parts + other.parts)
+        sizes = [len(labels) for labels, _ in both.parts]
+        return both.merged() if sum(sizes) > 2 * sizes[0] else both
+
+    def merged(self) -> "_Clusters":
+        labels, codes = factorise(pl.concat([labels for labels, _ in self.parts]))
+        width = self.parts[0][1].shape[1]
+        _check_size(self.name, len(labels), width)
+        scores, start = np.zeros((len(labels), width)), 0
+        for _, part in self.parts:
+            scores[codes[start : start + len(part)]] += part
+            start += len(part)
+        return _Clusters(self.name, ((labels, scores),))
+
+
+def _check_size(name: str, clusters: int, width: int) -> None:
+    if clusters * width > limits.SUMMARY_CELLS:
+        problem = f"{clusters:,} clusters of {quoted(name)} × {width:,} terms is over the limit of {limits.SUMMARY_CELLS:,}."
+        raise DataError(problem, "Cluster on a coarser column, or set evaluate.std_errors: hc1.")
+
+
+def _cluster_scores(offset: Array, name: str, encoded: Encoded, frame: pl.DataFrame) -> list[_Clusters]:
+    inputs = encoded.inputs
+    residuals = encoded.rows.dense[-1] - inputs.times(offset)
+    labels, codes = factorise(column(frame, name))
+    _check_size(name, len(labels), inputs.width)
+    pulls = residuals if encoded.weights is None else residuals * encoded.weights
+    return [_Clusters(name, ((labels, replace(inputs, keys=codes, key_count=len(labels)).sums(pulls)),))]
+
+
+def _squared_scores(
+    around: Whitening, forms: tuple[Array, Array] | None, encoded: Encoded, _: pl.DataFrame
+) -> list[Array]:
+    rows = around(encoded.rows)
+    weights = 1.0 if encoded.weights is None else encoded.weights
+    pulls = weights * rows.dense[-1]
+    if forms:  # a row of leverage 1, such as a level's only one, has no residual to inflate
+        room = 1 - weights * encoded.inputs.quadratic(*forms)
+        pulls = ratio(pulls, np.where(room > 1e-9, room, 0.0), 0.0)
+    return [rows.gram(pulls**2)]
+
+
+def meat(
+    training: Training,
+    settings: Evaluate,
+    coefficients: Array,
+    spread: Array,
+    leverage: Array,
+    freedom: Array,
+) -> tuple[Array, Array]:
+    """The covariance of the scores along the orthonormal columns `spread`, and the tests' degrees of freedom."""
+    blocks, around = training.everything, training.around(coefficients)
+    rows, doing = training.count(blocks), "Measuring standard errors"
+    if settings.cluster:
+        (clusters,) = training.total(partial(_cluster_scores, around.offset, settings.cluster), blocks, doing)
+        scores = clusters.merged().parts[0][1][None] @ spread
+        count = scores.shape[1]
+        correction, freedom = ratio(count, count - 1) * ratio(rows - 1, freedom), np.array([count - 1])
+    else:
+        forms = split_factor(leverage, training.layout.constant) if settings.std_errors == "hc3" else None
+        (gram,) = training.total(partial(_squared_scores, around, forms), blocks, doing)
+        scores = Factor.of(gram, training.layout.constant, around).inputs @ spread
+        correction = ratio(freedom if forms else rows, freedom)
+    return scores.mT @ scores * correction[:, None, None], freedom

@@ -1,0 +1,129 @@
+"""One candidate's coefficients, from some blocks of the training rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lrpipe.config.settings import Config, Fit
+from lrpipe.errors import FitError
+from lrpipe.model.terms import Terms, learn_terms
+from lrpipe.numeric import Array, ratio, squares
+from lrpipe.numeric.factor import Factor
+from lrpipe.numeric.least_squares import Decomposition, decompose
+from lrpipe.numeric.penalised import alpha_path, solve_path
+from lrpipe.numeric.standardised import Standardised, standardise
+from lrpipe.stages.fit.gradient import by_descent
+from lrpipe.stages.fit.huber import reweight
+from lrpipe.stages.fit.training import Blocks, Training
+from lrpipe.wording import counted
+
+
+@dataclass(frozen=True)
+class Solution:
+    terms: Terms
+    coefficients: Array  # groups × the basis's columns
+    used: Array  # groups × terms: not left out as dependent
+    rank: Array
+    fitted: Array  # whether each group had the rows for a model
+    costs: list[float] | None = None
+    decomposition: Decomposition | None = None
+    variance: Array | None = None  # what multiplies (X'X)⁻¹, if that is not SSE / (n − rank)
+
+
+def _terms(training: Training, config: Config, blocks: Blocks) -> Terms:
+    return learn_terms(training.layout, training.sums(blocks), config.all_features(), config.fit.intercept)
+
+
+def alphas_for(training: Training, config: Config) -> list[float]:
+    if not config.fit.finds_alpha:
+        return [config.fit.alpha or 0.0]
+    blocks = training.everything
+    problem = standardise(training.factor(blocks), _terms(training, config, blocks).mix, config.fit.intercept)
+    return [float(f"{alpha:.6g}") for alpha in alpha_path(problem.pull, config.fit.lasso_share)]
+
+
+def solve(training: Training, config: Config, blocks: Blocks, alphas: Sequence[float]) -> list[Solution]:
+    """One solution for each of the falling alphas, which only a penalised model heeds."""
+    terms, settings = _terms(training, config, blocks), config.fit
+    if not terms.present.any():
+        raise FitError("the model has no terms.", "Add features, or set fit.intercept: true.")
+    if settings.penalised:
+        return _penalised(training, settings, blocks, terms, alphas)
+    solution = _least_squares(training, settings, blocks, terms, training.factor(blocks))
+    if settings.model != "huber":
+        return [solution]
+
+    def weighted(factor: Factor) -> Array:
+        return _least_squares(training, settings, blocks, terms, factor).coefficients
+
+    coefficients, variance, costs = reweight(
+        training, blocks, solution.coefficients, int(solution.rank[0]), weighted
+    )
+    return [replace(solution, coefficients=coefficients, variance=variance, costs=solution.costs and costs)]
+
+
+def _least_squares(
+    training: Training, settings: Fit, blocks: Blocks, terms: Terms, factor: Factor
+) -> Solution:
+    """Minimise SSE."""
+    parts = decompose(factor, terms.mix, terms.table, _tolerance(training, factor))
+    rank, rows, wanted = parts.kept.sum(axis=1), training.count(blocks), terms.present.sum(axis=1)
+    # One model may pass exactly through its rows. Among many, such a group is too small to trust.
+    fitted = (rows > rank) | (not settings.by and rows[0] >= wanted[0])
+    if not fitted.any():
+        which = "the largest group's " if settings.by else ""
+        problem = f"{which}{counted(int(rows.max()), 'training row')} cannot determine {counted(wanted.max(), 'term')}."
+        raise FitError(problem, "Use fewer features or more rows, or set fit.model: ridge or lasso.")
+    if settings.solver == "gd":
+        problem_ = standardise(factor, parts.terms * parts.kept[:, None, :], settings.intercept)
+        coefficients, costs = by_descent(problem_, factor, settings, 0.0, lambda: training.encoded(blocks))
+        return Solution(terms, coefficients, parts.kept, rank, fitted, costs, parts)
+    start = factor.flat(factor.target_mean if settings.intercept else 0.0)
+    return Solution(terms, parts.solve(factor, start), parts.kept, rank, fitted, None, parts)
+
+
+def _tolerance(training: Training, factor: Factor) -> Array:
+    """The share of a term's length that must be its own. A column far from zero was stored with coarser rounding."""
+    layout = training.layout
+    numeric = layout.basis.numeric
+    columns = factor.inputs[:, :, [layout.index[each.name,][0] for each in numeric]]
+    offsets = factor.means(columns) + [each.centre / each.scale for each in numeric]
+    blur = ratio(
+        np.abs(offsets), np.sqrt(ratio(squares(factor.centred(columns), 1), factor.weight[:, None], 0.0)), 0.0
+    )
+    blur[blur > 1e14] = 0.0  # a constant column says nothing of the others
+    result: Array = np.clip(16 * np.finfo(float).eps * blur.max(axis=1, initial=0.0), 1e-10, 1e-7)
+    return result
+
+
+def _penalised(
+    training: Training, settings: Fit, blocks: Blocks, terms: Terms, alphas: Sequence[float]
+) -> list[Solution]:
+    """Minimise SSE/2n + alpha·(l1_ratio·‖b‖₁ + (1 − l1_ratio)·‖b‖²/2)."""
+    factor = training.factor(blocks)
+    problem = standardise(factor, terms.mix, settings.intercept)
+    fitted = training.count(blocks) >= 2
+    if not fitted.any():
+        raise FitError(
+            "there is only one training row to each model.", "Use more rows, or fewer groups in fit.by."
+        )
+    used = problem.used.copy()
+    used[:, 0] = settings.intercept
+    if settings.solver == "gd":
+        found = [
+            by_descent(problem, factor, settings, alpha, lambda: training.encoded(blocks)) for alpha in alphas
+        ]
+        return [Solution(terms, each, used, used.sum(axis=1), fitted, costs) for each, costs in found]
+    path = solve_path(problem.hessian, problem.pull, np.array(alphas), settings.lasso_share)
+    return [
+        Solution(
+            terms, problem.coefficients(each), used, _nonzero(problem, each) + settings.intercept, fitted
+        )
+        for each in path
+    ]
+
+
+def _nonzero(problem: Standardised, slopes: Array) -> Array:
+    result: Array = ((slopes != 0) & problem.used).sum(axis=1)
+    return result

@@ -1,0 +1,139 @@
+"""The coefficient table and the tests, in the features' own units."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from lrpipe.config.settings import Config
+from lrpipe.model.fitted import Intervals
+from lrpipe.model.terms import learn_terms
+from lrpipe.numeric import Array, apply, ratio, squares
+from lrpipe.numeric.inference import information_criteria, interval_factor, t_p_value, t_quantile, wald
+from lrpipe.result import Statistics, keyed
+from lrpipe.stages.fit.robust import meat
+from lrpipe.stages.fit.solvers import Solution
+from lrpipe.stages.fit.training import Training
+
+
+@dataclass(frozen=True)
+class _Uncertainty:
+    errors: Array  # of the table's terms
+    unit_variances: Array  # the diagonal of their (X'X)⁻¹
+    freedom: Array
+    tests: Mapping[str, Mapping[str, Array]]
+    overall: Mapping[str, Array]
+    intervals: Intervals | None
+
+
+def describe(training: Training, config: Config, solution: Solution) -> Statistics:
+    terms, factor = solution.terms, training.factor(training.everything)
+    shown = terms.present & solution.fitted[:, None]
+    blank = np.where(solution.used, 0.0, np.nan)
+    estimates = apply(terms.table, solution.coefficients) + blank
+    known = _uncertainty(training, config, solution) if solution.decomposition else None
+    errors = (known.errors if known else np.nan) + blank
+    freedom = known.freedom if known else np.zeros(len(blank))
+    statistic = ratio(estimates, errors)
+    half = t_quantile(freedom, config.evaluate.level)[:, None] * errors
+    centred, whole = _raw_squares(training, config, solution)
+    slopes_only = np.where(np.arange(len(terms.names)) > 0, 0.0, np.nan)
+    columns = {
+        "estimate": estimates / terms.units,
+        "std_error": errors / terms.units,
+        "statistic": statistic,
+        "p_value": t_p_value(statistic, freedom[:, None]),
+        "conf_low": (estimates - half) / terms.units,
+        "conf_high": (estimates + half) / terms.units,
+        "std_estimate": estimates * np.sqrt(ratio(centred, factor.sst[:, None])) + slopes_only,
+        "vif": (known.unit_variances if known else np.nan) * (centred if config.fit.intercept else whole)
+        + blank
+        + slopes_only,
+    }
+    labels = {"term": terms.names, "feature": [":".join(effect) or None for effect in terms.effects]}
+    coefficients = _table(training, shown, labels, columns)
+    tests = None
+    if known and known.tests:
+        stacked = {
+            name: np.column_stack([each[name] for each in known.tests.values()])
+            for name in ("df", "f_statistic", "p_value")
+        }
+        tests = _table(
+            training, (stacked["df"] > 0) & solution.fitted[:, None], {"feature": list(known.tests)}, stacked
+        )
+    scale = np.sqrt(
+        ratio(
+            factor.sse(solution.coefficients)[solution.fitted].sum(),
+            training.count(training.everything)[solution.fitted].sum(),
+        )
+    )
+    return Statistics(
+        coefficients, tests, known.overall if known else {}, known.intervals if known else None, float(scale)
+    )
+
+
+def _table(
+    training: Training,
+    shown: Array,
+    labels: Mapping[str, list[str | None] | list[str]],
+    columns: Mapping[str, Array],
+) -> pl.DataFrame:
+    """One row for each group and label that is shown."""
+    groups, which = np.nonzero(shown)
+    words = [pl.Series(name, each, pl.String).gather(which) for name, each in labels.items()]
+    numbers = [pl.Series(name, each[shown] + 0, nan_to_null=True) for name, each in columns.items()]
+    frame = pl.DataFrame([*words[:1], *numbers, *words[1:]])
+    return keyed(frame, training.layout, groups)
+
+
+def _raw_squares(training: Training, config: Config, solution: Solution) -> tuple[Array, Array]:
+    """Each uncentred term's sum of squares, around its mean and around zero."""
+    factor, basis, mix = training.factor(training.everything), training.layout.basis, solution.terms.mix
+    if config.fit.intercept and (basis.interactions or any(each.degree > 1 for each in basis.inputs)):
+        mix = learn_terms(
+            training.layout, training.sums(training.everything), config.all_features(), True, centred=False
+        ).mix
+    columns = factor.inputs @ mix
+    return squares(factor.centred(columns), 1), squares(columns, 1)
+
+
+def _uncertainty(training: Training, config: Config, solution: Solution) -> _Uncertainty:
+    parts, terms, blocks = solution.decomposition, solution.terms, training.everything
+    assert parts
+    factor, rows = training.factor(blocks), training.count(blocks)
+    sse, freedom = factor.sse(solution.coefficients), (rows - solution.rank).astype(np.int64)
+    spread = parts.terms @ parts.inverse  # mixes of the basis that are orthonormal over the training rows
+    in_table = terms.table @ spread
+    unit_variances = squares(in_table, 2)
+    is_ols = config.fit.model == "ols"
+    variance = ratio(sse, freedom) if is_ols else solution.variance
+    assert variance is not None
+    intervals = Intervals(np.sqrt(variance), freedom, interval_factor(spread)) if is_ols else None
+    if intervals and config.evaluate.std_errors != "classical":
+        middle, freedom = meat(
+            training, config.evaluate, solution.coefficients, spread, intervals.factor, freedom
+        )
+        variances = np.maximum((in_table @ middle * in_table).sum(axis=2), 0.0)
+        covariance = parts.inverse @ middle @ parts.inverse.mT
+    else:
+        variances = unit_variances * variance[:, None]
+        covariance = parts.inverse @ parts.inverse.mT * variance[:, None, None]
+    freedom = freedom if is_ols else np.full(1, np.inf)  # Huber's tests are normal ones
+    level = factor.flat(factor.target_mean if config.fit.intercept else 0.0)
+    estimates = apply(parts.inverse, apply(parts.q, apply(factor.inputs, solution.coefficients - level)))
+
+    def test(chosen: list[int]) -> dict[str, Array]:
+        return wald(estimates[:, chosen], covariance[:, chosen][:, :, chosen], parts.kept[:, chosen], freedom)
+
+    # A feature's test covers its interactions too: it asks whether the model needs the feature at all.
+    covered: dict[str, list[int]] = {":".join(effect): [] for effect in terms.effects[1:]}
+    for at, effect in enumerate(terms.effects[1:], 1):
+        for name in {*effect, ":".join(effect)}:
+            covered[name].append(at)
+    everything = test(list(range(1, len(terms.names))))
+    overall = {"f_statistic": everything["f_statistic"], "f_p_value": everything["p_value"]}
+    if is_ols:
+        overall |= information_criteria(sse, rows, solution.rank, training.summary.log_weights)
+    tests = {name: test(chosen) for name, chosen in covered.items()}
+    return _Uncertainty(np.sqrt(variances), unit_variances, freedom, tests, overall, intervals)

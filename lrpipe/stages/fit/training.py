@@ -1,0 +1,177 @@
+"""The training rows in one basis: their summary, made accurate, and passes over them where that is not enough."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lrpipe.data.columns import BLOCK
+from lrpipe.data.stream import Batch, Stream
+from lrpipe.errors import FitError
+from lrpipe.model.basis import Encoded, Layout, actual, encode
+from lrpipe.model.summary import Summary, by_block
+from lrpipe.numeric import Array, diagonal, ratio
+from lrpipe.numeric.factor import Factor, Whitening, whitening
+from lrpipe.numeric.metrics import Errors, group_sums
+from lrpipe.wording import listed
+
+Blocks = tuple[int, ...]
+Task = Callable[[Encoded, pl.DataFrame], Iterable[Any]]
+
+_SMALL_ROWS = 20_000  # up to here, a second pass costs too little to ask whether it is needed
+_DENSE_COLUMNS = 256  # up to here, slopes by level are whitened too, which makes them dense
+
+
+@dataclass(frozen=True)
+class _Totals:
+    parts: tuple[Any, ...]
+
+    def __add__(self, other: "_Totals") -> "_Totals":
+        both = self.parts and other.parts
+        return _Totals(
+            tuple(map(operator.add, self.parts, other.parts)) if both else self.parts or other.parts
+        )
+
+
+def _in_blocks(frame: pl.DataFrame, blocks: Blocks | None) -> pl.DataFrame:
+    return frame if blocks is None else frame.filter(frame[BLOCK].is_in(blocks))
+
+
+def _visit(layout: Layout, blocks: Blocks | None, task: Task, batch: Batch) -> _Totals:
+    frame = _in_blocks(batch.frame, blocks)
+    return _Totals(tuple(task(encode(frame, layout), frame)) if frame.height else ())
+
+
+@dataclass(frozen=True)
+class Training:
+    summary: Summary
+    rows: Stream
+    gram: Array  # the summary's, or that of the whitened rows
+    whitened: Whitening | None = None
+    _factors: dict[Blocks, Factor] = field(default_factory=dict)
+
+    @property
+    def layout(self) -> Layout:
+        return self.summary.layout
+
+    @property
+    def everything(self) -> Blocks:
+        return tuple(range(self.gram.shape[1]))
+
+    def sums(self, blocks: Blocks) -> Array:
+        result: Array = self.summary.sums[:, list(blocks)].sum(axis=1)
+        return result
+
+    def count(self, blocks: Blocks) -> Array:
+        return self.sums(blocks)[:, self.layout.constant]
+
+    def factor(self, blocks: Blocks) -> Factor:
+        if blocks not in self._factors:
+            gram = self.gram[:, blocks[0]] if len(blocks) == 1 else self.gram[:, list(blocks)].sum(axis=1)
+            self._factors[blocks] = self.factor_of(gram, self.whitened)
+        return self._factors[blocks]
+
+    def factor_of(self, gram: Array, whitened: Whitening | None) -> Factor:
+        """Of the target itself, whose centre was taken off before it was multiplied."""
+        factor = Factor.of(gram, self.layout.constant, whitened)
+        return replace(factor, offset=factor.offset + factor.flat(self.layout.basis.target.centre))
+
+    def around(self, coefficients: Array) -> Whitening:
+        """The whitening that makes the target a fit's residual."""
+        offset = coefficients.copy()
+        offset[:, self.layout.constant] -= self.layout.basis.target.centre
+        return replace(self.whitened, offset=offset) if self.whitened else Whitening(offset)
+
+    def total(self, task: Task, blocks: Blocks, doing: str) -> tuple[Any, ...]:
+        """One pass, which adds up each of the task's results."""
+        chosen = None if blocks == self.everything else blocks
+        return self.rows.total(partial(_visit, self.layout, chosen, task), doing).parts
+
+    def encoded(self, blocks: Blocks) -> Iterator[Encoded]:
+        frames = (_in_blocks(batch.frame, blocks) for batch in self.rows.batches())
+        return (encode(frame, self.layout) for frame in frames if frame.height)
+
+    def smearing(self, models: Sequence[Array], blocks: Blocks) -> list[Array]:
+        """Duan's factor for each model: the mean of exp(residual), which undoes the bias of exp(mean)."""
+        if not self.layout.basis.log:
+            return [np.ones(len(each)) for each in models]
+        task = partial(_exponentiated_residuals, [self.around(each).offset for each in models])
+        return [
+            ratio(each, self.factor(blocks).weight, 1.0)
+            for each in self.total(task, blocks, "Undoing the log")
+        ]
+
+    def errors(self, models: Sequence[Array], smearing: Sequence[Array], blocks: Blocks) -> list[Errors]:
+        """In the target's own units."""
+        if self.layout.basis.log:
+            return list(self.total(partial(_original_errors, models, smearing), blocks, "Measuring errors"))
+        factor, rows = self.factor(blocks), self.count(blocks)
+        return [
+            Errors(rows, factor.weight, factor.target_mean, factor.sst, factor.sse(each)) for each in models
+        ]
+
+
+def _weights(encoded: Encoded) -> Array:
+    return np.ones(len(encoded.rows)) if encoded.weights is None else encoded.weights
+
+
+def _exponentiated_residuals(offsets: Sequence[Array], encoded: Encoded, _: pl.DataFrame) -> Iterator[Array]:
+    rows = encoded.rows
+    for offset in offsets:
+        with np.errstate(over="ignore"):
+            ratios = np.exp(rows.dense[-1] - encoded.inputs.times(offset))
+        yield group_sums(_weights(encoded) * ratios, rows.keys, rows.key_count)
+
+
+def _original_errors(
+    models: Sequence[Array], smearing: Sequence[Array], encoded: Encoded, frame: pl.DataFrame
+) -> Iterator[Errors]:
+    rows, values = encoded.inputs, actual(frame, encoded.layout.basis)
+    for coefficients, factors in zip(models, smearing, strict=True):
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = values - np.exp(rows.times(coefficients)) * rows.pick(factors)
+            found = Errors.of(values, errors, _weights(encoded), rows.keys, rows.key_count)
+        yield found
+
+
+def _whitened_gram(whitened: Whitening, blocks: int, encoded: Encoded, frame: pl.DataFrame) -> list[Array]:
+    rows = by_block(replace(encoded, rows=whitened(encoded.rows)), frame, blocks)
+    return [rows.gram(encoded.weights).reshape(-1, blocks, rows.width, rows.width)]
+
+
+def prepare(summary: Summary, rows: Stream) -> Training:
+    """Read the rows once more, whitened, if the first summary lost digits or the data is small."""
+    layout, training = summary.layout, Training(summary, rows, summary.gram)
+    gram, counts = summary.gram.sum(axis=1), training.count(training.everything)
+    _check_magnitudes(summary, gram)
+    first = layout.indicators if layout.constant - layout.indicators <= _DENSE_COLUMNS else layout.constant
+    inexact = np.setdiff1d(np.arange(first, layout.width + 1), layout.constant)
+    lost = training.factor(training.everything).lost_digits(gram, inexact)
+    if layout.basis.by:
+        lost &= counts > len(inexact)  # a group with fewer rows than columns has no digits to recover
+    if not lost.any() and (counts.sum() > _SMALL_ROWS or layout.width > _DENSE_COLUMNS):
+        return training
+    whitened = whitening(gram, first)
+    (refined,) = training.total(
+        partial(_whitened_gram, whitened, len(training.everything)), training.everything, "Refining"
+    )
+    return Training(summary, rows, refined, whitened)
+
+
+def _check_magnitudes(summary: Summary, gram: Array) -> None:
+    layout, squares = summary.layout, diagonal(gram).sum(axis=0)
+    unusable = ~(squares < 1e290) | ((squares > 0) & (squares < 1e-290))
+    for each, (low, negated_high) in zip(layout.basis.numeric, summary.extremes, strict=True):
+        unusable[layout.index[each.name,][0]] |= 0 < -negated_high - low < 1e-145
+    if unusable.any():
+        names = [
+            name for effect, columns in layout.index.items() if unusable[columns].any() for name in effect
+        ]
+        raise FitError(
+            f"the values of {listed(dict.fromkeys(names or [layout.basis.target.name]))} are too large or too small to multiply.",
+            "Rescale them in load.derive, or list a placeholder such as 1e308 in load.null_values.",
+        )

@@ -1,0 +1,143 @@
+"""Load: open the data, and settle which columns are features and of what kind each column is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from lrpipe import limits
+from lrpipe.config.rules import Kind
+from lrpipe.config.search import candidates
+from lrpipe.config.settings import CATEGORICAL_OPTIONS, NUMERIC_OPTIONS, Config, Feature
+from lrpipe.data import formulas
+from lrpipe.data.cells import DTYPES
+from lrpipe.data.columns import column, folded, label
+from lrpipe.data.kinds import native_kind
+from lrpipe.data.recipe import Derived, Recipe, ancestry, is_scalar
+from lrpipe.data.source import Data, Source, Workplace, open_source
+from lrpipe.data.stream import Stream
+from lrpipe.errors import ConfigError, DataError
+from lrpipe.wording import listed, quoted
+
+
+@dataclass(frozen=True)
+class Loaded:
+    config: Config  # with its features listed
+    source: Source
+    recipe: Recipe
+
+    def stream(self, names: Iterable[str] | None = None) -> Stream:
+        """The rows that pass `where`, with all of the run's columns or only these."""
+        recipe = self.recipe if names is None else self.recipe.only([*names, *_where_inputs(self.config)])
+        return self.source.stream(recipe, self.config.load.where)
+
+
+def load(config: Config, data: Data | None, workplace: Workplace) -> Loaded:
+    source = open_source(config.load, data, ancestry(_named(config), config.load.derive)[0], workplace)
+    if config.features is None:
+        config = config.model_copy(
+            update={"features": dict.fromkeys(_spare_columns(config, source), Feature())}
+        )
+    recipe = _recipe(config, source)
+    _check_kinds(config, recipe.kinds, source)
+    return Loaded(config, source, recipe)
+
+
+def _where_inputs(config: Config) -> list[str]:
+    return formulas.inputs_of(config.load.where, "load.where") if config.load.where else []
+
+
+def _features(config: Config) -> list[tuple[str, Feature]]:
+    return [pair for each in candidates(config) for pair in each.config.all_features().items()]
+
+
+def _named(config: Config) -> list[str]:
+    """Every column that the config mentions."""
+    rules = [*config.validation.columns, *config.validation.unique]
+    names = [*config.roles(), *dict(_features(config)), *rules, *_where_inputs(config), *config.load.derive]
+    return list(dict.fromkeys(names))
+
+
+def _spare_columns(config: Config, source: Source) -> list[str]:
+    """Columns with no other role. One that is unique names the row, and one that shares the target's makings leaks it."""
+    derive = config.load.derive
+    target_inputs = {
+        config.target.column,
+        *(name for part in ancestry([config.target.column], derive) for name in part),
+    }
+    leaking = [name for name in derive if target_inputs & set(ancestry([name], derive)[0])]
+    unique = [name for name, rule in config.validation.columns.items() if rule.unique]
+    taken = {folded(name) for name in (*config.roles(), *target_inputs, *leaking, *unique)}
+    if len(source.header) > limits.TERMS:
+        problem = f"{source.name} has {len(source.header):,} columns; the limit is {limits.TERMS:,} terms."
+        raise DataError(problem, "List the features to use.")
+    head = source.head(source.header).frame
+    # The config's own spelling of a name wins, so that its rules and interactions apply to the feature.
+    spelling = {folded(name): name for name in _named(config) if name not in source.header}
+    names = [
+        spelling.get(folded(name), name) for name in source.header if is_scalar(column(head, name).dtype)
+    ]
+    return [name for name in dict.fromkeys([*names, *derive]) if folded(name) not in taken]
+
+
+def _recipe(config: Config, source: Source) -> Recipe:
+    inputs, derive = ancestry(_named(config), config.load.derive)
+    features, rules = _features(config), config.validation.columns
+    declared = {name: kind for name, rule in rules.items() if (kind := rule.kind())}
+    numeric = {config.target.column, config.fit.weights or ""}
+    numeric |= {name for name, options in features if options.type == "numeric"}
+    unique = {*config.validation.unique, *(name for name, rule in rules.items() if rule.unique)}
+    labels = {*config.keys(), *(name for name, options in features if options.type == "categorical")}
+    labels = (labels | (unique - dict(features).keys())) - numeric
+    # A rule is for the column that comes out of load.derive, where that replaces one of the file's.
+    stated = {name: declared[name] for name in inputs if name in declared and name not in derive}
+    found = source.kinds(inputs, labels - {*derive}, numeric, stated)
+    found |= {
+        name: "float" for name, options in features if options.type == "numeric" and found.get(name) == "bool"
+    }
+    schema = pl.Schema({label(name): DTYPES[kind] for name, kind in found.items()})
+    derived = {}
+    for name in derive:
+        sql = config.load.derive[name]
+        dtype = formulas.check_formula(sql, f"load.derive.{name}", schema)
+        kind = "float" if name in numeric and dtype == pl.Boolean else native_kind(dtype, name in labels)
+        derived[name] = Derived(sql=sql, kind=declared.get(name) or kind or "str")
+        schema[label(name)] = DTYPES[derived[name].kind]
+    if config.load.where and formulas.check_formula(config.load.where, "load.where", schema) != pl.Boolean:
+        raise ConfigError("load.where: this is not a condition.", "Write a comparison, such as area <= 4000.")
+    return Recipe(dialect=source.dialect, inputs=found, derived=derived)
+
+
+def _check_kinds(config: Config, kinds: dict[str, Kind], source: Source) -> None:
+    def holds(name: str) -> str:
+        what = {"str": "text", "bool": "true and false"}.get(kinds[name], "dates")
+        examples = ""
+        if name not in config.load.derive:
+            head = source.head([name])
+            cells = column(head.frame, name).drop_nulls().unique(maintain_order=True).head(3)
+            examples = f", such as {listed(cells)} from {head.origin.unit} {head.line(0):,} on"
+        return f"{source.name}, column {quoted(name)} holds {what}{examples}"
+
+    target = config.target.column
+    if kinds[target] in ("str", "bool"):
+        problem = f"{holds(target)}. Predicting it is a classification problem, and lrpipe fits regressions."
+        raise DataError(
+            problem, "Choose a numeric target. If words in it mean missing, list them in load.null_values."
+        )
+    for name in (target, config.fit.weights):
+        if name and kinds[name] not in ("float", "int"):
+            raise DataError(
+                f"{holds(name)}, and its role needs numbers.", "Derive a number from it in load.derive."
+            )
+    if config.split.method == "time" and kinds[name := config.split.column or ""] in ("str", "bool"):
+        raise DataError(
+            f"{holds(name)}, and a time split needs dates or numbers.", "For dates, set load.date_format."
+        )
+    for name, options in _features(config):
+        categorical = options.is_categorical(kinds[name])
+        if not categorical and kinds[name] == "str":
+            raise DataError(f"{holds(name)}, so it cannot be numeric.", f"Remove features.{name}.type.")
+        for option in set(options.changed()) & {*(NUMERIC_OPTIONS if categorical else CATEGORICAL_OPTIONS)}:
+            this, other = ("categorical", "numeric") if categorical else ("numeric", "categorical")
+            problem = f"features.{name}.{option}: applies to {other} features, and this one is {this}."
+            raise ConfigError(problem, f"Remove it, or set features.{name}.type: {other}.")

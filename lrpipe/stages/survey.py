@@ -1,0 +1,115 @@
+"""The one read that every run makes. Each batch is counted, summarised, sampled and shelved together."""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lrpipe.config.settings import Split
+from lrpipe.data.cells import as_times
+from lrpipe.data.columns import BLOCK, HELD_OUT, ROW, column
+from lrpipe.data.ledger import Ledger
+from lrpipe.data.shelf import Shelf
+from lrpipe.data.source import Source
+from lrpipe.data.stream import Batch, Stream
+from lrpipe.model.basis import Basis
+from lrpipe.model.summary import Summary, summarise
+from lrpipe.numeric.mixer import lowest, mix
+
+SAMPLE_ROWS = 4000
+
+Asides = Callable[[Batch], Mapping[str, pl.DataFrame | None]]
+
+
+def sampled(*frames: pl.DataFrame) -> pl.DataFrame:
+    """The rows whose ids mix lowest: a random sample that does not depend on the batches."""
+    frame = pl.concat(frames, rechunk=True) if len(frames) > 1 else frames[0]
+    return frame[lowest(mix(frame[ROW].to_numpy(), seed=2**40), SAMPLE_ROWS)]
+
+
+def side(held_out: bool, batch: Batch) -> Batch:
+    is_held_out = batch.frame[BLOCK] == HELD_OUT
+    return replace(batch, frame=batch.frame.filter(is_held_out if held_out else ~is_held_out))
+
+
+@dataclass(frozen=True)
+class _Part:
+    ledger: Ledger
+    summaries: tuple[Summary, ...]  # none if there were no training rows
+    sample: pl.DataFrame
+    last_time: float
+    asides: tuple[tuple[str, pl.DataFrame | None], ...]
+
+    def __add__(self, other: "_Part") -> "_Part":
+        both = self.summaries and other.summaries
+        summaries = (
+            tuple(map(operator.add, self.summaries, other.summaries))
+            if both
+            else self.summaries or other.summaries
+        )
+        sample, last_time = sampled(self.sample, other.sample), max(self.last_time, other.last_time)
+        return _Part(self.ledger + other.ledger, summaries, sample, last_time, self.asides + other.asides)
+
+
+@dataclass(frozen=True)
+class Survey:
+    ledger: Ledger
+    summaries: tuple[Summary, ...]
+    sample: pl.DataFrame  # of the training rows
+    last_time: float | None
+    shelves: Mapping[str, Shelf]
+    train: Stream
+    test: Stream
+
+
+def _look(
+    bases: tuple[Basis, ...], split: Split, asides: Asides, kept: tuple[str, ...], batch: Batch
+) -> _Part:
+    sides = {"train": side(False, batch).frame, "test": side(True, batch).frame}
+    train = sides["train"]
+    dropped = batch.checked.height - batch.frame.height if batch.checked is not None else 0
+    ledger = Ledger(Counter({batch.origin.number: batch.size}), dropped, train.height, sides["test"].height)
+    summaries = tuple(summarise(train, basis, split.blocks) for basis in bases) if train.height else ()
+    times = as_times(column(train, split.column or "")) if split.method == "time" else np.zeros(0)
+    frames = {**asides(batch), **{name: sides[name] for name in kept}}
+    return _Part(ledger, summaries, sampled(train), times.max(initial=-np.inf), tuple(frames.items()))
+
+
+def survey(
+    rows: Stream,
+    source: Source,
+    bases: tuple[Basis, ...],
+    split: Split,
+    asides: Asides,
+    kept: tuple[str, ...],
+) -> Survey:
+    """The sides in `kept` are shelved for later passes. The others, and all on a cluster, are read again."""
+    workplace = source.workplace
+    kept = () if workplace.cluster else kept
+    shelves = {name: Shelf(workplace.scratch) for name in ("faults", "rejected", "keys", *kept)}
+    total: Any = None
+    for part in rows.map(partial(_look, bases, split, asides, kept), "Reading", merge=True):
+        for name, frame in part.asides:
+            shelves[name].add(frame)
+        part = replace(part, asides=())
+        total = part if total is None else total + part
+
+    def again(name: str) -> Stream:
+        return (
+            shelves[name].stream(rows.progress) if name in kept else rows.then(partial(side, name == "test"))
+        )
+
+    return Survey(
+        replace(total.ledger, origins=tuple(source.tables)),
+        tuple(summary.sorted() for summary in total.summaries),
+        total.sample,
+        float(total.last_time) if np.isfinite(total.last_time) else None,
+        shelves,
+        again("train"),
+        again("test"),
+    )

@@ -1,0 +1,187 @@
+"""The pandera schema, and the step that applies it to each batch.
+
+A call of pandera costs about a millisecond a column, whatever the rows. So Polars screens every row, and
+pandera rules on the first rows and on each row that the screen doubts.
+"""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lrpipe.config.rules import Kind, Rule
+from lrpipe.config.search import candidates
+from lrpipe.config.settings import Config
+from lrpipe.data.cells import DTYPES, as_text
+from lrpipe.data.checks import Checks, checks_for
+from lrpipe.data.columns import LINE, REASON, ROW, column
+from lrpipe.data.stream import FAULTS, Batch
+from lrpipe.errors import LrpipeError
+from lrpipe.numeric import Array
+
+_FIRST_CELLS = 32, 1000  # the columns and rows that pandera sees even when nothing is doubted
+_PANDERA = threading.Lock()  # its configuration is global to the process
+
+
+def rules_for(config: Config, kinds: Mapping[str, Kind]) -> dict[str, Rule]:
+    """The config's rules, and the least that each column's role needs."""
+    configs = [each.config for each in candidates(config)]
+    features = [pair for each in configs for pair in each.all_features().items()]
+    filled = {name for name, options in features if options.missing != "error"}
+    needed = {
+        name
+        for name, options in features
+        if options.missing == "error" and not options.is_categorical(kinds[name])
+    }
+    needed |= {*config.roles()}
+    positive = {
+        config.fit.weights,
+        *(each.target.column for each in configs if each.target.transform == "log"),
+    }
+    rules = {}
+    for name in kinds:
+        rule = config.validation.columns.get(name, Rule(nullable=True))
+        changes: dict[str, Any] = {
+            "nullable": name not in needed and (rule.nullable or (rule.nullable is None and name in filled))
+        }
+        if name in positive and not (isinstance(rule.greater_than, int | float) and rule.greater_than >= 0):
+            changes["greater_than"] = 0
+        rules[name] = rule.model_copy(update=changes)
+    return rules
+
+
+def pandera_schema(columns: Iterable[Checks]) -> Any:
+    """Columns are named by their place, since pandera takes some names for patterns."""
+    import pandera.polars as pandera
+
+    def check(name: str, argument: Any) -> Any:
+        build = getattr(pandera.Check, name)
+        return build(**argument) if isinstance(argument, dict) else build(argument)
+
+    return pandera.DataFrameSchema(
+        {
+            f"c{at}": pandera.Column(
+                DTYPES[each.kind], [check(*pair) for pair in each.arguments.items()], nullable=each.nullable
+            )
+            for at, each in enumerate(columns)
+        }
+    )
+
+
+def pandera_faults(frame: pl.DataFrame, columns: list[Checks]) -> Iterator[pl.DataFrame]:
+    cells = [column(frame, each.name) for each in columns]
+    with _PANDERA:
+        from pandera.config import ValidationDepth, config_context
+        from pandera.errors import SchemaErrors
+
+        try:
+            # Stated here, because variables in the environment could otherwise switch checks off.
+            with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+                pandera_schema(columns).validate(
+                    pl.DataFrame({f"c{at}": each for at, each in enumerate(cells)}), lazy=True
+                )
+            return
+        except SchemaErrors as errors:
+            cases = errors.failure_cases
+    if cases["index"].null_count():
+        raise LrpipeError(
+            f"pandera could not run a check: {cases['failure_case'][0]}", "Unset PANDERA_ variables."
+        )
+    for (name, number), found in cases.group_by("column", "check_number", maintain_order=True):
+        at = int(name[1:])
+        check = "not_nullable" if number is None else list(columns[at].arguments)[number]
+        values = [
+            frame[ROW].gather(found["index"]),
+            columns[at].name,
+            check,
+            as_text(cells[at].gather(found["index"])),
+        ]
+        yield pl.DataFrame(dict(zip(FAULTS, values, strict=True)))
+
+
+@dataclass(frozen=True)
+class Validator:
+    rules: Mapping[str, Rule]
+    columns: Mapping[str, Checks]
+    unique: tuple[tuple[str, ...], ...]  # the sets of columns that may not repeat
+    repeats: Mapping[tuple[str, ...], Array] = field(
+        default_factory=dict
+    )  # sorted row ids, once they are known
+    spot_check: bool = True
+
+    def __call__(self, batch: Batch) -> Batch:
+        frame = batch.frame
+        masks = {
+            name: [mask for _, mask in each.failing(column(frame, name))]
+            for name, each in self.columns.items()
+        }
+        doubted = [self.columns[name] for name, found in masks.items() if found]
+        suspects = np.any(
+            [np.zeros(frame.height, bool), *(mask.to_numpy() for found in masks.values() for mask in found)],
+            axis=0,
+        )
+        if self.spot_check and batch.start == 0 and batch.origin.number == 0:
+            suspects[: _FIRST_CELLS[1]] = True
+            doubted += [self.columns[name] for name in list(masks)[: _FIRST_CELLS[0]] if not masks[name]]
+        found = [
+            *(pandera_faults(frame.filter(suspects), doubted) if doubted else ()),
+            *self._repeated(frame),
+        ]
+        batch = replace(batch, checked=frame)
+        if not found and batch.faults.is_empty():
+            return batch
+        faults = batch.with_faults(found)
+        return replace(batch, frame=frame.filter(~frame[ROW].is_in(faults[ROW].implode())), faults=faults)
+
+    def _repeated(self, frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        for names, rows in self.repeats.items() if frame.height else ():
+            low, high = np.searchsorted(rows, [frame[ROW][0], frame[ROW][-1] + 1])
+            copies = frame.filter(frame[ROW].is_in(pl.Series(rows[low:high]).implode()))
+            parts = pl.DataFrame({str(at): as_text(column(copies, name)) for at, name in enumerate(names)})
+            values = parts.select(pl.concat_str(pl.all(), separator=", ")).to_series()
+            yield pl.DataFrame({ROW: copies[ROW], "value": values}).select(
+                ROW, pl.lit(", ".join(names)).alias("column"), pl.lit("unique").alias("check"), "value"
+            )
+
+    def checks(self, name: str) -> Checks:
+        """For a column, or for a combination that must be unique."""
+        return self.columns.get(name) or Checks(name, "str", True, {})
+
+    def asides(self, batch: Batch) -> dict[str, pl.DataFrame | None]:
+        """What the survey is to keep of a batch."""
+        faults, rejected = self._rejected(batch)
+        return {"keys": self._keys(batch), "faults": faults, "rejected": rejected}
+
+    def _keys(self, batch: Batch) -> pl.DataFrame | None:
+        """What `find_repeats` needs of a batch."""
+        names = list(dict.fromkeys(name for names in self.unique for name in names))
+        if not names or self.repeats or batch.checked is None:
+            return None
+        return pl.DataFrame([batch.checked[ROW], *(column(batch.checked, name) for name in names)])
+
+    def _rejected(self, batch: Batch) -> tuple[pl.DataFrame, pl.DataFrame] | tuple[None, None]:
+        """A batch's faults with their lines, and its failing rows with their reasons."""
+        if batch.faults.is_empty() or batch.checked is None or batch.raw is None:
+            return None, None
+        faults = batch.faults.with_columns(
+            line=batch.raw.lines_of(batch.offsets(batch.faults)).astype(np.int64)
+        )
+        parts = faults.partition_by("column", "check", as_dict=True).items()
+        reasons = pl.concat(
+            part.select(ROW, "line", reason=self.checks(name).reasons(check, part["value"]))
+            for (name, check), part in parts
+        )
+        why = reasons.group_by(ROW).agg(pl.col("line").first(), pl.col("reason").str.join("; ")).sort(ROW)
+        rows = batch.checked.filter(batch.checked[ROW].is_in(why[ROW].implode()))
+        places = [why["line"].alias(LINE), why["reason"].alias(REASON)]
+        return faults, pl.DataFrame([rows[ROW], *places, *rows.get_columns()[1:]])
+
+
+def validator(config: Config, kinds: Mapping[str, Kind]) -> Validator:
+    rules = rules_for(config, kinds)
+    unique = [(name,) for name, rule in rules.items() if rule.unique] + [config.validation.unique]
+    columns = {name: checks_for(name, rule, kinds[name]) for name, rule in rules.items()}
+    return Validator(rules, columns, tuple(dict.fromkeys(filter(None, unique))))

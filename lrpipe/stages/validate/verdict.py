@@ -1,0 +1,87 @@
+"""All the failures together, by column and check, and whether they stop the run."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import polars as pl
+
+from lrpipe.config.settings import Config
+from lrpipe.data.columns import POSITION_BITS, ROW
+from lrpipe.data.ledger import Ledger
+from lrpipe.errors import DataError
+from lrpipe.result import Failure, Validation
+from lrpipe.stages.validate.schema import Validator
+from lrpipe.wording import counted, quoted
+
+_EXAMPLES = 5
+_SHOWN = 15
+
+
+def verdict(faults: Iterable[pl.DataFrame], ledger: Ledger, checks: Validator, config: Config) -> Validation:
+    failures = _failures(faults, ledger, checks)
+    settings, checked = config.validation, ledger.read - ledger.filtered
+    refusal = None
+    if failures and settings.on_failure == "error":
+        refusal = _refusal(failures, ledger, config, "Correct them, or set validate.on_failure: drop.")
+    elif ledger.dropped > settings.max_dropped * checked * (1 + 1e-12):
+        advice = (
+            f"That is {counted(ledger.dropped, 'row')} of {checked:,} ({ledger.dropped / checked:.1%}), over "
+            f"validate.max_dropped: {settings.max_dropped:g}. Correct them, or raise it."
+        )
+        refusal = _refusal(failures, ledger, config, advice)
+    return Validation(checked, ledger.dropped, failures, refusal)
+
+
+def _failures(faults: Iterable[pl.DataFrame], ledger: Ledger, checks: Validator) -> list[Failure]:
+    counts: dict[Any, int] = {}
+    examples: dict[Any, list[dict[str, Any]]] = {}
+    for frame in faults:
+        for key, part in (
+            frame.sort(ROW, maintain_order=True).partition_by("column", "check", as_dict=True).items()
+        ):
+            counts[key] = counts.get(key, 0) + part.height
+            first = part.head(_EXAMPLES - len(examples.setdefault(key, [])))
+            for found, row in zip(
+                first.iter_rows(named=True), ledger.numbers(first[ROW].to_numpy()), strict=True
+            ):
+                origin = ledger.origins[found[ROW] >> POSITION_BITS]
+                examples[key].append(
+                    {"row": int(row), "file": origin.name, "line": found["line"], "value": found["value"]}
+                )
+    return [
+        Failure(name, check, checks.checks(name).complaint(check), counts[name, check], first)
+        for (name, check), first in examples.items()
+    ]
+
+
+def _refusal(failures: Sequence[Failure], ledger: Ledger, config: Config, advice: str) -> DataError:
+    units = {origin.name: origin.unit for origin in ledger.origins}
+    lines = []
+    for failure in failures[:_SHOWN]:
+        first, *rest = failure.examples
+        unit = units[first["file"]]
+        value = "the value" if first["value"] is None else quoted(first["value"])
+        nearby = "; ".join(f"{each['line']:,}" for each in rest if each["file"] == first["file"])
+        extent = (
+            f" ({failure.rows:,} such rows{f', next on {unit} {nearby}' if nearby else ''})" if rest else ""
+        )
+        where = f"{first['file']}, {unit} {first['line']:,}, column {quoted(failure.column)}"
+        lines.append(f"{where}: {value} {failure.complaint}{extent}.")
+    if failures[_SHOWN:]:
+        lines.append(f"...and {len(failures) - _SHOWN:,} more kinds of failure.")
+    return DataError("\n".join(lines), "\n".join([advice, *dict.fromkeys(_hints(failures, config))]))
+
+
+def _hints(failures: Sequence[Failure], config: Config) -> Iterable[str]:
+    features = config.all_features()
+    positive = {config.fit.weights, config.target.column if config.target.transform == "log" else None}
+    fillable = (each.column for each in failures if each.check == "not_nullable" and each.column in features)
+    for name in [name for name in fillable if features[name].missing == "error"][:1]:
+        yield f"To keep missing values, set features.{name}.missing: mean for numbers, or nullable: true for a category."
+    for failure in failures:
+        if failure.check == "dtype" and failure.examples[0]["row"] == 0 and not config.load.units_row:
+            yield "If the row under the header holds units, set load.units_row: true."
+        elif failure.check == "dtype":
+            yield "If a value means missing, list it in load.null_values. If a column is text, give it dtype: str."
+        elif failure.check == "greater_than" and failure.column in positive:
+            yield "Weights and a log target must be above 0. load.where can leave the other rows out."
