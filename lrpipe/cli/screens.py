@@ -1,0 +1,177 @@
+"""What each command shows."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lrpipe import record
+from lrpipe.cli.terminal import say, table
+from lrpipe.files import shown
+from lrpipe.tracking.ui import is_server, runs_link
+from lrpipe.wording import counted, figure
+
+if TYPE_CHECKING:
+    from lrpipe.model.fitted import Model
+    from lrpipe.pipeline import Checked
+    from lrpipe.predict import Tally
+    from lrpipe.result import Failure, Result
+
+_MOST_TERMS = 24
+_COMPARED = (
+    "test_r2",
+    "test_rmse",
+    "test_mae",
+    "test_mse",
+    "test_adj_r2",
+    "cv_mse",
+    "train_r2",
+    "train_rmse",
+    "rows_train",
+    "rows_test",
+)
+
+
+def as_json(value: Any) -> None:
+    print(record.as_json(value), end="")
+
+
+def _rows(counts: Mapping[str, Any], failures: Sequence["Failure"]) -> None:
+    names = {
+        "read": "read",
+        "filtered": "filtered out",
+        "dropped": "dropped",
+        "train": "training",
+        "test": "held out",
+    }
+    say("Rows: " + ", ".join(f"{counts[f'rows_{key}']:,} {name}" for key, name in names.items()))
+    for each in failures[:5]:
+        say(f"  dropped {counted(each.rows, 'row')} whose {each.column} {each.complaint}", "yellow")
+
+
+def result(found: "Result") -> None:
+    from lrpipe.report import tables
+
+    say(f"{found.config.name}: {tables.headline(found)}", "bold")
+    _rows(found.metrics, found.validation.failures)
+    for line in tables.selection_lines(found):
+        say(line)
+    table(*tables.metrics(found))
+    table(*tables.brief_coefficients(found, _MOST_TERMS))
+    say()
+    for finding in found.findings:
+        say(f"! {finding.text} {finding.advice}", "yellow")
+    for gate in found.gates:
+        say(
+            f"Gate {gate.metric} {gate.bounds}: {'passed' if gate.passed else 'FAILED'}",
+            "green" if gate.passed else "red",
+        )
+    say(f"Saved:  {shown(found.folder)}  (open report.html)")
+
+
+def tracking(found: "Result") -> None:
+    if not (ids := found.record.get("mlflow")):
+        return
+    where = (
+        f"{runs_link(ids['uri'], ids['experiment_id'])}/{ids['run_id']}"
+        if is_server(ids["uri"])
+        else "see it with: lrpipe ui"
+    )
+    say(f"MLflow: run {ids['run_id']}  ({where})")
+    if "version" in ids:
+        say(f"Registered: {found.record['register']} version {ids['version']}")
+    promotion = found.record.get("promotion", {})
+    if ids.get("promoted"):
+        say(f"Promoted to {promotion['alias']}: {promotion['reason']}.", "green")
+    elif promotion.get("decision") in ("promote", "keep"):
+        say(
+            f"Not promoted: {promotion['reason'] if promotion['decision'] == 'keep' else 'another job moved the alias meanwhile'}."
+        )
+
+
+def run_json(found: "Result") -> None:
+    facts = {key: found.record.get(key) for key in ("id", "name", "gates", "promotion", "mlflow")}
+    rest = {
+        "metrics": found.metrics,
+        "findings": [vars(each) for each in found.findings],
+        "coefficients": found.coefficients.to_dicts(),
+    }
+    as_json({"folder": str(found.folder), **facts, **rest})
+
+
+def checked(found: "Checked") -> None:
+    config = found.loaded.config
+    say(f"{config.name}: the config and its data are fit to run.", "bold")
+    _rows(found.seen.ledger.metrics(), found.validation.failures)
+    levels = found.seen.summaries[0].layout.levels
+    kinds = found.loaded.recipe.kinds
+    rows = [
+        [name, counted(len(levels[name]), "level") if name in levels else kinds[name]]
+        for name in config.all_features()
+    ]
+    table(
+        ["feature", "read as"],
+        rows[:_MOST_TERMS] + [[f"and {len(rows) - _MOST_TERMS:,} more", ""]] * (len(rows) > _MOST_TERMS),
+    )
+
+
+def scored(model: "Model", tally: "Tally", has_intervals: bool, out: Path) -> None:
+    say(f"Scored {tally.rows - tally.unscored:,} of {counted(tally.rows, 'row')} into {out}")
+    if tally.unscored:
+        say(
+            f"! {counted(tally.unscored, 'row')} could not be scored. The first is {tally.first_unscored}.",
+            "yellow",
+        )
+    if tally.noted:
+        say(f"{tally.noted:,} scored with a note: an unseen level, or a value outside the training range.")
+    if not has_intervals:
+        weights = model.layout.basis.weights
+        say(
+            "No intervals: "
+            + (
+                f"they need the weights column, {weights}."
+                if model.intervals
+                else "only fit.model: ols has them."
+            )
+        )
+    for name, how in tally.profile.drifted(model):
+        say(f"! {name} has drifted: {how}.", "yellow")
+
+
+def comparison(found: Mapping[str, Any]) -> None:
+    numbers = [f"#{at}" for at in range(1, len(found["runs"]) + 1)]
+    for number, run in zip(numbers, found["runs"], strict=True):
+        say(f"{number}  {run['title']}  ({run['started'][:16].replace('T', ' ')} UTC)", "bold")
+    for warning in found["warnings"]:
+        say(f"! {warning}", "yellow")
+    settings = [
+        [key, *(value or "–" for value in values)] for key, values in _short_lists(found["settings"]).items()
+    ]
+    table(["setting", *numbers], settings or [["(none differs)"]])
+    metrics = [(name, found["metrics"][name]) for name in _COMPARED if name in found["metrics"]]
+    table(
+        ["metric (* best)" if found["comparable"] else "metric", *numbers],
+        [
+            [
+                name,
+                *(
+                    figure(value) + ("*" if at in each["best"] else " ")
+                    for at, value in enumerate(each["values"])
+                ),
+            ]
+            for name, each in metrics
+        ],
+    )
+    moved = [[each["term"], *map(figure, each["estimates"])] for each in found["coefficients"]]
+    table(["coefficients that moved most", *numbers], moved or [["(none moved)"]])
+
+
+def _short_lists(settings: dict[str, list[str | None]]) -> dict[str, list[str | None]]:
+    """Of the lists of features, show only what each has beyond the ones that all share."""
+    if "features" not in settings:
+        return settings
+    lists = [(value or "").strip("[]").split(", ") for value in settings["features"]]
+    shared = set.intersection(*map(set, lists))
+    extras: list[str | None] = [
+        ", ".join(f"+{name}" for name in each if name not in shared) for each in lists
+    ]
+    return settings | {"features": extras} if any(extras) else settings

@@ -1,0 +1,189 @@
+"""Loading a model, and scoring a file into a file."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from lrpipe.config.reading import read_load
+from lrpipe.config.rules import Kind
+from lrpipe.config.settings import Dialect
+from lrpipe.data.cells import DTYPES, convert
+from lrpipe.data.cluster import connected
+from lrpipe.data.columns import column, folded
+from lrpipe.data.output import SUFFIXES, for_spreadsheets, write_frames
+from lrpipe.data.recipe import place
+from lrpipe.data.source import Source, Workplace, open_source
+from lrpipe.data.stream import Batch, Progress
+from lrpipe.errors import ConfigError, DataError
+from lrpipe.files import whole_file
+from lrpipe.model.drift import Profile
+from lrpipe.model.fitted import Model
+from lrpipe.model.scoring import OUTPUT, Scorer, beside
+from lrpipe.model.storage import read_model
+from lrpipe.tracking.address import resolve
+from lrpipe.tracking.helper import helper_for
+
+
+def load_model(reference: str | os.PathLike[str]) -> Model:
+    """From a run folder, a model.json, or an MLflow URI such as `models:/housing@champion`."""
+    reference = os.fspath(reference)
+    if not reference.startswith(("models:/", "runs:/")):
+        return read_model(Path(reference))
+    with helper_for(resolve()) as helper, tempfile.TemporaryDirectory() as copy:
+        return read_model(Path(helper.ask("fetch_model", reference=reference, into=copy)), reference)
+
+
+@dataclass(frozen=True)
+class Tally:
+    rows: int
+    unscored: int
+    noted: int
+    first_unscored: str | None
+    profile: Profile
+
+    def __add__(self, other: "Tally") -> "Tally":
+        counts = self.rows + other.rows, self.unscored + other.unscored, self.noted + other.noted
+        return Tally(*counts, self.first_unscored or other.first_unscored, self.profile + other.profile)
+
+
+class _NotOfKind(Exception):
+    """A column of text turned out to hold something that its type would lose."""
+
+
+@dataclass(frozen=True)
+class _Output:
+    """One batch of the output: the input's columns in their types, then the model's."""
+
+    scorer: Scorer
+    dtypes: Mapping[str, pl.DataType]
+    parsed: Mapping[str, Kind]
+    dialect: Dialect
+    is_csv: bool
+
+    def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Tally]:
+        assert batch.raw
+        scored, scores = self.scorer(batch)
+        frame = beside(
+            [self._kept(name, column(batch.raw.frame, name)).alias(name) for name in self.dtypes], scored
+        )
+        unscored, first = scored["prediction"].null_count(), None
+        if unscored:
+            at = scored["prediction"].is_null().arg_true()[0]
+            first = f"{place(batch, at)}: {scored['note'][at]}"
+        noted = scored.height - scored["note"].null_count() - unscored
+        tally = Tally(
+            scored.height, unscored, noted, first, Profile.of(self.scorer.model, batch.frame, scores)
+        )
+        return for_spreadsheets(frame) if self.is_csv else frame, tally
+
+    def _kept(self, name: str, cells: pl.Series) -> pl.Series:
+        if name not in self.parsed:
+            return cells if cells.dtype == self.dtypes[name] else cells.cast(self.dtypes[name])
+        values, bad = convert(cells, self.parsed[name], self.dialect)
+        if bad is not None or (values.dtype.is_numeric() and _has_long_or_padded(cells, values.dtype)):
+            raise _NotOfKind(name)
+        return values
+
+
+def _has_long_or_padded(cells: pl.Series, dtype: pl.DataType) -> bool:
+    return bool(cells.str.contains(r"^\s*0\d" if dtype.is_integer() else r"^\s*(0\d|-?\d{16})").any())
+
+
+def predict_file(
+    model: Model,
+    data: str,
+    out: Path,
+    level: float = 0.95,
+    max_unscored: float = 0.05,
+    overrides: Mapping[str, Any] | None = None,
+    address: str | None = None,
+    progress: Progress | None = None,
+) -> tuple[Tally, bool]:
+    """What was scored, and whether it has intervals. Past `max_unscored`, `out` is left as it was."""
+    suffix = out.suffix.lower()
+    if suffix not in SUFFIXES or out.is_dir():
+        raise ConfigError(
+            f"--out {out}: this is not the name of a CSV or Parquet file.",
+            "End it in .csv, .tsv or .parquet.",
+        )
+    load = read_load(model.recipe.dialect.model_dump(exclude_defaults=True), overrides or {})
+    with whole_file(out.resolve()) as staged, connected(address) as cluster:
+        source = open_source(load, data, model.inputs, Workplace(staged.parent, cluster, progress))
+        if out.exists() and any(table.path and table.path.samefile(out) for table in source.tables.values()):
+            raise ConfigError(f"--out {out} is also an input.", "Write the predictions somewhere else.")
+        scorer = Scorer.of(model, source.header, level)
+        tally = _write(scorer, source, staged, suffix)
+        if tally.unscored > max_unscored * tally.rows * (1 + 1e-12):
+            kept = out.with_name(f"{out.stem}.failed{out.suffix}")
+            is_free = not any(
+                table.path and kept.exists() and table.path.samefile(kept) for table in source.tables.values()
+            )
+            if is_free:
+                staged.replace(kept)
+            raise DataError(
+                f"{tally.unscored:,} of {tally.rows:,} rows ({tally.unscored / tally.rows:.1%}) could not be scored, over "
+                f"--max-unscored {max_unscored:g}. The first is {tally.first_unscored}.",
+                "Correct them, or raise --max-unscored."
+                + (f" Every row and its note is in {kept}" if is_free else ""),
+            )
+    return tally, scorer.margins is not None
+
+
+def _write(scorer: Scorer, source: Source, path: Path, suffix: str) -> Tally:
+    recipe = scorer.recipe.model_copy(update={"dialect": source.dialect})
+    rows = source.stream(recipe, as_written=source.header)
+    dtypes = _common_types(source)
+    parsed = _kinds_of_text(source, recipe.inputs) if suffix == ".parquet" else {}
+    while True:
+        output = _Output(scorer, dtypes, parsed, source.dialect, suffix != ".parquet")
+        inputs = [
+            pl.Series(name, dtype=DTYPES[parsed[name]] if name in parsed else dtype)
+            for name, dtype in dtypes.items()
+        ]
+        total: list[Tally] = []
+
+        def frames(output: _Output = output, total: list[Tally] = total) -> Iterator[pl.DataFrame]:
+            for frame, tally in rows.map(output, "Scoring"):
+                total[:] = [total[0] + tally if total else tally]
+                yield frame
+
+        try:
+            write_frames(frames(), beside(inputs, pl.DataFrame(schema=OUTPUT)).schema, path, suffix)
+            return total[0]
+        except _NotOfKind as surprise:  # start again, with a type that holds more
+            name = surprise.args[0]
+            parsed = (
+                {**parsed, name: "float"}
+                if parsed[name] == "int"
+                else {key: kind for key, kind in parsed.items() if key != name}
+            )
+
+
+def _common_types(source: Source) -> dict[str, pl.DataType]:
+    heads = [
+        table.head(source.places(source.header, table)).frame.clear() for table in source.tables.values()
+    ]
+    try:
+        return dict(zip(source.header, pl.concat(heads, how="vertical_relaxed").dtypes, strict=True))
+    except pl.exceptions.PolarsError as error:
+        raise DataError(
+            f"{source.name}: a column's type differs between the files.", "Score them one by one."
+        ) from error
+
+
+def _kinds_of_text(source: Source, inputs: Mapping[str, Kind]) -> dict[str, Kind]:
+    """For Parquet made from text: the columns that can be stored as numbers or dates with nothing lost."""
+    if any(table.typed for table in source.tables.values()):
+        return {}
+    known = {folded(name): kind for name, kind in inputs.items()}
+    exact, loose = source.kinds(source.header, labels=source.header), source.kinds(source.header)
+    kinds = {
+        name: loose[name] if kind == "str" and loose[name] == "float" else kind
+        for name, kind in exact.items()
+    }
+    return {name: kind for name, kind in kinds.items() if "str" not in (kind, known.get(folded(name)))}

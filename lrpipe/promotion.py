@@ -1,0 +1,174 @@
+"""Whether a new model may take an alias: both are scored on held-out rows that the holder never trained on."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lrpipe.data.cells import as_times
+from lrpipe.data.columns import POSITION, POSITION_BITS, ROW, column
+from lrpipe.data.stream import Batch
+from lrpipe.errors import DataError, LrpipeError, TrackingError
+from lrpipe.model.basis import actual
+from lrpipe.model.fitted import Model
+from lrpipe.model.marks import checksum, reduced
+from lrpipe.model.scoring import Scorer
+from lrpipe.model.storage import read_model
+from lrpipe.numeric import Array
+from lrpipe.numeric.inference import t_quantile
+from lrpipe.numeric.metrics import Errors
+from lrpipe.result import Result
+from lrpipe.stages.load import Loaded
+from lrpipe.stages.survey import Survey
+from lrpipe.tracking.helper import Helper
+from lrpipe.wording import figure, quoted
+
+_SAFE_SPLITS = (
+    "Splits that stay safe as data grows are {method: group, column: ID} with the same seed, {method: time, "
+    "column: DATE}, and random when rows are only ever appended. After changing the split, delete the alias once."
+)
+
+
+def judge(result: Result, loaded: Loaded, seen: Survey, helper: Helper, predictions: Path) -> dict[str, Any]:
+    """The decision is `promote`, `keep` or `refuse`, and comes with its reason."""
+    name, alias = result.config.track.register_as, result.config.track.promote
+    decision: dict[str, Any] = {"alias": alias, "holder": None, "decision": "refuse"}
+    try:
+        decision["holder"] = version = helper.ask("holder", name=name, alias=alias)
+        if version is None:
+            return decision | {"decision": "promote", "reason": f"{name}@{alias} had no holder yet"}
+        reference = f"models:/{name}/{version}"
+        file = helper.ask("fetch_model", reference=reference, into=loaded.source.workplace.scratch / "holder")
+        holder = read_model(Path(file), reference)
+    except LrpipeError as error:
+        cause = (
+            "MLflow could not be reached"
+            if isinstance(error, TrackingError)
+            else str(error).splitlines()[0].rstrip(".")
+        )
+        return decision | {"reason": f"could not load the holder of {name}@{alias}: {cause}"}
+    try:
+        _check_unseen_by(holder, result.model, seen)
+        comparison = _compare(holder, loaded, seen, predictions, result.config.evaluate.level)
+    except LrpipeError as error:
+        return decision | {"reason": f"version {version} cannot be compared fairly: {error}".rstrip(".")}
+    wins = comparison["new_mse"] <= comparison["holder_mse"] * (1 + 1e-9)
+    reason = (
+        f"held-out MSE is {figure(comparison['new_mse'])}, against {figure(comparison['holder_mse'])} for version {version} "
+        f"(difference {figure(comparison['difference'])}, interval {figure(comparison['low'])} to {figure(comparison['high'])})"
+    )
+    return decision | {"decision": "promote" if wins else "keep", "reason": reason, "comparison": comparison}
+
+
+def _check_unseen_by(holder: Model, new: Model, seen: Survey) -> None:
+    target = holder.layout.basis.target.name
+    if target != new.layout.basis.target.name or holder.recipe.formulas(target) != new.recipe.formulas(
+        target
+    ):
+        raise DataError(
+            f"it predicts another target, {quoted(target)}.", "Register this model under another name."
+        )
+    then, now = holder.lineage.split, new.lineage.split
+    if (then.method, then.column) != (now.method, now.column):
+        why = f"it was split by {then.method}{f' on {quoted(then.column)}' if then.column else ''}"
+    elif now.method == "group":
+        same_keys = holder.lineage.split_formula == new.lineage.split_formula
+        why = (
+            ""
+            if then.seed == now.seed and now.test <= then.test and same_keys
+            else "split.seed, split.test or the key has changed"
+        )
+    elif now.method == "time":
+        earliest = min(seen.test.map(partial(_earliest, now.column or ""), "Checking the holder"))
+        is_later = holder.lineage.last_time is not None and earliest > holder.lineage.last_time
+        why = (
+            ""
+            if is_later and holder.lineage.split_formula == new.lineage.split_formula
+            else "its training rows reach into the held-out period"
+        )
+    else:
+        why = (
+            ""
+            if _same_held_out(holder, seen)
+            else "rows that it was trained from have since moved, changed or changed sides"
+        )
+    if why:
+        raise DataError(f"it may have trained on this run's held-out rows, because {why}.", _SAFE_SPLITS)
+
+
+def _earliest(name: str, batch: Batch) -> float:
+    return float(as_times(column(batch.frame, name)).min(initial=np.inf))
+
+
+def _old_rows_checksum(holder: Model, lengths: Array, batch: Batch) -> Counter[int]:
+    ids = batch.frame[ROW].to_numpy()
+    old = (ids & POSITION) < lengths[ids >> POSITION_BITS]
+    values = actual(batch.frame, holder.layout.basis)[old]
+    return Counter({int(ids[0]) >> POSITION_BITS: checksum(ids[old] & POSITION, values)} if old.any() else {})
+
+
+def _same_held_out(holder: Model, seen: Survey) -> bool:
+    """Whether, among the rows that the holder read, this run holds out exactly the ones that it did."""
+    files, numbers = holder.lineage.files, {origin.key: origin.number for origin in seen.ledger.origins}
+    if any(
+        key not in numbers or seen.ledger.by_file[numbers[key]] < mark.rows for key, mark in files.items()
+    ):
+        return False
+    lengths = np.array([files[key].rows if key in files else 0 for key in numbers])
+    sums = seen.test.total(partial(_old_rows_checksum, holder, lengths), "Checking the holder")
+    return all(reduced(sums, numbers[key]) == mark.held_out for key, mark in files.items())
+
+
+@dataclass(frozen=True)
+class _Predict:
+    scorer: Scorer
+
+    def __call__(self, batch: Batch) -> tuple[Array, pl.Series]:
+        return batch.frame[ROW].to_numpy(), self.scorer(batch)[0]["prediction"]
+
+
+def _pairs(holder: Model, loaded: Loaded, seen: Survey, predictions: Path) -> Iterator[pl.DataFrame]:
+    """The held-out rows that both models score. The holder reads its own columns, which this run may not use."""
+    scorer = Scorer.of(holder, [], 0.95, intervals=False)
+    recipe = scorer.recipe.model_copy(update={"dialect": loaded.recipe.dialect})
+    for ids, theirs in loaded.source.stream(recipe).map(_Predict(scorer), "Scoring the holder"):
+        rows = seen.ledger.numbers(ids)
+        ours = (
+            pl.scan_parquet(predictions, glob=False)
+            .filter(pl.col("row").is_between(rows[0], rows[-1]))
+            .collect()
+        )
+        yield ours.with_columns(holder=theirs.gather(ours["row"] - rows[0])).drop_nulls()
+
+
+def _compare(holder: Model, loaded: Loaded, seen: Survey, predictions: Path, level: float) -> dict[str, Any]:
+    none = np.zeros(0)
+    gaps, totals = Errors.of(none, none, none, None, 1), np.zeros(3)
+    for pairs in _pairs(holder, loaded, seen, predictions):
+        weights = pairs["weight"].to_numpy() if "weight" in pairs else np.ones(pairs.height)
+        new, old = (
+            weights * (pairs["actual"] - pairs[name]).to_numpy() ** 2 for name in ("prediction", "holder")
+        )
+        gaps += Errors.of(new - old, 0 * new, np.ones(pairs.height), None, 1)
+        totals += new.sum(), old.sum(), weights.sum()
+    rows, (new_mse, holder_mse) = int(gaps.rows[0]), totals[:2] / (totals[2] or np.nan)
+    if rows < max(2, seen.ledger.test / 2) or not np.isfinite(holder_mse):
+        raise DataError(
+            f"both models score only {rows:,} of the {seen.ledger.test:,} held-out rows.",
+            "Move or delete the alias by hand.",
+        )
+    half = t_quantile(gaps.rows - 1, level)[0] * np.sqrt(gaps.sst[0] / (rows - 1) * rows) / totals[2]
+    difference = new_mse - holder_mse
+    found = {
+        "new_mse": new_mse,
+        "holder_mse": holder_mse,
+        "difference": difference,
+        "low": difference - half,
+        "high": difference + half,
+    }
+    return {"rows": rows} | {name: float(value) for name, value in found.items()}

@@ -1,0 +1,280 @@
+"""The report's plots. Those of rows use a fixed sample, so their size does not grow with the data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from lrpipe.data.cells import as_numbers
+from lrpipe.data.columns import ROW, column, label
+from lrpipe.numeric import Array
+from lrpipe.numeric.mixer import lowest, mix
+from lrpipe.report.chart import Axis, Chart, Mark
+from lrpipe.report.tables import target_name
+from lrpipe.result import Result
+
+PLOTTED_ROWS = 1500
+BLUE, ORANGE, GREY, DARK = "#2563eb", "#ea580c", "#94a3b8", "#0f172a"
+_SERIES = (BLUE, "#0d9488", "#9333ea", "#ca8a04", "#db2777")
+_MOST_TERMS = 15
+
+
+@dataclass(frozen=True)
+class _Sample:
+    rows: pl.DataFrame
+    values: pl.DataFrame
+
+    def __getitem__(self, name: str) -> Array:
+        return self.rows[name].to_numpy()
+
+    def dots(self, x: Array, y: Array) -> list[Mark]:
+        held, size = self["held_out"], 2.3 if len(x) > 200 else 3.5
+        sides = ((~held, BLUE, "training"), (held, ORANGE, "held out"))
+        return [
+            Mark("dots", x[side], y[side], colour, name, size) for side, colour, name in sides if side.any()
+        ]
+
+
+def _guide(x: Any, y: Any) -> Mark:
+    return Mark("guide", np.array(x, float), np.array(y, float), DARK)
+
+
+def _ends(values: Array) -> list[float]:
+    return [values.min(), values.max()]
+
+
+def _axis(name: str, values: pl.Series) -> Axis:
+    return Axis(name, "date" if values.dtype.is_temporal() else "linear")
+
+
+def plots(result: Result) -> dict[str, Chart]:
+    rows, values = result.diagnostics.rows, result.diagnostics.values
+    chosen = lowest(mix(values[ROW].to_numpy(), seed=2**40), PLOTTED_ROWS)
+    sample = _Sample(rows[chosen], values[chosen])
+    of_rows = (
+        [_fit(result, sample), _residuals(result, sample), _influence(result, sample)] if len(chosen) else []
+    )
+    return dict(pair for part in [*of_rows, _coefficients(result), _fitting(result)] for pair in part)
+
+
+def _fit(result: Result, sample: _Sample) -> Iterator[tuple[str, Chart]]:
+    model, target = result.model, result.config.target.column
+    basis = model.layout.basis
+    if (
+        len(basis.inputs) == 1
+        and not basis.by
+        and (spread := model.spreads.get(name := basis.inputs[0].name))
+    ):
+        cells = column(sample.values, name)
+        x = as_numbers(cells).to_numpy()
+        grid = np.linspace(np.nanmin(x, initial=spread.low), np.nanmax(x, initial=spread.high), 100)
+        scores = model.score(pl.DataFrame({label(name): grid}))
+        marks = [*sample.dots(x, sample["actual"]), Mark("line", grid, scores.prediction, DARK, "fit")]
+        caption = "The data and the fitted line."
+        if model.intervals and model.intervals.freedom[0] > 0 and not basis.weights:
+            half = model.half_widths(scores.encoded.inputs, 1.0, model.margins(result.config.evaluate.level))
+            outline = np.r_[scores.linear - half, (scores.linear + half)[::-1]]
+            marks.insert(
+                0,
+                Mark(
+                    "band",
+                    np.r_[grid, grid[::-1]],
+                    np.exp(np.minimum(outline, 700)) if basis.log else outline,
+                    GREY,
+                ),
+            )
+            caption = f"The band should hold {result.config.evaluate.level * 100:g}% of new rows."
+        yield "fit", Chart("The fitted line", caption, _axis(name, cells), Axis(target), marks)
+    ends = _ends(np.r_[sample["actual"], sample["prediction"]])
+    marks = [*sample.dots(sample["actual"], sample["prediction"]), _guide(ends, ends)]
+    yield (
+        "predicted",
+        Chart(
+            "Predicted against actual",
+            "A perfect model would put every row on the line.",
+            Axis(f"actual {target}"),
+            Axis(f"predicted {target}"),
+            marks,
+        ),
+    )
+
+
+def _residuals(result: Result, sample: _Sample) -> Iterator[tuple[str, Chart]]:
+    name, residuals = target_name(result), sample["residual"]
+    up = Axis(f"{'weighted ' if result.config.fit.weights else ''}residual of {name}")
+    marks = [*sample.dots(sample["fitted"], residuals), _guide(_ends(sample["fitted"]), [0, 0])]
+    yield (
+        "residuals",
+        Chart(
+            "Residuals against fitted",
+            "Look for an even band. A bend is a missed curve, and a funnel is uneven variance.",
+            Axis(f"fitted {name}"),
+            up,
+            marks,
+        ),
+    )
+    ordered = np.sort(residuals[~sample["held_out"]])
+    if len(ordered) > 2:
+        normal = special.ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
+        low, middle, high = np.quantile(ordered, [0.25, 0.5, 0.75])
+        line = _guide(_ends(normal), middle + np.array(_ends(normal)) * (high - low) / 1.349)
+        marks = [Mark("dots", normal, ordered, BLUE, "training", 2.3 if len(ordered) > 200 else 3.5), line]
+        yield (
+            "qq",
+            Chart(
+                "Normal Q-Q",
+                "Ends that leave the line mean more extreme errors than the intervals assume.",
+                Axis("normal quantile"),
+                up,
+                marks,
+            ),
+        )
+    split, kinds = result.config.split, result.model.recipe.kinds
+    dates = [each.name for each in result.model.layout.basis.numeric if kinds[each.name].startswith("date")]
+    if time := split.column if split.method == "time" else next(iter(dates), None):
+        cells = column(sample.values, time)
+        x = as_numbers(cells).to_numpy()
+        marks = [
+            *sample.dots(x, residuals),
+            _guide([np.nanmin(x, initial=np.inf), np.nanmax(x, initial=-np.inf)], [0, 0]),
+        ]
+        yield (
+            "time",
+            Chart(
+                "Residuals over time",
+                "A drift or a wave is a trend or a season that the model misses.",
+                _axis(time, cells),
+                up,
+                marks,
+            ),
+        )
+
+
+def _influence(result: Result, sample: _Sample) -> Iterator[tuple[str, Chart]]:
+    leverage, scale = sample["leverage"], result.diagnostics.residual_rms
+    usable = ~sample["held_out"] & (leverage < 1 - 1e-9) & (leverage > 0)
+    rows, rank = result.metrics["rows_train"] or 0, result.metrics["rank"] or 1
+    if usable.any() and scale > 0 and rows > rank:
+        leverage = leverage[usable]
+        studentised = sample["residual"][usable] / (scale * np.sqrt((1 - leverage) * rows / (rows - rank)))
+        cook = studentised**2 * leverage / (1 - leverage) / rank
+        strong = np.isin(np.arange(len(cook)), lowest(-cook, min(5, len(cook) // 5)))
+        marks = [
+            Mark(
+                "dots",
+                leverage[~strong],
+                studentised[~strong],
+                BLUE,
+                "training",
+                2.3 if len(cook) > 200 else 3.5,
+            ),
+            Mark("dots", leverage[strong], studentised[strong], "#be123c", "most influential", 4),
+            _guide(_ends(leverage), [0, 0]),
+        ]
+        caption = f"Rows far to the right and far from 0 steer the fit. The largest Cook's distance shown is {cook.max():.2g}; near 1 is a concern."
+        across = Axis("leverage", "log" if leverage.max() > 30 * leverage.min() else "linear")
+        yield (
+            "influence",
+            Chart(
+                "Leverage and influence",
+                caption,
+                across,
+                Axis(f"standardised residual of {target_name(result)}"),
+                marks,
+            ),
+        )
+
+
+def _coefficients(result: Result) -> Iterator[tuple[str, Chart]]:
+    table = result.coefficients.filter(pl.col("std_estimate") != 0)
+    if result.config.fit.by or table.is_empty():
+        return
+    table = table.sort(-pl.col("std_estimate").abs(), maintain_order=True).head(_MOST_TERMS)
+    places, scale = -np.arange(table.height), (table["std_estimate"] / table["estimate"]).to_numpy()
+    ends = table.select("conf_low", "conf_high").to_numpy() * scale[:, None]
+    marks = [
+        _guide([0, 0], [0.5, 0.5 - table.height]),
+        Mark("bars", ends.ravel(), places.repeat(2), BLUE),
+        Mark("dots", table["std_estimate"].to_numpy(), places, DARK, size=3.5),
+    ]
+    intervals = f", with {result.config.evaluate.level * 100:g}% intervals" if np.isfinite(ends).any() else ""
+    across = Axis(f"SDs of {target_name(result)} per SD of the term")
+    yield (
+        "coefficients",
+        Chart(
+            "Largest coefficients",
+            f"Standardised, so that their sizes compare{intervals}.",
+            across,
+            Axis("", names=table["term"].to_list()),
+            marks,
+        ),
+    )
+
+
+def _fitting(result: Result) -> Iterator[tuple[str, Chart]]:
+    target = result.config.target.column
+    if result.history is not None:
+        history = result.history[
+            np.unique(np.geomspace(1, result.history.height, 400).round().astype(int) - 1)
+        ]
+        marks = [Mark("line", history["iteration"].to_numpy(), history["cost"].to_numpy())]
+        up = Axis(f"cost for {target_name(result)}", "log")
+        yield (
+            "cost",
+            Chart("The descent's cost", "It should fall, then flatten.", Axis("iteration"), up, marks),
+        )
+    if result.candidates is not None:
+        yield "search", _search(result.candidates.drop_nulls("cv_mse"), f"cross-validated MSE of {target}")
+    if result.groups is not None:
+        side = "test" if result.groups["test_rmse"].count() else "train"
+        errors = np.sort(result.groups[f"{side}_rmse"].drop_nulls().to_numpy())
+        shown = np.unique(np.linspace(0, len(errors) - 1, 400).round().astype(int))
+        marks = [Mark("dots", 100 * (shown + 1) / len(errors), errors[shown], size=3)]
+        across = Axis(f"% of the groups of {' and '.join(result.config.fit.by)}, best first")
+        up = Axis(f"{'held-out' if side == 'test' else 'training'} RMSE of {target}")
+        yield (
+            "groups",
+            Chart("The spread over groups", "groups.csv has each group's metrics.", across, up, marks),
+        )
+
+
+def _search(trials: pl.DataFrame, measure: str) -> Chart:
+    keys = [
+        name
+        for name in trials.columns[1:]
+        if name not in ("alpha", "winner", "note") and not name.startswith("cv_")
+    ]
+    best = trials.sort("cv_mse", maintain_order=True).unique("candidate", keep="first", maintain_order=True)
+    names = [
+        ", ".join(str(row[key]) for key in keys if row[key] is not None) for row in best.iter_rows(named=True)
+    ]
+    caption = f"Labels give {', '.join(keys)}. " if keys else ""
+    if best.height == trials.height:
+        scores, places = best["cv_mse"].to_numpy()[:_MOST_TERMS], -np.arange(min(best.height, _MOST_TERMS))
+        marks = [
+            Mark("dots", scores[1:], places[1:], size=4),
+            Mark("dots", scores[:1], places[:1], ORANGE, "chosen", 5),
+        ]
+        return Chart(
+            "The search",
+            f"{caption}Lower is better.",
+            Axis(measure),
+            Axis("", names=names[:_MOST_TERMS]),
+            marks,
+        )
+    marks = []
+    for number, name, colour in zip(best["candidate"], names, _SERIES[:4], strict=False):
+        path = trials.filter(pl.col("candidate") == number)
+        marks.append(Mark("line", path["alpha"].to_numpy(), path["cv_mse"].to_numpy(), colour, name[:14]))
+    marks.append(Mark("dots", best["alpha"].to_numpy()[:1], best["cv_mse"].to_numpy()[:1], ORANGE, size=5))
+    which = "The best four candidates are drawn. " if best.height > 4 else ""
+    return Chart(
+        "The search",
+        f"{which}{caption}The dot is the one chosen.",
+        Axis("alpha", "log"),
+        Axis(measure, "log"),
+        marks,
+    )

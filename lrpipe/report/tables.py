@@ -1,0 +1,190 @@
+"""A result in words and small tables, which the terminal and the report share."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from lrpipe.config.writing import as_inline
+from lrpipe.model.terms import INTERCEPT
+from lrpipe.result import Result
+from lrpipe.wording import counted, figure
+
+_MODELS = {"ols": "least squares", "elastic_net": "elastic net", "huber": "Huber regression"}
+_METRICS = {"r2": "R²", "adj_r2": "adjusted R²", "rmse": "RMSE", "mse": "MSE", "mae": "MAE"}
+_EQUATION_TERMS = 8
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+
+
+def target_name(result: Result) -> str:
+    """On the fitted scale."""
+    target = result.config.target
+    return f"log({target.column})" if target.transform == "log" else target.column
+
+
+def headline(result: Result) -> str:
+    fit, metrics = result.config.fit, result.metrics
+    text = f"{_MODELS.get(fit.model, fit.model)} for {target_name(result)}"
+    text += f", alpha {figure(fit.alpha)}" if fit.alpha else ""
+    text += (
+        f", by gradient descent in {counted(int(metrics.get('iterations') or 0), 'iteration')}"
+        if fit.solver == "gd"
+        else ""
+    )
+    return text + (f", one model for each {' and '.join(fit.by)} ({metrics['groups']:,})" if fit.by else "")
+
+
+def selection_lines(result: Result) -> Iterator[str]:
+    if result.candidates is not None:
+        chosen = [f"{key}={as_inline(value)}" for key, value in result.choices.items() if key != "fit.alpha"]
+        chosen += [f"fit.alpha={figure(result.config.fit.alpha)}"] if result.config.fit.alpha else []
+        yield f"Best of {result.candidates.height:,} by cross-validation: {', '.join(chosen)}"
+
+
+def equation(result: Result) -> str:
+    if result.config.fit.by:
+        return f"{target_name(result)} ~ {' + '.join(list(result.config.all_features())[:_EQUATION_TERMS]) or '1'}"
+    used = result.coefficients.filter(pl.col("estimate") != 0)
+    largest = used.filter(
+        pl.col("std_estimate").abs().fill_null(float("inf")).rank("ordinal", descending=True)
+        <= _EQUATION_TERMS
+    )
+    text = ""
+    for term, estimate in largest.select("term", "estimate").iter_rows():
+        factor = "" if term == INTERCEPT else f" × [{term}]" if "=" in term else f" × {term}"
+        sign = (" − " if text else "−") if estimate < 0 else " + " if text else ""
+        text += f"{sign}{figure(abs(estimate))}{factor}"
+    rest = used.height - largest.height
+    return f"{target_name(result)} = {text or 0}" + (f" + {counted(rest, 'smaller term')}" if rest else "")
+
+
+def metrics(result: Result) -> Table:
+    sides = {"train": "training", "cv": "cross-validated", "test": "held out", "baseline": "mean only"}
+    found = result.metrics
+    sides = {side: name for side, name in sides.items() if found.get(f"{side}_mse") is not None}
+
+    def cell(key: str) -> str:
+        spread = f" ± {figure(found[f'{key}_std'], 2)}" if f"{key}_std" in found else ""
+        return figure(found[key]) + spread if key in found else ""
+
+    rows = [[name, *(cell(f"{side}_{key}") for side in sides)] for key, name in _METRICS.items()]
+    return Table(["", *sides.values()], [row for row in rows if any(row[1:])])
+
+
+def p_value(value: float | None) -> str:
+    return "<0.0001" if value is not None and value < 1e-4 else figure(value, 2)
+
+
+def _inference(result: Result, row: dict[str, Any]) -> list[str]:
+    if row["estimate"] is None:
+        return ["left out"] + [""] * 4 * (not result.config.fit.penalised)
+    if result.config.fit.penalised:
+        return [figure(row["estimate"])]
+    interval = "–" if row["conf_low"] is None else f"{figure(row['conf_low'])} to {figure(row['conf_high'])}"
+    return [
+        figure(row["estimate"]),
+        figure(row["std_error"]),
+        figure(row["statistic"], 3),
+        p_value(row["p_value"]),
+        interval,
+    ]
+
+
+def _inference_header(result: Result) -> list[str]:
+    statistic = "z" if result.config.fit.model == "huber" else "t"
+    rest = ["std. error", statistic, "p", f"{result.config.evaluate.level * 100:g}% interval"]
+    return ["term", "estimate", *([] if result.config.fit.penalised else rest)]
+
+
+def _cut(table: Table, most: int, total: int, file: str) -> Table:
+    more = (
+        [[f"… and {total - most:,} more in {file}", *[""] * (len(table.header) - 1)]] if total > most else []
+    )
+    return Table(table.header, table.rows[:most] + more)
+
+
+def coefficients(result: Result, most: int) -> Table:
+    if result.config.fit.by:
+        return _across_groups(result, most)
+    columns = {"std_estimate": "standardised"} | ({} if result.config.fit.penalised else {"vif": "VIF"})
+    rows = [
+        [row["term"], *_inference(result, row), *(figure(row[name], 3) for name in columns)]
+        for row in result.coefficients.head(most).iter_rows(named=True)
+    ]
+    return _cut(
+        Table([*_inference_header(result), *columns.values()], rows),
+        most,
+        result.coefficients.height,
+        "coefficients.csv",
+    )
+
+
+def brief_coefficients(result: Result, most: int) -> Table:
+    """To fit a screen, a category of many levels takes one line, with its F test."""
+    if result.config.fit.by:
+        return _across_groups(result, most)
+    header, rows, frame = _inference_header(result), [], result.coefficients
+    tests = (
+        dict(result.feature_tests.select("feature", "p_value").iter_rows())
+        if result.feature_tests is not None
+        else {}
+    )
+    for part in frame.partition_by("feature"):
+        if frame.height > most and part.height > 3 and "=" in part["term"][0]:
+            name, estimates = part["feature"][0], part["estimate"].drop_nulls().to_list() or [None]
+            line = [f"{name} ({part.height} terms)", f"{figure(min(estimates))} to {figure(max(estimates))}"]
+            rows.append([*line, "", "", p_value(tests.get(name)), ""][: len(header)])
+        else:
+            rows += [[row["term"], *_inference(result, row)] for row in part.iter_rows(named=True)]
+    return _cut(Table(header, rows), most, len(rows), "coefficients.csv")
+
+
+def _across_groups(result: Result, most: int) -> Table:
+    estimate = pl.col("estimate")
+    quantiles = [estimate.quantile(share, "linear").alias(str(share)) for share in (0.1, 0.5, 0.9)]
+    spread = result.coefficients.group_by("term", maintain_order=True).agg(estimate.count(), *quantiles)
+    rows = [[term, *map(figure, rest)] for term, *rest in spread.head(most).iter_rows()]
+    return _cut(
+        Table(["term", "groups", "10th percentile", "median estimate", "90th percentile"], rows),
+        most,
+        spread.height,
+        "coefficients.csv",
+    )
+
+
+def feature_tests(result: Result, most: int) -> Table | None:
+    if result.feature_tests is None or result.config.fit.by:
+        return None
+    rows = [
+        [name, figure(df), figure(f), p_value(p)]
+        for name, df, f, p in result.feature_tests.head(most).iter_rows()
+    ]
+    return _cut(
+        Table(["feature", "terms", "F", "p"], rows), most, result.feature_tests.height, "feature_tests.csv"
+    )
+
+
+def worst_rows(result: Result) -> Table | None:
+    rows = [
+        list(map(figure, row))
+        for row in result.worst.select("row", "actual", "prediction", "error").iter_rows()
+    ]
+    return Table(["row (from 0)", "actual", "predicted", "error"], rows) if rows else None
+
+
+def fates(result: Result, most: int) -> Table:
+    found, where = result.metrics, result.config.load.where
+    rows = [
+        ["read", found["rows_read"]],
+        [f"filtered out by {where}" if where else "filtered out", found["rows_filtered"]],
+    ]
+    rows += [["dropped by validation", found["rows_dropped"]]]
+    rows += [[f"… {each.column} {each.complaint}", each.rows] for each in result.validation.failures[:most]]
+    rows += [["used for training", found["rows_train"]], ["held out", found["rows_test"]]]
+    rows += [["… with a level not seen in training", found["rows_unseen"]]] * bool(found["rows_unseen"])
+    rows += [["in a group with no model", found["rows_unscored"]]] * bool(found["rows_unscored"])
+    return Table(["", "rows"], [[str(name), f"{count:,}"] for name, count in rows])

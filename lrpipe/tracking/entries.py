@@ -1,0 +1,188 @@
+"""A run folder as an MLflow run."""
+
+import csv
+import hashlib
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag, ViewType
+
+from lrpipe.record import UPLOADED, Record, read_json
+from lrpipe.tracking import registry
+
+ID_TAG = "lrpipe.id"
+LOGGED_TAG = "lrpipe.logged"  # set last, so a run that has it is complete
+_MOST_STEPS = 500
+
+
+def _milliseconds(moment: str) -> int:
+    return int(datetime.fromisoformat(moment).timestamp() * 1000)
+
+
+def _safe_key(key: str) -> str:
+    """A key that MLflow takes. A changed one ends in a hash, so that two never become one."""
+    safe = re.sub(r"[^\w. -]", "_", key)[:240]
+    return key if safe == key else f"{safe}-{hashlib.sha256(key.encode()).hexdigest()[:6]}"
+
+
+def as_params(parameters: Mapping[str, str]) -> list[Param]:
+    return [Param(_safe_key(key), value[:6000]) for key, value in parameters.items()]
+
+
+def find_or_create(
+    client: MlflowClient, experiment: str, record: Record, tags: dict[str, str], name: str, is_new: bool
+) -> Run:
+    if not is_new:
+        for run in client.search_runs(
+            [experiment], f"tags.`{ID_TAG}` = '{tags[ID_TAG]}'", ViewType.ACTIVE_ONLY
+        ):
+            return run
+    source = {
+        "mlflow.user": record["user"],
+        "mlflow.source.name": record["config"],
+        "mlflow.source.git.commit": record["git_commit"],
+    }
+    tags = tags | {key: value for key, value in source.items() if value} | {"mlflow.source.type": "LOCAL"}
+    return client.create_run(experiment, _milliseconds(record["started"]), tags, name)
+
+
+def close_run(
+    client: MlflowClient, run_id: str, status: str, reason: str | None, ended: int | None = None
+) -> None:
+    if reason:
+        as_code = "".join(f"    {line}\n" for line in reason[:4000].splitlines())  # the note is Markdown
+        client.log_batch(
+            run_id, tags=[RunTag("lrpipe.error", reason[:4000]), RunTag("mlflow.note.content", as_code)]
+        )
+    client.set_terminated(run_id, status, ended)
+
+
+@dataclass(frozen=True)
+class Entry:
+    client: MlflowClient
+    run: Run
+    folder: Path
+    record: Record
+    resuming: bool  # whether an earlier attempt may have logged a part
+    working: Callable[[], None]
+
+    @property
+    def id(self) -> str:
+        return str(self.run.info.run_id)
+
+    def log(self) -> dict[str, Any]:
+        record, finished = self.record, self.record["status"] == "finished"
+        ids: dict[str, Any] = {"experiment_id": self.run.info.experiment_id, "run_id": self.id}
+        tags = {"mlflow.runName": record["title"], "lrpipe.version": record["versions"]["lrpipe"]}
+        tags |= {"lrpipe.held_out": record["data"]["held_out"]} if finished else {}
+        tags |= (
+            {"lrpipe.gates": "passed" if record["gates_passed"] else "failed"} if record.get("gates") else {}
+        )
+        self._batch(self.id, record["parameters"], self._metrics() if finished else [], tags)
+        self._dataset()
+        self._artifacts()
+        if finished:
+            self._candidates()
+            ids |= registry.publish(self.client, self.run, self.folder, record, self.resuming, self.working)
+        close_run(
+            self.client,
+            self.id,
+            "FINISHED" if finished else "FAILED",
+            record.get("error"),
+            _milliseconds(record["ended"]),
+        )
+        if "lrpipe.error" in self.run.data.tags and not record.get(
+            "error"
+        ):  # from an attempt that was cut short
+            for tag in ("lrpipe.error", "mlflow.note.content"):
+                self.client.delete_tag(self.id, tag)
+        self.client.set_tag(self.id, LOGGED_TAG, json.dumps(ids))
+        return ids
+
+    def _batch(
+        self,
+        run_id: str,
+        parameters: Mapping[str, str],
+        metrics: Iterable[tuple[str, Any, int]],
+        tags: Mapping[str, str],
+    ) -> None:
+        moment = _milliseconds(self.record["ended"])  # the same in every attempt, so MLflow drops repeats
+        self.client.log_batch(
+            run_id,
+            [
+                Metric(key, float(value), moment, step)
+                for key, value, step in metrics
+                if value not in (None, "")
+            ],
+            as_params(parameters),
+            [RunTag(key, value) for key, value in tags.items()],
+        )
+        self.working()
+
+    def _table(self, name: str) -> list[dict[str, str]]:
+        if not (self.folder / name).exists():
+            return []
+        with (self.folder / name).open(encoding="utf-8", newline="") as file:
+            return list(csv.DictReader(file))
+
+    def _metrics(self) -> list[tuple[str, Any, int]]:
+        metrics = [(key, value, 0) for key, value in read_json(self.folder / "metrics.json").items()]
+        comparison = self.record.get("promotion", {}).get("comparison", {})
+        metrics += [(f"promotion_{key}", value, 0) for key, value in comparison.items()]
+        history = self._table("history.csv")
+        every = -(-len(history) // _MOST_STEPS) or 1
+        metrics += [
+            ("cost", row["cost"], int(row["iteration"])) for row in [*history[:-1:every], *history[-1:]]
+        ]
+        trials = self._table("candidates.csv")
+        winner = next((row["candidate"] for row in trials if row["winner"] == "true"), None)
+        return metrics + _path([row for row in trials if row["candidate"] == winner])
+
+    def _dataset(self) -> None:
+        if data := self.record.get("data"):
+            dataset = Dataset(
+                data["name"][-200:], data["fingerprint"], "local", json.dumps({"uri": data["name"]})
+            )
+            self.client.log_inputs(
+                self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "train")])]
+            )
+
+    def _artifacts(self) -> None:
+        for path in [*(self.folder / name for name in UPLOADED), *sorted(self.folder.glob("plots/*.svg"))]:
+            if path.exists():
+                self.client.log_artifact(self.id, str(path), "plots" if path.suffix == ".svg" else None)
+                self.working()
+
+    def _candidates(self) -> None:
+        """Each candidate of a grid is a child run, with the scores of its best alpha."""
+        trials = defaultdict(list)
+        for row in self._table("candidates.csv"):
+            trials[row["candidate"]].append(row)
+        for number, rows in trials.items() if len(trials) > 1 else ():
+            best = min(rows, key=lambda row: float(row["cv_mse"] or "inf"))
+            settings = {key: best[key] for key in self.record["searched"] if best.get(key)}
+            tags = {ID_TAG: f"{self.record['id']}-{number}", "mlflow.parentRunId": self.id}
+            name = " ".join(f"{key}={value}" for key, value in settings.items())[:200]
+            child = find_or_create(
+                self.client, self.run.info.experiment_id, self.record, tags, name, not self.resuming
+            )
+            scores = [
+                (key, value, 0) for key, value in best.items() if key.startswith("cv_") or key == "alpha"
+            ]
+            self._batch(child.info.run_id, settings, scores + _path(rows), {})
+            status = "FAILED" if best.get("note") else "FINISHED"
+            close_run(
+                self.client, child.info.run_id, status, best.get("note"), _milliseconds(self.record["ended"])
+            )
+
+
+def _path(rows: list[dict[str, str]]) -> list[tuple[str, Any, int]]:
+    steps = enumerate(rows) if len(rows) > 1 else ()
+    return [(f"path_{key}", row[key], step) for step, row in steps for key in ("alpha", "cv_mse")]

@@ -1,0 +1,132 @@
+"""This process's handle on the helper. Requests and replies are lines of JSON."""
+
+import atexit
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from lrpipe import errors
+from lrpipe.errors import LrpipeError, TrackingError
+from lrpipe.tracking.address import REQUEST_SECONDS, environment, sqlite_file
+
+_SERVER_SILENCE = REQUEST_SECONDS + 5
+_LOCAL_SILENCE = 300  # a local store cannot be down, but many jobs may be queueing for it
+_FAREWELL_SECONDS = 10
+
+
+class Helper:
+    def __init__(self, uri: str) -> None:
+        self.uri, self.environment = uri, environment()
+        self._failure: LrpipeError | None = None
+        self._owed = 0
+        self._replies: queue.Queue[bytes] = queue.Queue()
+        start = "import sys; sys.path.append(sys.argv[1]); from lrpipe.tracking.worker import serve; serve()"
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", start, str(Path(__file__).parents[2])],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=self.environment | {"MLFLOW_TRACKING_URI": uri},
+            start_new_session=True,  # out of reach of Ctrl-C, so that it can record one
+        )
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                self._replies.put(line)
+        self._replies.put(b"")
+
+    def send(self, request: str, **arguments: Any) -> None:
+        """Without waiting. A failure is raised by the next `ask`."""
+        assert self._process.stdin
+        self._owed += 1
+        with suppress(OSError, ValueError):
+            self._process.stdin.write(json.dumps([request, arguments], default=str).encode() + b"\n")
+            self._process.stdin.flush()
+
+    def ask(self, request: str, **arguments: Any) -> Any:
+        """Once MLflow has failed, it is not waited for again."""
+        self._collect()
+        self.send(request, **arguments)
+        return self._collect()
+
+    def _collect(self) -> Any:
+        value = None
+        while self._owed and not self._failure:
+            reply = self._reply()
+            self._owed -= "working" not in reply
+            value = reply.get("value")
+            if "error" in reply:
+                error: LrpipeError = getattr(errors, reply["kind"])(reply["error"])
+                if not isinstance(error, TrackingError):
+                    raise error
+                self._failure = error
+        if self._failure:
+            raise self._failure
+        return value
+
+    def _reply(self) -> dict[str, Any]:
+        patience = _LOCAL_SILENCE if sqlite_file(self.uri) else _SERVER_SILENCE
+        try:
+            line, problem = self._replies.get(timeout=patience), "stopped unexpectedly"
+        except queue.Empty:
+            line, problem = b"", f"did not answer in {patience} seconds"
+            self._process.kill()
+        reply: dict[str, Any] = (
+            json.loads(line)
+            if line
+            else {"kind": "TrackingError", "error": f"MLflow at {self.uri} {problem}."}
+        )
+        return reply
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._owed and not self._failure and self._process.poll() is None
+
+    def close(self) -> None:
+        """The helper marks a run that is still open as killed, and exits."""
+        assert self._process.stdin
+        if self._failure:
+            self._process.kill()
+        with suppress(OSError):
+            self._process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_FAREWELL_SECONDS)
+
+
+_spare: list[Helper] = []  # kept from one run to the next, so that a notebook pays for start-up once
+
+
+@contextmanager
+def helper_for(uri: str) -> Iterator[Helper]:
+    try:
+        helper = _spare.pop()
+    except IndexError:
+        helper = Helper(uri)
+    if not helper.is_idle or (helper.uri, helper.environment) != (uri, environment()):
+        helper.close()
+        helper = Helper(uri)
+    try:
+        yield helper
+    except BaseException:
+        helper.close()
+        raise
+    _spare.append(helper)
+
+
+@atexit.register
+def close_helpers() -> None:
+    while _spare:
+        _spare.pop().close()
+
+
+os.register_at_fork(after_in_child=_spare.clear)

@@ -1,0 +1,59 @@
+"""Opening a store and its experiments, safely beside other jobs."""
+
+import os
+from pathlib import Path
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Experiment
+from mlflow.exceptions import MlflowException
+
+from lrpipe.errors import DataError, TrackingError
+from lrpipe.record import slug
+from lrpipe.tracking.address import sqlite_file, sqlite_uri
+from lrpipe.wording import quoted
+
+
+def open_store(uri: str, create: bool) -> MlflowClient:
+    file = sqlite_file(uri)
+    if file and not file.exists():
+        if not create:
+            problem = f"there is no MLflow store at {file}."
+            raise DataError(
+                problem, "Work in the folder where the runs were made, or set MLFLOW_TRACKING_URI."
+            )
+        _create(file)
+    return MlflowClient(uri, uri)
+
+
+def _create(file: Path) -> None:
+    """MLflow neither locks a new store nor survives a kill while making one, so it is built aside."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{file}.lock"):
+        if not file.exists():
+            for stale in file.parent.iterdir():
+                if stale.name.startswith(f"{file.name}.new-"):
+                    stale.unlink()
+            aside = file.with_name(f"{file.name}.new-{os.urandom(4).hex()}")
+            MlflowClient(sqlite_uri(aside))
+            aside.replace(file)
+
+
+def experiment_for(client: MlflowClient, uri: str, name: str) -> Experiment:
+    if client.get_experiment_by_name(name) is None:
+        file = sqlite_file(uri)
+        # MLflow would put the files under whichever folder it was started in.
+        location = (file.parent / "mlruns" / f"lrpipe-{slug(name)}").as_uri() if file else None
+        try:
+            client.create_experiment(name, location)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+    experiment = client.get_experiment_by_name(name)
+    assert experiment
+    if experiment.lifecycle_stage == "deleted":
+        raise TrackingError(
+            f"the MLflow experiment {quoted(name)} was deleted, and its name stays taken.",
+            f"Restore it with `mlflow experiments restore -x {experiment.experiment_id}`, or give the config another name.",
+        )
+    return experiment

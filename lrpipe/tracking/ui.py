@@ -1,0 +1,55 @@
+"""MLflow's own UI, on loopback and on the store that the runs went to."""
+
+import os
+import socket
+import sys
+from typing import NoReturn
+
+from lrpipe.errors import ConfigError
+from lrpipe.tracking.address import environment
+from lrpipe.tracking.helper import close_helpers, helper_for
+from lrpipe.wording import first_line, without_secrets
+
+HOST = "127.0.0.1"
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http://", "https://"))
+
+
+def runs_link(uri: str, experiment: str, port: int = 5000) -> str:
+    """An experiment's own page opens on traces, so links go straight to its runs."""
+    root = without_secrets(uri).rstrip("/") if is_server(uri) else f"http://{HOST}:{port}"
+    return f"{root}/#/experiments/{experiment}/runs"
+
+
+def latest_runs_link(uri: str, port: int) -> str:
+    if not is_server(uri):
+        try:
+            socket.create_server((HOST, port)).close()
+        except OSError as error:
+            raise ConfigError(
+                f"cannot use port {port}: {first_line(error)}.", "Choose another with --port."
+            ) from None
+    with helper_for(uri) as helper:
+        return runs_link(uri, helper.ask("latest_experiment"), port)
+
+
+def become_server(uri: str, port: int) -> NoReturn:
+    close_helpers()
+    options = [
+        "--host",
+        HOST,
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+        "--no-serve-artifacts",
+        "--uvicorn-opts=--log-level warning",
+    ]
+    # In the environment, a database's password stays out of the process list.
+    os.execve(
+        sys.executable,
+        [sys.executable, "-m", "mlflow", "server", *options],
+        environment() | {"MLFLOW_BACKEND_STORE_URI": uri},
+    )
