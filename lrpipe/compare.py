@@ -37,9 +37,7 @@ def _read(folder: Path) -> _Run:
     try:
         with (folder / "coefficients.csv").open(encoding="utf-8", newline="") as file:
             for row in csv.DictReader(file):
-                term = " / ".join(
-                    list(row.values())[: list(row).index("term") + 1]
-                )  # after its group, if any
+                term = " / ".join(list(row.values())[: list(row).index("term") + 1])  # after its group, if any
                 estimates[term] = float(row["estimate"]) if row["estimate"] else None
                 standardised[term] = float(row["std_estimate"] or 0)
     except (OSError, ValueError, KeyError) as error:
@@ -59,9 +57,7 @@ def _gather(references: Sequence[str], most: int) -> list[_Run]:
         with helper_for(resolve()) as helper, tempfile.TemporaryDirectory() as copies:
             runs += map(
                 _read,
-                map(
-                    Path, helper.ask("fetch_runs", reference=reference, most=most, files=_FILES, into=copies)
-                ),
+                map(Path, helper.ask("fetch_runs", reference=reference, most=most, files=_FILES, into=copies)),
             )
     return list({run.record["id"]: run for run in runs}.values())
 
@@ -70,14 +66,10 @@ def compare(references: Sequence[str], most: int) -> dict[str, Any]:
     """Each list has one entry for each run. `best` holds places in them, and is empty where runs do not compare."""
     runs = _gather(references, most)
     if len(runs) < 2:
-        raise DataError(
-            "there is only one run to compare.", "Name two or more runs, or an experiment that has them."
-        )
+        raise DataError("there is only one run to compare.", "Name two or more runs, or an experiment that has them.")
     settings = _side_by_side([run.record["parameters"] for run in runs])
     metrics = {
-        name: values
-        for name, values in _side_by_side([run.metrics for run in runs]).items()
-        if set(values) != {None}
+        name: values for name, values in _side_by_side([run.metrics for run in runs]).items() if set(values) != {None}
     }
     warnings = _warnings(runs, settings)
     return {
@@ -94,9 +86,7 @@ def compare(references: Sequence[str], most: int) -> dict[str, Any]:
 
 
 def _side_by_side(mappings: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    return {
-        key: [each.get(key) for each in mappings] for key in Counter(key for each in mappings for key in each)
-    }
+    return {key: [each.get(key) for each in mappings] for key in Counter(key for each in mappings for key in each)}
 
 
 def _warnings(runs: list[_Run], settings: dict[str, list[Any]]) -> list[str]:
@@ -125,11 +115,9 @@ def _moved(runs: list[_Run]) -> list[dict[str, Any]]:
     """Ranked by the range of the standardised estimate, so that units do not decide. An absent term counts as 0."""
     sizes = _side_by_side([run.standardised for run in runs])
     ranges = {
-        term: max(each or 0 for each in values) - min(each or 0 for each in values)
-        for term, values in sizes.items()
+        term: max(each or 0 for each in values) - min(each or 0 for each in values) for term, values in sizes.items()
     }
     ranked = sorted((term for term in ranges if ranges[term] > 1e-6), key=lambda term: -ranges[term])[:_MOVED]
     return [
-        {"term": term, "estimates": [run.estimates.get(term) for run in runs], "moved": ranges[term]}
-        for term in ranked
+        {"term": term, "estimates": [run.estimates.get(term) for run in runs], "moved": ranges[term]} for term in ranked
     ]

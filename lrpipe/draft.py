@@ -15,6 +15,7 @@ from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_inline
 from lrpipe.data.columns import column
+from lrpipe.data.levels import without_case
 from lrpipe.data.recipe import place
 from lrpipe.data.source import Workplace
 from lrpipe.data.stream import Batch
@@ -22,9 +23,7 @@ from lrpipe.errors import DataError
 from lrpipe.stages.load import load
 from lrpipe.wording import counted, printable, quoted, without_secrets
 
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|key|index|rownames?|row_?(id|number|no))$|^unnamed)|[a-z]I[dD]$"
-)
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|rownames?|row_?(id|number|no))$|^unnamed)|[a-z]I[dD]$")
 _RARE = 5  # rows of a level
 
 
@@ -58,13 +57,9 @@ def _profile(kinds: Mapping[str, Kind], target: str, batch: Batch) -> dict[str, 
         if kinds[name] in ("str", "bool") or values.head(2 * limits.LEVELS).n_unique() <= limits.LEVELS:
             counts = values.value_counts()
             distinct = Counter(dict(counts.iter_rows())) if counts.height <= limits.LEVELS else None
-        counts_up = (
-            kinds[name] == "float" and not cells.null_count() and bool((cells.head(1000).diff() == 1).all())
-        )
+        counts_up = kinds[name] == "float" and not cells.null_count() and bool((cells.head(1000).diff() == 1).all())
         bad = batch.faults.filter(pl.col("column") == name).head(1) if batch.faults.height else batch.faults
-        first_bad = (
-            f"{place(batch, batch.offsets(bad)[0])} has {quoted(bad['value'][0])}" if bad.height else None
-        )
+        first_bad = f"{place(batch, batch.offsets(bad)[0])} has {quoted(bad['value'][0])}" if bad.height else None
         profiles[name] = _Profile(
             int(usable.sum()),
             len(values),
@@ -85,16 +80,10 @@ def _why_left_out(name: str, kind: Kind, profile: _Profile, alone: bool) -> str 
         return f"an identifier, or a category of more than {limits.LEVELS:,} levels"
     if kind == "str" and distinct >= 8 and distinct > profile.present / 2:
         return f"an identifier, with {distinct:,} values in {profile.present:,} rows"
-    if (
-        kind == "float"
-        and not alone
-        and (_ID_NAME.search(name) or (profile.counts_up and profile.rows >= 20))
-    ):
+    if kind == "float" and not alone and (_ID_NAME.search(name) or (profile.counts_up and profile.rows >= 20)):
         return "an identifier"
     return (
-        f"it has only {counted(profile.present, 'value')}"
-        if profile.present < min(_RARE, profile.rows / 2)
-        else None
+        f"it has only {counted(profile.present, 'value')}" if profile.present < min(_RARE, profile.rows / 2) else None
     )
 
 
@@ -103,7 +92,7 @@ def _options(kind: Kind, profile: _Profile) -> dict[str, Any]:
         return {"missing": "mean"} if profile.present < profile.rows else {}
     levels = profile.values or Counter()
     options: dict[str, Any] = (
-        {"case": "fold"} if len({str(each).casefold() for each in levels}) < len(levels) else {}
+        {"case": "fold"} if len({without_case(str(each)) for each in levels}) < len(levels) else {}
     )
     return options | ({"min_count": _RARE} if len(levels) > 10 and min(levels.values()) < _RARE else {})
 
@@ -119,13 +108,9 @@ def draft(data: str, target: str, overrides: Mapping[str, Any], workplace: Workp
         profiles = {name: each + part[name] for name, each in profiles.items()}
     own = profiles.pop(target)
     if own.first_bad or not own.present:
-        problem = (
-            f"the target {quoted(target)} must hold finite numbers, but {own.first_bad or 'it is empty'}."
-        )
+        problem = f"the target {quoted(target)} must hold finite numbers, but {own.first_bad or 'it is empty'}."
         raise DataError(problem, "Correct it, or add --set load.null_values=VALUE if a value means missing.")
-    has_gaps = any(
-        loaded.stream([target]).map(lambda batch: column(batch.frame, target).null_count(), "Reading")
-    )
+    has_gaps = any(loaded.stream([target]).map(lambda batch: column(batch.frame, target).null_count(), "Reading"))
     left_out = {
         name: why
         for name, each in profiles.items()
@@ -171,9 +156,7 @@ def _lines(
     for name, profile in kept.items():
         yield f"    {as_inline(name)}: {{dtype: {kinds[name]}{', nullable: true' * (profile.present < profile.rows)}}}"
     yield (
-        "\nsplit: {method: random, test: 0.2}"
-        if rows >= 10
-        else "\nsplit: {test: 0}  # too few rows to hold any out"
+        "\nsplit: {method: random, test: 0.2}" if rows >= 10 else "\nsplit: {test: 0}  # too few rows to hold any out"
     )
     if terms > 0.6 * rows and rows >= 10:
         yield f"fit: {{model: ridge}}  # {terms:,} terms are too many for least squares on {rows:,} rows"

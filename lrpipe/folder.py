@@ -43,9 +43,7 @@ def _located(rejected: pl.DataFrame, seen: Survey) -> pl.DataFrame:
         "reason": reasons,
     }
     taken = {*own, *rejected.columns}
-    values = [
-        each.alias(free_name(each.name, taken, "input_")) if each.name in own else each for each in values
-    ]
+    values = [each.alias(free_name(each.name, taken, "input_")) if each.name in own else each for each in values]
     return pl.DataFrame([*(each.alias(name) for name, each in own.items()), *values])
 
 

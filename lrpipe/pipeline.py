@@ -27,6 +27,8 @@ class Checked:
         """Raise the reason, if there is one, why these rows cannot be fitted."""
         if self.validation.refusal:
             raise self.validation.refusal
+        for tail in self.seen.ledger.tails.values():
+            tail.check()
         check_training_rows(self.plan, self.seen, self.loaded.recipe.kinds, self.loaded.source.name)
 
 
@@ -46,9 +48,7 @@ def read(config: Config, data: Data | None, workplace: Workplace, will_fit: bool
     if repeats := find_repeats(seen.shelves["keys"], checks.unique, workplace.scratch):
         checks = replace(checks, repeats=repeats)
         seen = read_with(rows.then(checks).then(split), asides=checks.asides)
-    return Checked(
-        loaded, checks, planned, seen, verdict(seen.shelves["faults"].frames(), seen.ledger, checks, config)
-    )
+    return Checked(loaded, checks, planned, seen, verdict(seen.shelves["faults"].frames(), seen.ledger, checks, config))
 
 
 def finish(checked: Checked, folder: Path) -> Result:

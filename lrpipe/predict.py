@@ -68,17 +68,13 @@ class _Output:
     def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Tally]:
         assert batch.raw
         scored, scores = self.scorer(batch)
-        frame = beside(
-            [self._kept(name, column(batch.raw.frame, name)).alias(name) for name in self.dtypes], scored
-        )
+        frame = beside([self._kept(name, column(batch.raw.frame, name)).alias(name) for name in self.dtypes], scored)
         unscored, first = scored["prediction"].null_count(), None
         if unscored:
             at = scored["prediction"].is_null().arg_true()[0]
             first = f"{place(batch, at)}: {scored['note'][at]}"
         noted = scored.height - scored["note"].null_count() - unscored
-        tally = Tally(
-            scored.height, unscored, noted, first, Profile.of(self.scorer.model, batch.frame, scores)
-        )
+        tally = Tally(scored.height, unscored, noted, first, Profile.of(self.scorer.model, batch.frame, scores))
         return for_spreadsheets(frame) if self.is_csv else frame, tally
 
     def _kept(self, name: str, cells: pl.Series) -> pl.Series:
@@ -128,8 +124,7 @@ def predict_file(
             raise DataError(
                 f"{tally.unscored:,} of {tally.rows:,} rows ({tally.unscored / tally.rows:.1%}) could not be scored, over "
                 f"--max-unscored {max_unscored:g}. The first is {tally.first_unscored}.",
-                "Correct them, or raise --max-unscored."
-                + (f" Every row and its note is in {kept}" if is_free else ""),
+                "Correct them, or raise --max-unscored." + (f" Every row and its note is in {kept}" if is_free else ""),
             )
     return tally, scorer.margins is not None
 
@@ -142,8 +137,7 @@ def _write(scorer: Scorer, source: Source, path: Path, suffix: str) -> Tally:
     while True:
         output = _Output(scorer, dtypes, parsed, source.dialect, suffix != ".parquet")
         inputs = [
-            pl.Series(name, dtype=DTYPES[parsed[name]] if name in parsed else dtype)
-            for name, dtype in dtypes.items()
+            pl.Series(name, dtype=DTYPES[parsed[name]] if name in parsed else dtype) for name, dtype in dtypes.items()
         ]
         total: list[Tally] = []
 
@@ -165,9 +159,7 @@ def _write(scorer: Scorer, source: Source, path: Path, suffix: str) -> Tally:
 
 
 def _common_types(source: Source) -> dict[str, pl.DataType]:
-    heads = [
-        table.head(source.places(source.header, table)).frame.clear() for table in source.tables.values()
-    ]
+    heads = [table.head(source.places(source.header, table)).frame.clear() for table in source.tables.values()]
     try:
         return dict(zip(source.header, pl.concat(heads, how="vertical_relaxed").dtypes, strict=True))
     except pl.exceptions.PolarsError as error:
@@ -182,8 +174,5 @@ def _kinds_of_text(source: Source, inputs: Mapping[str, Kind]) -> dict[str, Kind
         return {}
     known = {folded(name): kind for name, kind in inputs.items()}
     exact, loose = source.kinds(source.header, labels=source.header), source.kinds(source.header)
-    kinds = {
-        name: loose[name] if kind == "str" and loose[name] == "float" else kind
-        for name, kind in exact.items()
-    }
+    kinds = {name: loose[name] if kind == "str" and loose[name] == "float" else kind for name, kind in exact.items()}
     return {name: kind for name, kind in kinds.items() if "str" not in (kind, known.get(folded(name)))}

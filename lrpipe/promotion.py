@@ -67,12 +67,8 @@ def judge(result: Result, loaded: Loaded, seen: Survey, helper: Helper, predicti
 
 def _check_unseen_by(holder: Model, new: Model, seen: Survey) -> None:
     target = holder.layout.basis.target.name
-    if target != new.layout.basis.target.name or holder.recipe.formulas(target) != new.recipe.formulas(
-        target
-    ):
-        raise DataError(
-            f"it predicts another target, {quoted(target)}.", "Register this model under another name."
-        )
+    if target != new.layout.basis.target.name or holder.recipe.formulas(target) != new.recipe.formulas(target):
+        raise DataError(f"it predicts another target, {quoted(target)}.", "Register this model under another name.")
     then, now = holder.lineage.split, new.lineage.split
     if (then.method, then.column) != (now.method, now.column):
         why = f"it was split by {then.method}{f' on {quoted(then.column)}' if then.column else ''}"
@@ -115,9 +111,7 @@ def _old_rows_checksum(holder: Model, lengths: Array, batch: Batch) -> Counter[i
 def _same_held_out(holder: Model, seen: Survey) -> bool:
     """Whether, among the rows that the holder read, this run holds out exactly the ones that it did."""
     files, numbers = holder.lineage.files, {origin.key: origin.number for origin in seen.ledger.origins}
-    if any(
-        key not in numbers or seen.ledger.by_file[numbers[key]] < mark.rows for key, mark in files.items()
-    ):
+    if any(key not in numbers or seen.ledger.by_file[numbers[key]] < mark.rows for key, mark in files.items()):
         return False
     lengths = np.array([files[key].rows if key in files else 0 for key in numbers])
     sums = seen.test.total(partial(_old_rows_checksum, holder, lengths), "Checking the holder")
@@ -138,11 +132,7 @@ def _pairs(holder: Model, loaded: Loaded, seen: Survey, predictions: Path) -> It
     recipe = scorer.recipe.model_copy(update={"dialect": loaded.recipe.dialect})
     for ids, theirs in loaded.source.stream(recipe).map(_Predict(scorer), "Scoring the holder"):
         rows = seen.ledger.numbers(ids)
-        ours = (
-            pl.scan_parquet(predictions, glob=False)
-            .filter(pl.col("row").is_between(rows[0], rows[-1]))
-            .collect()
-        )
+        ours = pl.scan_parquet(predictions, glob=False).filter(pl.col("row").is_between(rows[0], rows[-1])).collect()
         yield ours.with_columns(holder=theirs.gather(ours["row"] - rows[0])).drop_nulls()
 
 
@@ -151,9 +141,7 @@ def _compare(holder: Model, loaded: Loaded, seen: Survey, predictions: Path, lev
     gaps, totals = Errors.of(none, none, none, None, 1), np.zeros(3)
     for pairs in _pairs(holder, loaded, seen, predictions):
         weights = pairs["weight"].to_numpy() if "weight" in pairs else np.ones(pairs.height)
-        new, old = (
-            weights * (pairs["actual"] - pairs[name]).to_numpy() ** 2 for name in ("prediction", "holder")
-        )
+        new, old = (weights * (pairs["actual"] - pairs[name]).to_numpy() ** 2 for name in ("prediction", "holder"))
         gaps += Errors.of(new - old, 0 * new, np.ones(pairs.height), None, 1)
         totals += new.sum(), old.sum(), weights.sum()
     rows, (new_mse, holder_mse) = int(gaps.rows[0]), totals[:2] / (totals[2] or np.nan)

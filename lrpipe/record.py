@@ -45,17 +45,13 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise DataError(
-            f"{path}: {first_line(error)}.", "Give the folder of a run, as lrpipe wrote it."
-        ) from error
+        raise DataError(f"{path}: {first_line(error)}.", "Give the folder of a run, as lrpipe wrote it.") from error
 
 
 def read_record(folder: Path) -> Record:
     record = read_json(folder / "run.json")
     if not isinstance(record, dict) or not isinstance(record.get("format"), int) or "id" not in record:
-        raise DataError(
-            f"{folder / 'run.json'} is not lrpipe's.", "Give the folder of a run, as lrpipe wrote it."
-        )
+        raise DataError(f"{folder / 'run.json'} is not lrpipe's.", "Give the folder of a run, as lrpipe wrote it.")
     if record["format"] > FORMAT:
         raise DataError(
             f"{folder} has format {record['format']}, which is newer than this lrpipe's {FORMAT}.",

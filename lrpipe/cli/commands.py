@@ -22,9 +22,7 @@ DataPath = Annotated[str, typer.Argument(metavar="DATA", help="A file, folder, g
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")
 ]
-Cluster = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")
-]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
@@ -42,9 +40,7 @@ def _version(asked: bool) -> None:
 
 @app.callback()
 def _root(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
-    ] = False,
+    _: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
 ) -> None:
     """Linear regression from a YAML config: load, validate, split, fit, evaluate, and log to MLflow."""
 
@@ -139,15 +135,11 @@ def init(
 
 @app.command()
 def predict(
-    model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A run folder, a model.json or an MLflow URI.")
-    ],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run folder, a model.json or an MLflow URI.")],
     data: DataPath,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .csv, .tsv or .parquet file to write.")],
     level: Annotated[float, typer.Option(help="The level of the prediction intervals.")] = 0.95,
-    max_unscored: Annotated[
-        float, typer.Option(min=0, max=1, help="The share of rows that may go unscored.")
-    ] = 0.05,
+    max_unscored: Annotated[float, typer.Option(min=0, max=1, help="The share of rows that may go unscored.")] = 0.05,
     settings: Settings = None,
     cluster: Cluster = None,
 ) -> None:
@@ -161,9 +153,7 @@ def predict(
 
     loaded = load_model(model)
     with ProgressBar() as bar:
-        tally, has_intervals = predict_file(
-            loaded, data, out, level, max_unscored, _overrides(settings), cluster, bar
-        )
+        tally, has_intervals = predict_file(loaded, data, out, level, max_unscored, _overrides(settings), cluster, bar)
     screens.scored(loaded, tally, has_intervals, out)
 
 
@@ -173,9 +163,7 @@ def compare(
         list[str],
         typer.Argument(metavar="RUN...", help="Run folders, MLflow run ids or an experiment's name."),
     ],
-    last: Annotated[
-        int, typer.Option(min=2, max=1000, help="How many of an experiment's latest runs to take.")
-    ] = 5,
+    last: Annotated[int, typer.Option(min=2, max=1000, help="How many of an experiment's latest runs to take.")] = 5,
     as_json: AsJson = False,
 ) -> None:
     """Show what differs between runs.

@@ -105,8 +105,7 @@ def checked(found: "Checked") -> None:
     levels = found.seen.summaries[0].layout.levels
     kinds = found.loaded.recipe.kinds
     rows = [
-        [name, counted(len(levels[name]), "level") if name in levels else kinds[name]]
-        for name in config.all_features()
+        [name, counted(len(levels[name]), "level") if name in levels else kinds[name]] for name in config.all_features()
     ]
     table(
         ["feature", "read as"],
@@ -127,11 +126,7 @@ def scored(model: "Model", tally: "Tally", has_intervals: bool, out: Path) -> No
         weights = model.layout.basis.weights
         say(
             "No intervals: "
-            + (
-                f"they need the weights column, {weights}."
-                if model.intervals
-                else "only fit.model: ols has them."
-            )
+            + (f"they need the weights column, {weights}." if model.intervals else "only fit.model: ols has them.")
         )
     for name, how in tally.profile.drifted(model):
         say(f"! {name} has drifted: {how}.", "yellow")
@@ -143,9 +138,7 @@ def comparison(found: Mapping[str, Any]) -> None:
         say(f"{number}  {run['title']}  ({run['started'][:16].replace('T', ' ')} UTC)", "bold")
     for warning in found["warnings"]:
         say(f"! {warning}", "yellow")
-    settings = [
-        [key, *(value or "–" for value in values)] for key, values in _short_lists(found["settings"]).items()
-    ]
+    settings = [[key, *(value or "–" for value in values)] for key, values in _short_lists(found["settings"]).items()]
     table(["setting", *numbers], settings or [["(none differs)"]])
     metrics = [(name, found["metrics"][name]) for name in _COMPARED if name in found["metrics"]]
     table(
@@ -153,10 +146,7 @@ def comparison(found: Mapping[str, Any]) -> None:
         [
             [
                 name,
-                *(
-                    figure(value) + ("*" if at in each["best"] else " ")
-                    for at, value in enumerate(each["values"])
-                ),
+                *(figure(value) + ("*" if at in each["best"] else " ") for at, value in enumerate(each["values"])),
             ]
             for name, each in metrics
         ],
@@ -171,7 +161,5 @@ def _short_lists(settings: dict[str, list[str | None]]) -> dict[str, list[str | 
         return settings
     lists = [(value or "").strip("[]").split(", ") for value in settings["features"]]
     shared = set.intersection(*map(set, lists))
-    extras: list[str | None] = [
-        ", ".join(f"+{name}" for name in each if name not in shared) for each in lists
-    ]
+    extras: list[str | None] = [", ".join(f"+{name}" for name in each if name not in shared) for each in lists]
     return settings | {"features": extras} if any(extras) else settings

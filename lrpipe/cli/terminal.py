@@ -57,9 +57,7 @@ class ProgressBar:
             from rich.progress import BarColumn, Progress
 
             columns = "{task.description}", BarColumn(), "{task.completed:,.0f} rows"
-            self._bar = Progress(
-                *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-            )
+            self._bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
             self._bar.add_task(doing, total=None)
             self._bar.start()
         self._bar.update(

@@ -68,9 +68,7 @@ def parse_setting(assignment: str) -> tuple[str, Any]:
     """`KEY=VALUE`. Only a list or a mapping is read as YAML, so `load.decimal=,` needs no quotes."""
     key, equals, text = assignment.partition("=")
     if not equals or not key.strip():
-        raise ConfigError(
-            f"--set {assignment}: this is not KEY=VALUE.", "Write it as in --set fit.solver=gd."
-        )
+        raise ConfigError(f"--set {assignment}: this is not KEY=VALUE.", "Write it as in --set fit.solver=gd.")
     is_yaml = text.startswith(("[", "{")) or re.fullmatch(r"'[^']*'|\"[^\"]*\"", text)
     return key.strip(), parse_document(text, f"--set {key}").value if is_yaml else _plain(text)
 
@@ -95,7 +93,7 @@ class _Builder:
         self.size = self.deepest = 0
 
     def document(self) -> Any:
-        values = []
+        values: list[Any] = []
         for event in self.events:
             if isinstance(event, yaml.NodeEvent):
                 value = self.node(event, ())

@@ -60,9 +60,7 @@ def read_load(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> Load
     """How to read a file outside a run, where `--set` may change only that."""
     allowed = [f"load.{name}" for name in Dialect.model_fields]
     for key in overrides.keys() - allowed:
-        raise ConfigError(
-            f"--set {key}: only how the file is read can be set here.", f"Use {', '.join(allowed)}."
-        )
+        raise ConfigError(f"--set {key}: only how the file is read can be set here.", f"Use {', '.join(allowed)}.")
     changes = {key.removeprefix("load."): value for key, value in overrides.items()}
     return _parsed(Config, Document("--set", {"target": "any", "load": {**settings, **changes}})).load
 
@@ -82,8 +80,8 @@ def _coherent_candidates(config: Config, document: Document) -> list[Config]:
         raise _refusal(document, problems) from None
     given = {key for key, value in flattened(document.value).items() if value is not None} | {*config.search}
     unused = [key for key in inapplicable(configs) if ".".join(key) in given]
-    problems = [(key, f"applies only with {APPLIES[key][0]}. Remove it, or change that.") for key in unused]
-    _refuse(document, problems + [problem for each in configs for problem in conflicts(each)])
+    needless = [(key, f"applies only with {APPLIES[key][0]}. Remove it, or change that.") for key in unused]
+    _refuse(document, [*needless, *(problem for each in configs for problem in conflicts(each))])
     return configs
 
 

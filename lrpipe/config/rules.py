@@ -46,9 +46,9 @@ class Range(Section):
 
 
 class Length(Section):
-    min_value: int | None = Field(None, ge=0, lt=2**31)
-    max_value: int | None = Field(None, ge=0, lt=2**31)
-    exact_value: int | None = Field(None, ge=0, lt=2**31)
+    min_value: int | None = Field(default=None, ge=0, lt=2**31)
+    max_value: int | None = Field(default=None, ge=0, lt=2**31)
+    exact_value: int | None = Field(default=None, ge=0, lt=2**31)
 
     @model_validator(mode="after")
     def _needs_a_bound(self) -> "Length":
@@ -76,9 +76,7 @@ class Rule(Section):
     """An exclusive upper bound."""
     less_than_or_equal_to: Scalar | None = None
     """An inclusive upper bound."""
-    in_range: (
-        Annotated[Range, BeforeValidator(_from_pair, json_schema_input_type=Range | list[Scalar])] | None
-    ) = None
+    in_range: Annotated[Range, BeforeValidator(_from_pair, json_schema_input_type=Range | list[Scalar])] | None = None
     """`[low, high]`, or `min_value`, `max_value`, `include_min` and `include_max`."""
     isin: tuple[Scalar, ...] | None = None
     """The allowed values."""

@@ -64,7 +64,7 @@ class Dialect(Section):
     """A sign or unit to take off numbers, such as `$`, `EUR` or `%`."""
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     """The text's encoding, such as `cp1252` or `utf-16`."""
-    skip_lines: int = Field(0, ge=0, lt=2**31)
+    skip_lines: int = Field(default=0, ge=0, lt=2**31)
     """Lines to pass over before looking for the header."""
     units_row: bool = False
     """Whether the row under the header holds units, to be passed over."""
@@ -97,28 +97,28 @@ class Load(Dialect):
 class Validate(Section):
     columns: dict[Name, Rule] = {}
     """Rules for each column."""
-    schema_file: str | None = Field(None, alias="schema")
+    schema_file: str | None = Field(default=None, alias="schema")
     """Instead of `columns`: a pandera YAML schema file. Relative to the config."""
     unique: Names = ()
     """Columns whose combination may not repeat."""
     on_failure: Literal["error", "drop"] = "error"
     """Whether a row that fails stops the run or is left out."""
-    max_dropped: float = Field(0.05, ge=0, le=1)
+    max_dropped: float = Field(default=0.05, ge=0, le=1)
     """With `drop`: a larger share of the rows fails the run."""
 
 
 class Split(Section):
     method: Literal["random", "group", "time", "column"] = "random"
     """How rows are held out."""
-    test: float = Field(0.2, ge=0, lt=1)
+    test: float = Field(default=0.2, ge=0, lt=1)
     """The share to hold out. 0 fits every row."""
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     """Chooses the rows of a `random` or `group` split, and the folds."""
     column: Name | None = None
     """The key of a `group` split, the time of a `time` split, or the `train` and `test` labels."""
     after: Scalar | None = None
     """With `time`, instead of `test`: later rows are held out. A date includes its whole day."""
-    folds: int | None = Field(None, ge=2, le=limits.FOLDS)
+    folds: int | None = Field(default=None, ge=2, le=limits.FOLDS)
     """Cross-validate the training rows, cut as the split is. Default: 5 in a search, otherwise none."""
 
     @property
@@ -137,13 +137,13 @@ class Target(Section):
 class Feature(Section):
     type: Literal["numeric", "categorical"] | None = None
     """Default: text and booleans are categorical; numbers and dates are numeric."""
-    degree: int = Field(1, ge=1, le=limits.DEGREE)
+    degree: int = Field(default=1, ge=1, le=limits.DEGREE)
     """Numeric: the highest power."""
     missing: Annotated[Literal["error", "mean"] | float, _one_of("error, mean or a number")] = "error"
     """Numeric: refuse a missing value, or fill it with the training mean or with a number."""
     reference: Name | None = None
     """Categorical: the level that the others are compared with. Default: the first in sorted order."""
-    min_count: int = Field(1, ge=1, lt=2**53)
+    min_count: int = Field(default=1, ge=1, lt=2**53)
     """Categorical: levels with fewer training rows are pooled as `(other)`."""
     unseen: Literal["average", "error"] = "average"
     """Categorical: a level not seen in training gets the average effect, or cannot be scored."""
@@ -169,21 +169,21 @@ class Fit(Section):
     """A column of positive precision weights."""
     by: Names = ()
     """Fit one model for each combination of these columns."""
-    alpha: float | None = Field(None, gt=0, le=1e100)
+    alpha: float | None = Field(default=None, gt=0, le=1e100)
     """The penalty's strength. Default: the best of 30 values by cross-validation."""
-    l1_ratio: float = Field(0.5, gt=0, lt=1)
+    l1_ratio: float = Field(default=0.5, gt=0, lt=1)
     """The elastic net's share of lasso."""
-    learning_rate: float | None = Field(None, gt=0)
+    learning_rate: float | None = Field(default=None, gt=0)
     """The descent's step, on standardised features. Default: the largest safe one."""
     momentum: bool = True
     """Whether the descent uses Nesterov's momentum."""
-    batch_size: int | None = Field(None, ge=1, lt=2**53)
+    batch_size: int | None = Field(default=None, ge=1, lt=2**53)
     """Rows per step of mini-batch descent. Default: all of them."""
-    max_iter: int = Field(100_000, ge=1, le=10_000_000)
+    max_iter: int = Field(default=100_000, ge=1, le=10_000_000)
     """The descent fails if it has not converged by this iteration."""
-    tol: float = Field(1e-9, gt=0, le=1e-2)
+    tol: float = Field(default=1e-9, gt=0, le=1e-2)
     """The descent's distance from the optimum when it stops, in standard deviations of the target."""
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     """Shuffles the mini-batches."""
 
     @property
@@ -215,7 +215,7 @@ class Evaluate(Section):
         Literal["classical", "hc1", "hc3"] | Clustered, _one_of("classical, hc1, hc3 or {cluster: COLUMN}")
     ] = "classical"
     """`classical`, `hc1`, `hc3` or `{cluster: COLUMN}`."""
-    level: float = Field(0.95, gt=0, lt=1)
+    level: float = Field(default=0.95, gt=0, lt=1)
     """The level of confidence and prediction intervals."""
     gates: dict[str, Gate] = {}
     """Bounds on metrics. One that fails or is undefined gives exit code 5."""
@@ -228,7 +228,7 @@ class Evaluate(Section):
 class Track(Section):
     uri: str | None = None
     """The MLflow store or server. `MLFLOW_TRACKING_URI` wins. Default: `mlflow.db` in the working folder."""
-    register_as: Annotated[Name, Field(pattern=r"^[^/:@]{1,200}$")] | None = Field(None, alias="register")
+    register_as: Annotated[Name, Field(pattern=r"^[^/:@]{1,200}$")] | None = Field(default=None, alias="register")
     """Register the model under this name when the gates pass."""
     promote: Annotated[Name, Field(pattern=r"^[A-Za-z0-9_-]{1,200}$")] | None = None
     """Move this alias to the new model when it does no worse than the holder."""
@@ -241,7 +241,7 @@ class Config(Section):
     name: Annotated[Name, Field(max_length=200)] = "lrpipe"
     """Names the run folder and the MLflow experiment. Default: the config file's stem."""
     load: Load = Load()
-    validation: Validate = Field(Validate(), alias="validate")
+    validation: Validate = Field(default=Validate(), alias="validate")
     split: Split = Split()
     target: Annotated[Target, BeforeValidator(target_mapping, json_schema_input_type=Target | str)]
     features: (

@@ -45,9 +45,7 @@ _Dumper.add_representer(str, _text)
 
 def as_yaml(value: Mapping[str, Any] | list[Any], inline: bool = False) -> str:
     style = True if inline else None
-    return yaml.dump(
-        value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=style, width=2**20
-    )
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=style, width=2**20)
 
 
 def as_inline(value: Any) -> str:
@@ -59,15 +57,9 @@ def as_parameters(config: Config) -> dict[str, str]:
     """Flat and short: every setting that applies, but of each column's options only the ones that were changed."""
     raw = as_mapping(config)
     features, rules = config.all_features(), config.validation.columns
-    raw["features"] = {
-        name: {key: getattr(each, key) for key in each.changed()} for name, each in features.items()
-    }
+    raw["features"] = {name: {key: getattr(each, key) for key in each.changed()} for name, each in features.items()}
     raw["validate"]["columns"] = {
         name: each.model_dump(mode="json", exclude_defaults=True) for name, each in rules.items()
     }
     flat = {"features": list(features), **flattened(raw)}
-    return {
-        key: value if isinstance(value, str) else as_inline(value)
-        for key, value in flat.items()
-        if value != []
-    }
+    return {key: value if isinstance(value, str) else as_inline(value) for key, value in flat.items() if value != []}

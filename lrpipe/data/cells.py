@@ -99,11 +99,7 @@ def _from_values(cells: pl.Series, kind: Kind) -> pl.Series:
 
 def _from_text(text: pl.Series, kind: Kind, dialect: Dialect) -> pl.Series:
     if kind == "bool":
-        return (
-            text.str.strip_chars()
-            .str.to_lowercase()
-            .replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
-        )
+        return text.str.strip_chars().str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
     if kind == "float":
         return _numbers(text, dialect)
     if kind == "int":
@@ -112,9 +108,7 @@ def _from_text(text: pl.Series, kind: Kind, dialect: Dialect) -> pl.Series:
             numbers = _numbers(rest, dialect)
             return _from_values(numbers.set(numbers.abs() >= 2**53, None), "int")
 
-        return _first_that_reads(
-            text, [lambda s: s.str.strip_chars().cast(pl.Int64, strict=False), by_way_of_float]
-        )
+        return _first_that_reads(text, [lambda s: s.str.strip_chars().cast(pl.Int64, strict=False), by_way_of_float])
     return _from_values(moments(text, dialect.date_format), kind)
 
 
@@ -139,9 +133,7 @@ def _numbers(text: pl.Series, dialect: Dialect) -> pl.Series:
         cells = cells.str.strip_chars().str.replace("−", "-", literal=True)
         if dialect.thousands:
             mark = {" ": r"\s", "'": "['’]"}.get(dialect.thousands, re.escape(dialect.thousands))
-            grouped = cells.str.contains(
-                rf"^[-+]?[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}}([{decimal}]\d*)?$"
-            )
+            grouped = cells.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}}([{decimal}]\d*)?$")
             cells = cells.str.replace_all(mark, "").zip_with(grouped, cells)
         if decimal == ",":  # a point that is left over must not pass for the decimal mark
             cells = cells.str.replace_many([".", ","], ["?", "."])
@@ -166,5 +158,5 @@ def moments(text: pl.Series, date_format: str | None = None) -> pl.Series:
 
         return read
 
-    forms = [*([date_format] if date_format else []), "%Y-%m-%d", *_ISO_TIMES]
+    forms = [*([date_format] if date_format else []), "%Y-%m-%d", *_ISO_TIMES, "%Y/%m/%d"]
     return _first_that_reads(text.str.strip_chars(), [reader(form) for form in forms])

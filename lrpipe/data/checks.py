@@ -117,9 +117,7 @@ def checks_for(name: str, rule: Rule, kind: Kind) -> Checks:
         elif isinstance(value, tuple):
             arguments[check] = _typed(key, list(value), kind)
         elif kind == "str" and check in _RANGES and check != "equal_to" and not isinstance(value, str):
-            raise ConfigError(
-                f"{key}: the column holds text, not numbers.", "Set its dtype, or remove the check."
-            )
+            raise ConfigError(f"{key}: the column holds text, not numbers.", "Set its dtype, or remove the check.")
         else:
             arguments[check] = _typed(key, [value], kind)[0]
     return Checks(name, kind, bool(rule.nullable), arguments)

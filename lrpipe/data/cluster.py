@@ -66,9 +66,7 @@ def connected(address: str | None) -> Iterator[Executor | None]:
                     yield from results
             except (distributed.KilledWorker, distributed.CancelledError) as error:
                 problem = f"the cluster at {address} could not finish the work ({first_line(error)})."
-                raise LrpipeError(
-                    problem, "Check its scheduler and its workers' logs, then run again."
-                ) from error
+                raise LrpipeError(problem, "Check its scheduler and its workers' logs, then run again.") from error
 
         yield execute
 

@@ -100,9 +100,7 @@ class InMemory(Table):
 
     def spans(self, wanted: Wanted, numbers: frozenset[str]) -> list[Span]:
         spans, first = [], 0
-        for chunk in Chunk(renamed(self.content.frame, wanted), self.content.lines).slices(
-            batch_rows(len(wanted))
-        ):
+        for chunk in Chunk(renamed(self.content.frame, wanted), self.content.lines).slices(batch_rows(len(wanted))):
             spans.append(Span(partial(iter, [chunk]), first, chunk.frame.height))
             first += chunk.frame.height
         return spans

@@ -55,9 +55,7 @@ def find_columns(names: Iterable[str], header: Sequence[str], file: str, hint: s
         elif len(problems) < 20:
             problems.append(f"{file}: there is no column {quoted(name)}.{suggestion(name, exact)}")
     if problems:
-        raise DataError(
-            "\n".join(problems), f"Its columns are {listed(exact, 20)}. {hint or 'Correct the name.'}"
-        )
+        raise DataError("\n".join(problems), f"Its columns are {listed(exact, 20)}. {hint or 'Correct the name.'}")
     return found
 
 

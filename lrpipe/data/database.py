@@ -32,9 +32,7 @@ def snapshot(database: str, query: str, scratch: Path) -> Table:
 
 def _variable(name: str) -> str:
     if name not in os.environ:
-        raise ConfigError(
-            f"load.database: the environment variable {name} is not set.", "Set it and run again."
-        )
+        raise ConfigError(f"load.database: the environment variable {name} is not set.", "Set it and run again.")
     return os.environ[name]
 
 
@@ -79,9 +77,7 @@ def _copy_postgres(url: str, query: str, target: Path) -> dict[int, str]:
     except psycopg.Error as error:
         raise _refusal(_scrubbed(first_line(error), url)) from None
     return {
-        at: _POSTGRES_KINDS[each.type_code]
-        for at, each in enumerate(described)
-        if each.type_code in _POSTGRES_KINDS
+        at: _POSTGRES_KINDS[each.type_code] for at, each in enumerate(described) if each.type_code in _POSTGRES_KINDS
     }
 
 

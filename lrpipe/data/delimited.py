@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -52,11 +53,7 @@ class Delimited(Table):
 
     def _parse(self, wanted: Wanted, numbers: frozenset[str], block: bytes) -> tuple[Chunk, int]:
         floats = {wanted[name] for name in numbers}
-        rows = (
-            block.rstrip(b"\r\n") + b"\n"
-            if block.endswith((b"\n\n", b"\n\r\n")) or block[-1] != 10
-            else block
-        )
+        rows = block.rstrip(b"\r\n") + b"\n" if block.endswith((b"\n\n", b"\n\r\n")) or block[-1] != 10 else block
         for typed in (floats, set[int]()) if floats else (floats,):
             schema = {str(at): pl.Float64 if at in typed else pl.String for at in range(self.width)}
             with suppress(pl.exceptions.PolarsError, OSError):
@@ -70,9 +67,7 @@ class Delimited(Table):
     def _is_regular(self, frame: pl.DataFrame, block: bytes) -> bool:
         """Whether every line gave one row, with all its fields and something in them."""
         separator, has_quotes = self.separator.encode(), b'"' in block
-        if frame.height == 0 or any(
-            extra.null_count() < frame.height for extra in frame[:, len(self.header) :]
-        ):
+        if frame.height == 0 or any(extra.null_count() < frame.height for extra in frame[:, len(self.header) :]):
             return False
         if has_quotes and (text.count(block, b"\n") != frame.height or separator + b' "' in block):
             return False
@@ -119,7 +114,7 @@ def _is_blank(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
 
 
-def _reader(lines: Sequence[str] | io.StringIO, separator: str, strict: bool = False) -> "csv.Reader":
+def _reader(lines: Sequence[str] | io.StringIO, separator: str, strict: bool = False) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.LINE_BYTES))
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 

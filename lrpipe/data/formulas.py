@@ -1,11 +1,14 @@
 """`load.derive` and `load.where`: Polars SQL that looks at one row at a time."""
 
+import re
+
 import polars as pl
 
 from lrpipe.errors import ConfigError, DataError
 from lrpipe.wording import first_line
 
 _PolarsFault = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_DATE_TEXT = re.compile(r"(?i)(?:(?:date|timestamp)\s*)?('\d{4}-\d\d-\d\d[^']*')")
 
 
 def inputs_of(sql: str, key: str) -> list[str]:
@@ -13,9 +16,7 @@ def inputs_of(sql: str, key: str) -> list[str]:
         names = pl.sql_expr(sql).meta.root_names()
     except _PolarsFault as error:
         problem = f"{key}: this is not a Polars SQL expression ({first_line(error)})."
-        raise ConfigError(
-            problem, "Put text in single quotes, and odd column names in double quotes."
-        ) from None
+        raise ConfigError(problem, "Put text in single quotes, and odd column names in double quotes.") from None
     if any(name.startswith("_POLARS_TMP") for name in names):
         raise _not_row_wise(key)
     return list(dict.fromkeys(names))
@@ -24,13 +25,18 @@ def inputs_of(sql: str, key: str) -> list[str]:
 def check_formula(sql: str, key: str, schema: pl.Schema) -> pl.DataType:
     """The type of a formula's result."""
     try:
-        if not pl.sql_expr(sql).meta.is_row_separable(schema=schema):
+        if not _is_row_wise(sql, schema):
             raise _not_row_wise(key)
         return _select(pl.DataFrame(schema=schema), sql).dtype
     except _PolarsFault as error:
-        raise ConfigError(
-            f"{key}: {first_line(error)}.", "Check the types of the columns that it uses."
-        ) from None
+        raise ConfigError(f"{key}: {first_line(error)}.", "Check the types of the columns that it uses.") from None
+
+
+def _is_row_wise(sql: str, schema: pl.Schema) -> bool:
+    try:
+        return pl.sql_expr(sql).meta.is_row_separable(schema=schema)
+    except pl.exceptions.InvalidOperationError:  # outside a query, a date compares only with a marked literal
+        return pl.sql_expr(_DATE_TEXT.sub(r"DATE '2000-01-01'", sql)).meta.is_row_separable(schema=schema)
 
 
 def evaluate(frame: pl.DataFrame, sql: str, key: str, file: str) -> pl.Series:

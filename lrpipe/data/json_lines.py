@@ -36,38 +36,35 @@ class JsonLines(Table):
     def _parse(self, wanted: Wanted, numbers: frozenset[str], block: bytes) -> tuple[Chunk, int]:
         block = block.removeprefix(_BOM)
         length = text.count(block, b"\n") + (not block.endswith(b"\n"))
-        for typed in (numbers, frozenset[str]()):
-            schema = {
-                self.header[at]: pl.Float64 if name in typed else pl.String for name, at in wanted.items()
-            }
+        for typed, is_plain in ((numbers, True), (frozenset[str](), True), (frozenset[str](), False)):
+            schema = {self.header[at]: pl.Float64 if name in typed else pl.String for name, at in wanted.items()}
             with suppress(pl.exceptions.PolarsError):
-                frame = pl.read_ndjson(block, schema=schema)
-                places = {name: frame.columns.index(self.header[at]) for name, at in wanted.items()}
+                # Python writes NaN and Infinity, which are not JSON. Written again, they are text.
+                content = block if is_plain else "\n".join(map(json.dumps, _objects(block))).encode()
+                frame = pl.read_ndjson(content, schema=schema)
+                frame = renamed(frame, {name: frame.columns.index(self.header[at]) for name, at in wanted.items()})
                 if frame.height == length:
-                    return Chunk(renamed(frame, places), 0), length
+                    return Chunk(frame, 0), length
                 lines = np.flatnonzero([bool(line.strip()) for line in block.split(b"\n")])
                 if frame.height == len(lines):
-                    return Chunk(renamed(frame, places), lines), length
-        _keys(block)
-        raise BadLine(0, "the lines from here on are not plain JSON", "Write missing numbers as null.")
+                    return Chunk(frame, lines), length
+        raise BadLine(0, "the lines from here on cannot be read as JSON", "Export the file again.")
 
 
-def _keys(block: bytes) -> list[str]:
-    """Every key in a block, in order of appearance."""
-    keys: dict[str, object] = {}
+def _objects(block: bytes) -> Iterator[dict[str, object]]:
     for offset, line in enumerate(text.decoded(block).split("\n")):
         try:
-            keys |= json.loads(line, parse_constant=int).items() if line.strip() else {}
-        except (ValueError, AttributeError, RecursionError) as error:
+            if line.strip():
+                yield {**json.loads(line, parse_constant=str)}
+        except (ValueError, TypeError, RecursionError) as error:
             advice = "JSON Lines holds one whole object on each line. If this is the last, the file may be truncated."
             raise BadLine(offset, f"this is not a JSON object ({first_line(error)})", advice) from None
-    return list(keys)
 
 
 def open_json_lines(file: TextFile) -> JsonLines:
     block = next(file.blocks(0, text.HEAD_BYTES, file.encoding != "utf-8"), b"")
     try:
-        header = _keys(block.removeprefix(_BOM))
+        header = list({key: None for each in _objects(block.removeprefix(_BOM)) for key in each})
     except BadLine as fault:
         raise fault.located(file, 1) from None
     if not header:

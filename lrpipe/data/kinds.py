@@ -80,6 +80,8 @@ def setting_for(cell: str, kind: Kind, dialect: Dialect) -> str | None:
     if kind in ("date", "datetime"):
         if not re.match(_SPELT_DATE, cell) or re.match(r"\d{4}-", cell) or dialect.date_format:
             return None
+        if re.search(_MONTH, cell):
+            return 'Set load.date_format to the dates\' form, such as "%d %b %Y" or "%B %d, %Y".'
         parts = re.fullmatch(r"\d\d?([-/.])\d\d?\1(\d+)", cell)
         mark, year = (parts[1], "%Y" if len(parts[2]) == 4 else "%y") if parts else ("/", "%Y")
         return (
@@ -91,10 +93,7 @@ def setting_for(cell: str, kind: Kind, dialect: Dialect) -> str | None:
     needs = []
     if (unit := re.search(_UNIT, cell)) and not dialect.currency:
         needs.append(f"load.currency: {quoted(unit[0])}")
-    marks = [
-        " " if mark.isspace() else mark
-        for mark in re.findall(r"(?<=\d)[.,'\s](?=\d)", cell.replace("’", "'"))
-    ]
+    marks = [" " if mark.isspace() else mark for mark in re.findall(r"(?<=\d)[.,'\s](?=\d)", cell.replace("’", "'"))]
     if marks == [","] and re.search(r"(?<!\d)[1-9]\d{0,2},\d{3}(?!\d)", cell):
         if not dialect.thousands and dialect.decimal != ",":
             needs.append('either load.thousands: "," or load.decimal: ",", whichever the comma is')

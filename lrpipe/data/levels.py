@@ -1,6 +1,7 @@
 """Columns of labels as small integer codes."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -18,9 +19,7 @@ def factorise(values: pl.Series) -> tuple[pl.Series, Array]:
     if values.dtype.is_numeric() and len(values) and not values.null_count():
         numbers = values.to_numpy()
         low, high = numbers.min(), numbers.max()
-        if (
-            -(2**53) < low <= high < min(2**53, low + 4.0 * len(numbers))
-        ):  # small whole numbers need no hashing
+        if -(2**53) < low <= high < min(2**53, low + 4.0 * len(numbers)):  # small whole numbers need no hashing
             steps = numbers.astype(np.int64, copy=False)
             if steps is numbers or np.array_equal(steps, numbers):
                 steps = steps - int(low)
@@ -49,6 +48,11 @@ def factorise_together(columns: Sequence[pl.Series]) -> tuple[list[Group], Array
         names = labels.to_list()
         groups = [(*groups[pair // len(names)], names[pair % len(names)]) for pair in pairs.cast(pl.Int64)]
     return groups, codes
+
+
+def without_case(level: str) -> str:
+    """Also without the differences that no reader sees as meant: full-width letters and runs of spaces."""
+    return " ".join(unicodedata.normalize("NFKC", level).casefold().split())
 
 
 def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path, PurePath
+from typing import Any
 
 import polars as pl
 
@@ -33,9 +34,7 @@ def format_of(path: str | Path) -> str | None:
     return _FORMATS.get(PurePath(re.sub(r"\.(gz|zstd?|bz2|xz)$", "", str(path).lower())).suffix)
 
 
-def open_tables(
-    paths: Sequence[str], dialect: Dialect, names: Sequence[str], scratch: Path
-) -> dict[str, Table]:
+def open_tables(paths: Sequence[str], dialect: Dialect, names: Sequence[str], scratch: Path) -> dict[str, Table]:
     """Each table under a key that stays the same when other files are added. It salts a random split."""
     tables: dict[str, Table] = {}
     seen: set[str] = set()
@@ -59,22 +58,16 @@ def _files(path: Path) -> list[tuple[str, str]]:
         return [("", str(path))]
     root = next(folder for folder in (path, *path.parents) if folder.is_dir())
     if path.exists() and root != path:
-        raise DataError(
-            f"{shown(path)} is a pipe or a device, which can be read only once.", "Save it to a file."
-        )
+        raise DataError(f"{shown(path)} is a pipe or a device, which can be read only once.", "Save it to a file.")
     pattern = "**/*" if root == path else str(path.relative_to(root))
-    matches = sorted(
-        each for each in glob.glob(pattern, root_dir=root, recursive=True) if (root / each).is_file()
-    )
+    matches = sorted(each for each in glob.glob(pattern, root_dir=root, recursive=True) if (root / each).is_file())
     if root == path:
         matches = [each for each in matches if format_of(each) and not re.search(r"(^|/)(_|~\$)", each)]
     if not matches:
         if root == path or glob.has_magic(pattern):
             raise DataError(f"{shown(path)} holds or matches no data file.", "Check the path.")
         near = suggestion(pattern, os.listdir(root))
-        raise DataError(
-            f"{shown(path)} does not exist.{near}", "A path in a config is relative to the config."
-        )
+        raise DataError(f"{shown(path)} does not exist.{near}", "A path in a config is relative to the config.")
     return [(each, str(root / each)) for each in matches]
 
 
@@ -101,13 +94,12 @@ def _objects(url: str) -> Iterator[tuple[str, str]]:
     if not glob.has_magic(url):
         yield "", url
         return
-    scan = {"parquet": pl.scan_parquet, "ipc": pl.scan_ipc}.get(format_of(url) or "")
-    with reading(without_secrets(url)):
-        every = (
-            scan(url, include_file_paths="\x1ffile", **_TOLERANT.get(format_of(url) or "", {}))
-            if scan
-            else pl.scan_lines(url, include_file_paths="\x1ffile")
-        )
+    scan: Any = {
+        "parquet": partial(pl.scan_parquet, extra_columns="ignore", missing_columns="insert"),
+        "ipc": pl.scan_ipc,
+    }.get(format_of(url) or "", pl.scan_lines)
+    with reading(without_secrets(url)):  # Polars has no call that only lists objects
+        every = scan(url, include_file_paths="\x1ffile")
         places = every.select(pl.col("\x1ffile").unique().sort()).collect().to_series().to_list()
     if not places:
         raise DataError(f"{url} matches no object.", "Check the URL.")
@@ -115,15 +107,10 @@ def _objects(url: str) -> Iterator[tuple[str, str]]:
     yield from ((place[len(root) + 1 :], place) for place in places)
 
 
-_TOLERANT: dict[str, dict[str, str]] = {"parquet": {"extra_columns": "ignore", "missing_columns": "insert"}}
-
-
 def _open_object(url: str, dialect: Dialect, names: Sequence[str], copy: Path) -> Table:
     name, kind = without_secrets(url), format_of(url)
     if kind in ("parquet", "ipc"):
-        return open_scan(
-            name, partial(pl.scan_parquet if kind == "parquet" else pl.scan_ipc, url, glob=False)
-        )
+        return open_scan(name, partial(pl.scan_parquet if kind == "parquet" else pl.scan_ipc, url, glob=False))
     copy = copy.with_suffix(".jsonl" if kind == "json" else ".csv")
     with reading(name):  # Polars fetches the lines, and the reader of local text does the rest
         pl.scan_lines(url, glob=False).sink_csv(copy, include_header=False, quote_style="never")

@@ -25,9 +25,7 @@ def for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
     columns = []
     for name, cells in zip(_inert(pl.Series(frame.columns, dtype=pl.String)), frame, strict=True):
         if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-            raise ConfigError(
-                f"a CSV cannot hold column {name!r}, of type {cells.dtype}.", "Write Parquet instead."
-            )
+            raise ConfigError(f"a CSV cannot hold column {name!r}, of type {cells.dtype}.", "Write Parquet instead.")
         cells = cells.alias("")
         if cells.dtype == pl.Duration:
             cells = cells.dt.to_string()
@@ -74,9 +72,7 @@ def _write_parquet(frames: Iterator[pl.DataFrame], schema: pl.Schema, path: Path
         except Exception as error:
             failures.append(error)
 
-    query = register_io_source(source, schema=plain).select(
-        pl.nth(at).alias(name) for at, name in enumerate(names)
-    )
+    query = register_io_source(source, schema=plain).select(pl.nth(at).alias(name) for at, name in enumerate(names))
     query.sink_parquet(path, compression="zstd" if compress else "uncompressed")
     if failures:
         raise failures[0]

@@ -94,9 +94,7 @@ class Prepare:
         for name, derived in self.recipe.derived.items():
             cells = formulas.evaluate(frame, derived.sql, f"load.derive.{name}", batch.origin.name)
             values = self._typed(batch, name, cells, derived.kind, faults).alias(label(name))
-            frame = frame.with_columns(
-                _finite(pl.DataFrame([frame[ROW], values]), [name], faults).to_series(1)
-            )
+            frame = frame.with_columns(_finite(pl.DataFrame([frame[ROW], values]), [name], faults).to_series(1))
         found = pl.concat([batch.faults, *faults]) if faults else batch.faults
         if self.where:
             keep = formulas.evaluate(frame, self.where, "load.where", batch.origin.name)
@@ -105,9 +103,7 @@ class Prepare:
             found = found.filter(pl.col(ROW).is_in(frame[ROW].implode())) if faults else found
         return replace(batch, frame=frame, faults=found)
 
-    def _typed(
-        self, batch: Batch, name: str, cells: pl.Series, kind: Kind, faults: list[pl.DataFrame]
-    ) -> pl.Series:
+    def _typed(self, batch: Batch, name: str, cells: pl.Series, kind: Kind, faults: list[pl.DataFrame]) -> pl.Series:
         dialect = self.recipe.dialect
         if kind != "str" and not dialect.null_values and cells.dtype == DTYPES[kind]:
             return cells
@@ -121,9 +117,7 @@ class Prepare:
             for offset in bad.arg_true().head(200) if cells.dtype == pl.String else ():
                 if advice := setting_for(cells[offset], kind, dialect):
                     noun = "an ISO date" if kind.startswith("date") else "a plain number"
-                    raise DataError(
-                        f"{place(batch, offset, name)}: {quoted(cells[offset])} is not {noun}.", advice
-                    )
+                    raise DataError(f"{place(batch, offset, name)}: {quoted(cells[offset])} is not {noun}.", advice)
         return values.alias(label(name))
 
 

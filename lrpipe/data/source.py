@@ -81,9 +81,7 @@ class Source:
         """With `as_written`, each batch's `raw` holds those columns too, and no text is parsed before it."""
         names = list(dict.fromkeys([*as_written, *recipe.inputs]))
         head = self.head(names)
-        texts = {
-            name: column(head.frame, name) for name, kind in recipe.inputs.items() if kind in ("float", "int")
-        }
+        texts = {name: column(head.frame, name) for name, kind in recipe.inputs.items() if kind in ("float", "int")}
         texts = {name: cells for name, cells in texts.items() if cells.dtype == pl.String}
         doubtful = self._doubtful(head, texts)
         plain = frozenset(
@@ -129,7 +127,11 @@ class Source:
                     found[name] = kind
             if len(found) == len(names):
                 break
-        return {name: found.get(name, "str" if name in labels else "float") for name in names}
+        # A column with only words for "missing" is empty, unless it tells two of them apart.
+        return {
+            name: found.get(name) or ("str" if name in labels or _spellings(head, name) > 1 else "float")
+            for name in names
+        }
 
     def fingerprint(self) -> str:
         """32 hex digits that change when any byte of the data does."""
@@ -139,6 +141,10 @@ class Source:
         else:
             digests = [table.digest() for table in self.tables.values()]
         return digests[0] if len(digests) == 1 else xxhash.xxh3_128_hexdigest(" ".join(digests).encode())
+
+
+def _spellings(batch: Batch, name: str) -> int:
+    return len(set(column(batch.frame, name).str.strip_chars()) - {"", None})
 
 
 @dataclass(frozen=True)
@@ -157,9 +163,7 @@ def open_source(load: Load, data: Data | None, names: Sequence[str], workplace: 
     """`names` are columns that the data must have. They show which row is the header."""
     dialect = load.dialect()
     tables = _tables(load, data, names, workplace.scratch)
-    if workplace.cluster and any(
-        each.path and workplace.scratch in each.path.parents for each in tables.values()
-    ):
+    if workplace.cluster and any(each.path and workplace.scratch in each.path.parents for each in tables.values()):
         problem = "--cluster cannot read a query, or text in an object store."
         raise ConfigError(problem, "Export the rows as Parquet, or leave out --cluster.")
     origins = {
@@ -171,7 +175,7 @@ def open_source(load: Load, data: Data | None, names: Sequence[str], workplace: 
 
 def _tables(load: Load, data: Any, names: Sequence[str], scratch: Path) -> dict[str, Table]:
     if isinstance(data, pl.DataFrame):
-        return {"": InMemory(name="the frame", header=data.columns, content=Chunk(data, 0), typed=True)}
+        return {"": InMemory(name="the frame", header=data.columns, content=Chunk(data, 1), typed=True)}
     if isinstance(data, pl.LazyFrame):
         return {"": open_scan("the frame", data.clone)}
     if isinstance(data, str | os.PathLike):

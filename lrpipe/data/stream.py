@@ -69,9 +69,7 @@ class Batch:
     def with_faults(self, more: list[pl.DataFrame]) -> pl.DataFrame:
         """Its faults and these. A bad cell was made null, and is not also reported as missing."""
         found = pl.concat([self.faults, *more])
-        return found.filter(
-            (pl.col("check") != "not_nullable") | pl.struct(ROW, "column").is_first_distinct()
-        )
+        return found.filter((pl.col("check") != "not_nullable") | pl.struct(ROW, "column").is_first_distinct())
 
     def offsets(self, frame: pl.DataFrame) -> np.ndarray[Any, Any]:
         """Where some of its rows are among those read."""

@@ -11,13 +11,14 @@ import xxhash
 from lrpipe.numeric import Array
 
 BATCH_CELLS = 5_000_000
+FEWEST_BATCH_ROWS = 1024
 HEAD_ROWS = 4096
 
 Wanted = Mapping[str, int]  # the label to give a column, and its place in the header
 
 
 def batch_rows(columns: int) -> int:
-    return min(max(BATCH_CELLS // max(columns, 1), 1024), 1_000_000)
+    return min(max(BATCH_CELLS // max(columns, 1), FEWEST_BATCH_ROWS), 1_000_000)
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Table:
     def digest(self) -> str:
         assert self.path is not None
         with self.path.open("rb") as file:
-            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def renamed(frame: pl.DataFrame, places: Wanted) -> pl.DataFrame:

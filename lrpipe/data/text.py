@@ -43,7 +43,7 @@ class TextFile:
     def _decoded(self, stream: IO[bytes], newline: str | None) -> io.TextIOWrapper:
         # UTF-8 is checked where it is parsed, which knows the line.
         errors = "surrogateescape" if self.encoding == "utf-8" else "strict"
-        return io.TextIOWrapper(stream, self.encoding, errors, newline)  # type: ignore[type-var]
+        return io.TextIOWrapper(stream, self.encoding, errors, newline)
 
     def first_lines(self, skip: int, count: int) -> list[str]:
         """Lines with their ends as they are in the file."""

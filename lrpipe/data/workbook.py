@@ -29,8 +29,7 @@ def open_workbook(name: str, path: Path, dialect: Dialect, names: Sequence[str])
             problem = f"{name} has no sheet {quoted(dialect.sheet)}."
             raise DataError(problem, f"Set load.sheet to one of {listed(book.sheet_names)}.")
         sheets = {
-            each: _cells(book, each, dialect)
-            for each in ([dialect.sheet] if dialect.sheet else book.sheet_names)
+            each: _cells(book, each, dialect) for each in ([dialect.sheet] if dialect.sheet else book.sheet_names)
         }
     except (fastexcel.FastExcelError, zipfile.BadZipFile, OSError) as error:
         problem = f"{name} is not a readable workbook: {first_line(error)}."
@@ -47,9 +46,7 @@ def open_workbook(name: str, path: Path, dialect: Dialect, names: Sequence[str])
     header, rows = [field or "" for field in sheets[sheet].row(at)[1:]], sheets[sheet].slice(at + 1)
     if dialect.units_row and rows.height and is_units_row(rows.row(0)[1:]):
         rows = rows.slice(1)
-    return InMemory(
-        name=name, path=path, header=header, content=Chunk(rows.drop(_LINE), rows[_LINE].to_numpy())
-    )
+    return InMemory(name=name, path=path, header=header, content=Chunk(rows.drop(_LINE), rows[_LINE].to_numpy()))
 
 
 def _check_size(name: str, path: Path) -> None:
@@ -83,9 +80,7 @@ def _cells(book: fastexcel.ExcelReader, sheet: str, dialect: Dialect) -> pl.Data
         rounded = text.cast(pl.Float64, strict=False) != numbers
         full = as_text(numbers).zip_with(rounded.fill_null(False), text)
         if decimal == ",":
-            is_number = numbers.is_not_null() & ~(
-                text.str.contains(r"^\d{1,3}\.\d{3}$") & bool(dialect.thousands)
-            )
+            is_number = numbers.is_not_null() & ~(text.str.contains(r"^\d{1,3}\.\d{3}$") & bool(dialect.thousands))
             full = full.str.replace(".", ",", literal=True).zip_with(is_number, full)
         columns.append(full)
     filled = pl.any_horizontal(pl.exclude(_LINE).str.strip_chars() != "")
@@ -93,7 +88,5 @@ def _cells(book: fastexcel.ExcelReader, sheet: str, dialect: Dialect) -> pl.Data
 
 
 def _header(cells: pl.DataFrame, names: Sequence[str]) -> tuple[tuple[int, bool], int]:
-    scores = [
-        header_score([field or "" for field in row[1:]], names) for row in cells.head(TITLE_LINES).rows()
-    ]
+    scores = [header_score([field or "" for field in row[1:]], names) for row in cells.head(TITLE_LINES).rows()]
     return max(scores), scores.index(max(scores))

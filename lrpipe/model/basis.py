@@ -17,7 +17,7 @@ from lrpipe import limits
 from lrpipe.config.base import Section
 from lrpipe.data.cells import as_numbers
 from lrpipe.data.columns import column
-from lrpipe.data.levels import Group, Level, factorise, factorise_together, in_order, places
+from lrpipe.data.levels import Group, Level, factorise, factorise_together, in_order, places, without_case
 from lrpipe.errors import DataError
 from lrpipe.numeric import Array
 from lrpipe.numeric.rows import Coded, Rows
@@ -53,7 +53,7 @@ class Input(Section):
                 np.multiply(out[power - 1], out[0], out=out[power])
 
     def spelt(self, level: Level) -> Level:
-        return level.casefold() if self.fold_case and level else level
+        return without_case(level) if self.fold_case and level else level
 
     def labels(self, frame: pl.DataFrame) -> tuple[list[Level], Array]:
         labels, codes = factorise(column(frame, self.name))
@@ -115,9 +115,7 @@ class Layout:
             shape = self.shape(effect)
             # The levels of a slope lie side by side, whichever of the pair is the category.
             level_first = self._order(effect) == 1 and effect[0] in self.levels
-            found[effect] = np.arange(start, start + math.prod(shape)).reshape(
-                shape, order="F" if level_first else "C"
-            )
+            found[effect] = np.arange(start, start + math.prod(shape)).reshape(shape, order="F" if level_first else "C")
             start += math.prod(shape)
         return found
 
@@ -155,14 +153,10 @@ class Layout:
 
     def places_in(self, wider: "Layout") -> Array:
         """Where each of these columns, and last the target, is in a layout with more levels."""
-        moves = {
-            name: np.r_[0, places(levels, wider.levels[name], 1)] for name, levels in self.levels.items()
-        }
+        moves = {name: np.r_[0, places(levels, wider.levels[name], 1)] for name, levels in self.levels.items()}
         found = np.full(self.width + 1, wider.width)
         for effect, columns in self.index.items():
-            axes = [
-                moves.get(name, np.arange(size)) for name, size in zip(effect, columns.shape, strict=True)
-            ]
+            axes = [moves.get(name, np.arange(size)) for name, size in zip(effect, columns.shape, strict=True)]
             found[columns] = wider.index[effect][np.ix_(*axes)]
         return found
 
@@ -184,13 +178,9 @@ def encode(frame: pl.DataFrame, known: Basis | Layout, scoring: bool = False) ->
     """With only a basis, the levels and groups are the ones in this frame. `scoring` needs no target."""
     basis = known.basis if isinstance(known, Layout) else known
     labelled = {each.name: each.labels(frame) for each in basis.inputs if each.categorical}
-    groups, keys = (
-        factorise_together([column(frame, name) for name in basis.by]) if basis.by else ([()], None)
-    )
+    groups, keys = factorise_together([column(frame, name) for name in basis.by]) if basis.by else ([()], None)
     layout = known if isinstance(known, Layout) else None
-    layout = layout or Layout(
-        basis, {name: in_order(labels) for name, (labels, _) in labelled.items()}, tuple(groups)
-    )
+    layout = layout or Layout(basis, {name: in_order(labels) for name, (labels, _) in labelled.items()}, tuple(groups))
     codes = {name: places(labels, layout.levels[name], 1)[at] for name, (labels, at) in labelled.items()}
     known_group = None
     if keys is not None and layout is known:
@@ -202,9 +192,7 @@ def encode(frame: pl.DataFrame, known: Basis | Layout, scoring: bool = False) ->
     coded = tuple(part for effect in layout.index for part in _coded(effect, layout, codes, dense))
     has_weights = basis.weights and not scoring
     weights = as_numbers(column(frame, basis.weights or "")).to_numpy() if has_weights else None
-    return Encoded(
-        layout, Rows(coded, dense, layout.width + 1, keys, len(layout.groups)), codes, known_group, weights
-    )
+    return Encoded(layout, Rows(coded, dense, layout.width + 1, keys, len(layout.groups)), codes, known_group, weights)
 
 
 def actual(frame: pl.DataFrame, basis: Basis) -> Array:
@@ -244,6 +232,4 @@ def _coded(effect: Effect, layout: Layout, codes: Mapping[str, Array], dense: Ar
         return [Coded(start, columns.size, codes[effect[0]] * columns.shape[1] + codes[effect[1]])]
     size = len(layout.levels[categories[0]]) + 1
     slopes = [values for name in effect if name not in codes for values in _linear(name, layout, dense)]
-    return [
-        Coded(start + at * size, size, codes[categories[0]], each) for at, each in enumerate(slopes or [None])
-    ]  # type: ignore[list-item]
+    return [Coded(start + at * size, size, codes[categories[0]], each) for at, each in enumerate(slopes or [None])]

@@ -31,9 +31,7 @@ class Profile:
             with np.errstate(over="ignore"):
                 moments[at] = len(values), values.sum(), values @ values
         sizes = {name: len(levels) + 1 for name, levels in model.layout.levels.items()}
-        return Profile(
-            moments, {name: np.bincount(scores.encoded.codes[name], None, sizes[name]) for name in sizes}
-        )
+        return Profile(moments, {name: np.bincount(scores.encoded.codes[name], None, sizes[name]) for name in sizes})
 
     def __add__(self, other: "Profile") -> "Profile":
         return Profile(
@@ -43,9 +41,7 @@ class Profile:
 
     def drifted(self, model: Model) -> Iterator[tuple[str, str]]:
         """Each feature that has drifted, and how."""
-        for (name, spread), (count, total, squares) in zip(
-            model.spreads.items(), self.moments.tolist(), strict=True
-        ):
+        for (name, spread), (count, total, squares) in zip(model.spreads.items(), self.moments.tolist(), strict=True):
             if not count or model.recipe.kinds[name].startswith("date"):  # new rows are expected to be later
                 continue
             shift = total / count

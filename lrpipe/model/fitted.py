@@ -96,19 +96,13 @@ class Model:
             if encoded.known_group is not None:
                 linear[~(encoded.known_group & rows.pick(self.fitted))] = np.nan
             prediction = np.exp(linear) * rows.pick(self.smearing) if self.layout.basis.log else linear
-        effects = [
-            effect
-            for effect, columns in self.layout.index.items()
-            if columns.flat[0] < self.layout.indicators
-        ]
+        effects = [effect for effect, columns in self.layout.index.items() if columns.flat[0] < self.layout.indicators]
         keys = 0 if rows.keys is None else rows.keys
         unseen = {
             effect: self.counts[keys, part.start + part.codes] == 0
             for effect, part in zip(effects, rows.coded, strict=False)
         }
-        return Scores(
-            encoded, linear, prediction, {effect: mask for effect, mask in unseen.items() if mask.any()}
-        )
+        return Scores(encoded, linear, prediction, {effect: mask for effect, mask in unseen.items() if mask.any()})
 
     def leverage(self, rows: Rows) -> Array:
         return rows.quadratic(*self._leverage_forms)

@@ -19,9 +19,7 @@ from lrpipe.errors import ConfigError
 from lrpipe.model.fitted import Model, Scores
 from lrpipe.numeric import Array
 
-OUTPUT = pl.Schema(
-    {"prediction": pl.Float64(), "lower": pl.Float64(), "upper": pl.Float64(), "note": pl.String()}
-)
+OUTPUT = pl.Schema({"prediction": pl.Float64(), "lower": pl.Float64(), "upper": pl.Float64(), "note": pl.String()})
 
 Note = tuple[Array, pl.Series | str]  # some rows' places, and what to say of them
 
@@ -68,8 +66,7 @@ class Scorer:
         with np.errstate(over="ignore", invalid="ignore"):
             bounds = [np.exp(end) if log else end for end in (scores.linear - half, scores.linear + half)]
         numbers = [
-            pl.Series(name, each, nan_to_null=True)
-            for name, each in zip(OUTPUT, [prediction, *bounds], strict=False)
+            pl.Series(name, each, nan_to_null=True) for name, each in zip(OUTPUT, [prediction, *bounds], strict=False)
         ]
         notes = [*refusals, *self._unseen(frame, scores, strict=False), *self._extrapolations(frame)]
         return pl.DataFrame([*numbers, _joined(notes, frame.height)]), scores
@@ -89,21 +86,15 @@ class Scorer:
     def _faults(self, batch: Batch) -> Iterator[Note]:
         found = [fault for checks in self.checks.values() for fault in checks.faults(batch.frame)]
         if found or batch.faults.height:
-            for (name, check), faults in batch.with_faults(found).group_by(
-                "column", "check", maintain_order=True
-            ):
+            for (name, check), faults in batch.with_faults(found).group_by("column", "check", maintain_order=True):
                 if name in self.checks:
                     yield batch.offsets(faults), self.checks[name].reasons(check, faults["value"])
 
     def _unseen(self, frame: pl.DataFrame, scores: Scores, strict: bool) -> Iterator[Note]:
         for effect, mask in scores.unseen.items():
             if (len(effect) == 1 and effect[0] in self.model.strict) == strict:
-                alone = [
-                    scores.unseen[name,] for name in effect if len(effect) == 2 and (name,) in scores.unseen
-                ]
-                rows = np.flatnonzero(
-                    np.all([mask, ~np.isnan(scores.linear), *(~each for each in alone)], axis=0)
-                )
+                alone = [scores.unseen[name,] for name in effect if len(effect) == 2 and (name,) in scores.unseen]
+                rows = np.flatnonzero(np.all([mask, ~np.isnan(scores.linear), *(~each for each in alone)], axis=0))
                 yield rows, _spelt(frame, effect, rows) + " is an unseen level"
 
     def _groups(self, frame: pl.DataFrame, scores: Scores) -> Iterator[Note]:
@@ -143,9 +134,7 @@ def _joined(notes: list[Note], height: int) -> pl.Series:
 def beside(inputs: Sequence[pl.Series], scored: pl.DataFrame) -> pl.DataFrame:
     """An input column with an output's name is kept, as `input_note` or the like."""
     taken = {each.name for each in inputs}
-    kept = [
-        each.alias(free_name(each.name, taken, "input_")) if each.name in OUTPUT else each for each in inputs
-    ]
+    kept = [each.alias(free_name(each.name, taken, "input_")) if each.name in OUTPUT else each for each in inputs]
     return pl.DataFrame([*kept, *scored])
 
 

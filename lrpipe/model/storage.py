@@ -90,9 +90,7 @@ def read_model(path: Path, name: str | None = None) -> Model:
     except (ValueError, LookupError, TypeError, LrpipeError) as error:
         problem = f"{name} is corrupt, or is not an lrpipe model ({first_line(error)})."
         raise DataError(problem, "Restore it from MLflow or a backup, or run its config again.") from error
-    raise DataError(
-        f"{name} has format {found}, which is newer than this lrpipe's {FORMAT}.", "Upgrade lrpipe."
-    )
+    raise DataError(f"{name} has format {found}, which is newer than this lrpipe's {FORMAT}.", "Upgrade lrpipe.")
 
 
 def _model(file: _File) -> Model:
@@ -102,9 +100,7 @@ def _model(file: _File) -> Model:
     intervals = None
     if file.intervals:
         factor = np.zeros((groups, width, width))
-        factor[:, _upper(width)] = np.frombuffer(base64.b64decode(file.intervals.factor), "<f8").reshape(
-            groups, -1
-        )
+        factor[:, _upper(width)] = np.frombuffer(base64.b64decode(file.intervals.factor), "<f8").reshape(groups, -1)
         intervals = Intervals(
             np.reshape(file.intervals.sigma, groups), np.reshape(file.intervals.freedom, groups), factor
         )

@@ -44,8 +44,8 @@ class Summary:
         if wider.levels == self.layout.levels:
             gram[groups], sums[groups] = self.gram, self.sums
         else:
-            gram[np.ix_(groups, range(blocks), columns, columns)] = self.gram
-            sums[np.ix_(groups, range(blocks), columns)] = self.sums
+            gram[np.ix_(groups, np.arange(blocks), columns, columns)] = self.gram
+            sums[np.ix_(groups, np.arange(blocks), columns)] = self.sums
         log_weights[groups] = self.log_weights
         return Summary(wider, gram, sums, log_weights, self.extremes)
 
@@ -82,9 +82,7 @@ def summarise(frame: pl.DataFrame, basis: Basis, blocks: int) -> Summary:
     with np.errstate(invalid="ignore", over="ignore"):
         gram = rows.gram(weights).reshape(*shape, rows.width)
         sums = gram[:, :, layout.constant].copy() if weights is None else rows.sums().reshape(shape)
-    log_weights = (
-        np.zeros(shape[0]) if weights is None else group_sums(np.log(weights), encoded.rows.keys, shape[0])
-    )
+    log_weights = np.zeros(shape[0]) if weights is None else group_sums(np.log(weights), encoded.rows.keys, shape[0])
     numbers = [as_numbers(column(frame, each.name)) for each in basis.numeric]
     extremes = np.array([(each.min(), each.max()) for each in numbers], float).reshape(-1, 2) * [1, -1]
     return Summary(layout, gram, sums, log_weights, extremes)

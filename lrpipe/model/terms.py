@@ -6,6 +6,7 @@ basis. They are learned here from column sums, so each fold and group learns its
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -28,8 +29,7 @@ class Terms:
 
     @property
     def present(self) -> Array:
-        result: Array = self.mix.any(axis=1)
-        return result
+        return np.asarray(self.mix.any(axis=1))
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,7 @@ class _Coding:
     units: Array
 
 
-def learn_terms(
-    layout: Layout, sums: Array, features: Features, intercept: bool, centred: bool = True
-) -> Terms:
+def learn_terms(layout: Layout, sums: Array, features: Features, intercept: bool, centred: bool = True) -> Terms:
     """With an intercept, numbers are centred on their mean before any power or product is taken."""
     named = layout.basis.named
     rows = sums[:, layout.constant]
@@ -59,39 +57,31 @@ def learn_terms(
 
     effects = layout.basis.effects[1:]
     codings = {effect: [coding(name, len(effect) == 1) for name in effect] for effect in effects}
-    names, owners, units, index = [INTERCEPT], [()], [np.ones(1)], {(): np.array(0)}
+    names, owners, units = [INTERCEPT], list[Effect]([()]), list[Array]([np.ones(1)])
+    index: dict[Effect, Array] = {(): np.array(0)}
     for effect, parts in codings.items():
         labels = [":".join(each) for each in itertools.product(*(part.names for part in parts))]
         index[effect] = len(names) + np.arange(len(labels)).reshape([len(part.names) for part in parts])
         names, owners = names + labels, owners + [effect] * len(labels)
-        units.append(reduce(np.kron, [part.units for part in parts]))
+        units.append(np.array([math.prod(each) for each in itertools.product(*(part.units for part in parts))]))
     mix = np.zeros((len(sums), layout.width, len(names)))
     table = np.zeros((len(sums), len(names), layout.width))
     mix[:, layout.constant, 0], table[:, 0, layout.constant] = intercept, 1.0
     for effect, parts in codings.items():
-        linear = [
-            slice(None) if len(effect) == 1 or name in layout.levels else named[name].linear()
-            for name in effect
-        ]
+        linear = [slice(None) if len(effect) == 1 or name in layout.levels else named[name].linear() for name in effect]
         first = [slice(len(part.names)) for part in parts]
         columns, terms = _with_margins(layout.index, effect, linear), _with_margins(index, effect, first)
-        mix[:, columns[:, None], index[effect].ravel()] = reduce(
-            _kron, [part.mix[:, :, 1:] for part in parts]
-        )
-        table[:, terms[:, None], layout.index[effect].ravel()] = reduce(
-            _kron, [part.table[:, :, 1:] for part in parts]
-        )
+        mix[:, columns[:, None], index[effect].ravel()] = reduce(_kron, [part.mix[:, :, 1:] for part in parts])
+        table[:, terms[:, None], layout.index[effect].ravel()] = reduce(_kron, [part.table[:, :, 1:] for part in parts])
     return Terms(names, owners, mix, table, np.concatenate(units))
 
 
 def _kron(left: Array, right: Array) -> Array:
-    result: Array = np.einsum("gik,gjl->gijkl", left, right).reshape(
-        len(left), left.shape[1] * right.shape[1], -1
-    )
+    result: Array = np.einsum("gik,gjl->gijkl", left, right).reshape(len(left), left.shape[1] * right.shape[1], -1)
     return result
 
 
-def _with_margins(index: dict[Effect, Array], effect: Effect, used: list[slice | list[int]]) -> Array:
+def _with_margins(index: dict[Effect, Array], effect: Effect, used: Sequence[slice | list[int]]) -> Array:
     """An effect's places, with those of the constant and of its inputs alone along the leading edges."""
     if len(effect) == 1:
         return np.append(index[()], index[effect])

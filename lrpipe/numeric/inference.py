@@ -46,7 +46,7 @@ def interval_factor(spread: Array) -> Array:
     """Upper-triangular K with KK' = spread·spread', for `split_factor`."""
     groups, size, _ = spread.shape
     factor = np.zeros((groups, size, size))
-    reversed_root = np.linalg.qr(spread[:, ::-1].mT, mode="r")
+    reversed_root = np.asarray(np.linalg.qr(spread[:, ::-1].mT, mode="r"))
     factor[:, :, size - reversed_root.shape[1] :] = reversed_root.mT[:, ::-1, ::-1]
     return factor
 

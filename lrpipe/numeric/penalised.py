@@ -60,9 +60,7 @@ def _active_set(hessian: Array, pull: Array, l1: float, l2: float, start: Array)
         length = np.minimum(reach.min(axis=1, keepdims=True), 1.0)
         signs[reach <= length] = 0
         result[groups] = np.where(signs != 0, slopes + length * step, 0.0)
-    raise FitError(
-        "the penalised fit did not converge.", "Raise fit.alpha, or remove near-copies of features."
-    )
+    raise FitError("the penalised fit did not converge.", "Raise fit.alpha, or remove near-copies of features.")
 
 
 def _newton_step(hessian: Array, force: Array, active: Array, l2: float) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import overload
 
 import numpy as np
 
@@ -24,6 +25,10 @@ class Coded:
         return slice(self.start, self.start + self.size)
 
 
+@overload
+def _product(left: Array, right: Array | None) -> Array: ...
+@overload
+def _product(left: Array | None, right: Array | None) -> Array | None: ...
 def _product(left: Array | None, right: Array | None) -> Array | None:
     return right if left is None else left if right is None else left * right
 
@@ -50,9 +55,7 @@ class Rows:
 
     def take(self, which: Array | slice) -> "Rows":
         coded = tuple(
-            Coded(
-                part.start, part.size, part.codes[which], None if part.values is None else part.values[which]
-            )
+            Coded(part.start, part.size, part.codes[which], None if part.values is None else part.values[which])
             for part in self.coded
         )
         dense = self.dense[:, which] if isinstance(which, slice) else self.dense.take(which, axis=1)
@@ -109,9 +112,7 @@ class Rows:
             for column, values in enumerate(self.dense, self.first_dense):
                 result[:, column] = np.bincount(self.keys, _product(values, weights), self.key_count)
         else:
-            result[0, self.first_dense :] = (
-                self.dense.sum(axis=1) if weights is None else self.dense @ weights
-            )
+            result[0, self.first_dense :] = self.dense.sum(axis=1) if weights is None else self.dense @ weights
         return result
 
     def gram(self, weights: Array | None = None) -> Array:
@@ -127,9 +128,7 @@ class Rows:
             result[:, own, own] = self._grouped(part, _product(part.values, weights))
             for other in self.coded[:at]:
                 pairs = Coded(0, part.size * other.size, part.codes * other.size + other.codes, part.values)
-                table = self._grouped(pairs, _product(other.values, weights)).reshape(
-                    -1, part.size, other.size
-                )
+                table = self._grouped(pairs, _product(other.values, weights)).reshape(-1, part.size, other.size)
                 result[:, part.columns, other.columns] = table
                 result[:, other.columns, part.columns] = table.mT
         return result

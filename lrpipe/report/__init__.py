@@ -30,11 +30,7 @@ class Report:
 
 
 def _as_text(value: Any) -> Any:
-    return (
-        printable(value[:_LONGEST_TEXT])
-        if isinstance(value, str) and not isinstance(value, Markup)
-        else value
-    )
+    return printable(value[:_LONGEST_TEXT]) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 @cache

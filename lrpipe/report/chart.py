@@ -50,7 +50,7 @@ def _round_steps(low: float, high: float, most: int) -> Array:
     rough = (high - low) / most
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(each * power for each in (1, 2, 5, 10) if each * power >= rough)
-    return np.arange(math.ceil(low / step), math.floor(high / step) + 1).astype(float) * step
+    return np.multiply(np.arange(math.ceil(low / step), math.floor(high / step) + 1), step)
 
 
 def _labels(ticks: Array) -> list[str]:
@@ -59,18 +59,13 @@ def _labels(ticks: Array) -> list[str]:
         ((unit, end) for unit, end in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if 10 * unit <= size < 1e12),
         (1, ""),
     )
-    spelt = (
-        [f"{tick / unit:.{digits}g}{suffix}" if tick else "0" for tick in ticks] for digits in (5, 8, 16)
-    )
+    spelt = ([f"{tick / unit:.{digits}g}{suffix}" if tick else "0" for tick in ticks] for digits in (5, 8, 16))
     return next((each for each in spelt if len(set(each)) == len(each)), [""] * len(ticks))
 
 
 def _ticks(axis: Axis, low: float, high: float) -> list[tuple[float, str]]:
     if axis.names:
-        return [
-            (-at, name if len(name) <= 28 else f"{name[:12]}…{name[-15:]}")
-            for at, name in enumerate(axis.names)
-        ]
+        return [(-at, name if len(name) <= 28 else f"{name[:12]}…{name[-15:]}") for at, name in enumerate(axis.names)]
     if axis.scale == "date" and high - low > 4 and -300_000 < low < high < 2_000_000:
         first, last = (_EPOCH + timedelta(days=day) for day in (low, high))
         if high - low > 900:
@@ -97,11 +92,7 @@ def _extent(parts: list[Array]) -> tuple[float, float]:
     values = np.concatenate(parts)
     values = values[np.abs(values) < 1e300]
     low, high = (values.min(), values.max()) if len(values) else (0.0, 1.0)
-    margin = (
-        max(0.05 * (high - low), 1e-9 * max(abs(low), abs(high)))
-        if high - low > 1e-300
-        else abs(low) / 10 + 0.5
-    )
+    margin = max(0.05 * (high - low), 1e-9 * max(abs(low), abs(high))) if high - low > 1e-300 else abs(low) / 10 + 0.5
     return low - margin, high + margin
 
 

@@ -29,8 +29,7 @@ def findings(result: Result) -> list[Finding]:
         return found
     frame = result.diagnostics.values[train]
     features = {
-        each.name: as_numbers(column(frame, each.name)).fill_null(strategy="mean").to_numpy()
-        for each in numeric
+        each.name: as_numbers(column(frame, each.name)).fill_null(strategy="mean").to_numpy() for each in numeric
     }
     found += _leak(result, features, rows["target"].to_numpy()[train])
     if (result.metrics["train_r2"] or 0) < 1 - 1e-10 and result.diagnostics.residual_rms > 0:
@@ -68,7 +67,7 @@ def _generalisation(result: Result) -> Iterator[Finding]:
         else:
             remedy = "raise fit.alpha" if result.config.fit.penalised else "set fit.model: ridge or lasso"
             yield Finding("overfitting", f"{text}: the model overfits.", f"Use fewer terms, or {remedy}.")
-    elif (found["train_r2"] or 0) < 0.01 and (found["test_r2"] or 0) < 0.01 and result.config.all_features():
+    elif (found["train_adj_r2"] or 0) < 0.03 and (found["test_r2"] or 0) < 0.01 and result.config.all_features():
         yield Finding(
             "no_signal",
             "The model does no better than predicting the mean.",
@@ -102,9 +101,7 @@ def _coverage(result: Result) -> Iterator[Finding]:
     found = result.metrics
     if unscored := int(found["rows_unscored"] or 0):
         text = f"The metrics leave out {counted(unscored, 'row')} whose group was too small for a model, or unseen in training."
-        yield Finding(
-            "small_groups", text, "See groups.csv, and use fewer features or coarser groups in fit.by."
-        )
+        yield Finding("small_groups", text, "See groups.csv, and use fewer features or coarser groups in fit.by.")
     if unseen := int(found["rows_unseen"] or 0):
         text = f"Levels not seen in training got the average effect in {counted(unseen, 'held-out row')}."
         yield Finding("unseen_levels", text, "To refuse them instead, set the feature's unseen: error.")
@@ -115,7 +112,9 @@ def _leak(result: Result, features: dict[str, Array], target: Array) -> Iterator
         explained = (_unit(np.array(list(features.values()))) @ _unit(target)) ** 2
         if explained.max() > 0.995:
             name = list(features)[explained.argmax()]
-            text = f"{quoted(name)} alone explains {explained.max():.2%} of the target, so it probably leaks the answer."
+            text = (
+                f"{quoted(name)} alone explains {explained.max():.2%} of the target, so it probably leaks the answer."
+            )
             yield Finding("leak", text, "Remove it from features, unless it is known before the target is.")
 
 

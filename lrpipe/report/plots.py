@@ -33,9 +33,7 @@ class _Sample:
     def dots(self, x: Array, y: Array) -> list[Mark]:
         held, size = self["held_out"], 2.3 if len(x) > 200 else 3.5
         sides = ((~held, BLUE, "training"), (held, ORANGE, "held out"))
-        return [
-            Mark("dots", x[side], y[side], colour, name, size) for side, colour, name in sides if side.any()
-        ]
+        return [Mark("dots", x[side], y[side], colour, name, size) for side, colour, name in sides if side.any()]
 
 
 def _guide(x: Any, y: Any) -> Mark:
@@ -54,20 +52,14 @@ def plots(result: Result) -> dict[str, Chart]:
     rows, values = result.diagnostics.rows, result.diagnostics.values
     chosen = lowest(mix(values[ROW].to_numpy(), seed=2**40), PLOTTED_ROWS)
     sample = _Sample(rows[chosen], values[chosen])
-    of_rows = (
-        [_fit(result, sample), _residuals(result, sample), _influence(result, sample)] if len(chosen) else []
-    )
+    of_rows = [_fit(result, sample), _residuals(result, sample), _influence(result, sample)] if len(chosen) else []
     return dict(pair for part in [*of_rows, _coefficients(result), _fitting(result)] for pair in part)
 
 
 def _fit(result: Result, sample: _Sample) -> Iterator[tuple[str, Chart]]:
     model, target = result.model, result.config.target.column
     basis = model.layout.basis
-    if (
-        len(basis.inputs) == 1
-        and not basis.by
-        and (spread := model.spreads.get(name := basis.inputs[0].name))
-    ):
+    if len(basis.inputs) == 1 and not basis.by and (spread := model.spreads.get(name := basis.inputs[0].name)):
         cells = column(sample.values, name)
         x = as_numbers(cells).to_numpy()
         grid = np.linspace(np.nanmin(x, initial=spread.low), np.nanmax(x, initial=spread.high), 100)
@@ -217,9 +209,7 @@ def _coefficients(result: Result) -> Iterator[tuple[str, Chart]]:
 def _fitting(result: Result) -> Iterator[tuple[str, Chart]]:
     target = result.config.target.column
     if result.history is not None:
-        history = result.history[
-            np.unique(np.geomspace(1, result.history.height, 400).round().astype(int) - 1)
-        ]
+        history = result.history[np.unique(np.geomspace(1, result.history.height, 400).round().astype(int) - 1)]
         marks = [Mark("line", history["iteration"].to_numpy(), history["cost"].to_numpy())]
         up = Axis(f"cost for {target_name(result)}", "log")
         yield (
@@ -243,14 +233,10 @@ def _fitting(result: Result) -> Iterator[tuple[str, Chart]]:
 
 def _search(trials: pl.DataFrame, measure: str) -> Chart:
     keys = [
-        name
-        for name in trials.columns[1:]
-        if name not in ("alpha", "winner", "note") and not name.startswith("cv_")
+        name for name in trials.columns[1:] if name not in ("alpha", "winner", "note") and not name.startswith("cv_")
     ]
     best = trials.sort("cv_mse", maintain_order=True).unique("candidate", keep="first", maintain_order=True)
-    names = [
-        ", ".join(str(row[key]) for key in keys if row[key] is not None) for row in best.iter_rows(named=True)
-    ]
+    names = [", ".join(str(row[key]) for key in keys if row[key] is not None) for row in best.iter_rows(named=True)]
     caption = f"Labels give {', '.join(keys)}. " if keys else ""
     if best.height == trials.height:
         scores, places = best["cv_mse"].to_numpy()[:_MOST_TERMS], -np.arange(min(best.height, _MOST_TERMS))

@@ -50,8 +50,7 @@ def equation(result: Result) -> str:
         return f"{target_name(result)} ~ {' + '.join(list(result.config.all_features())[:_EQUATION_TERMS]) or '1'}"
     used = result.coefficients.filter(pl.col("estimate") != 0)
     largest = used.filter(
-        pl.col("std_estimate").abs().fill_null(float("inf")).rank("ordinal", descending=True)
-        <= _EQUATION_TERMS
+        pl.col("std_estimate").abs().fill_null(float("inf")).rank("ordinal", descending=True) <= _EQUATION_TERMS
     )
     text = ""
     for term, estimate in largest.select("term", "estimate").iter_rows():
@@ -101,9 +100,7 @@ def _inference_header(result: Result) -> list[str]:
 
 
 def _cut(table: Table, most: int, total: int, file: str) -> Table:
-    more = (
-        [[f"… and {total - most:,} more in {file}", *[""] * (len(table.header) - 1)]] if total > most else []
-    )
+    more = [[f"… and {total - most:,} more in {file}", *[""] * (len(table.header) - 1)]] if total > most else []
     return Table(table.header, table.rows[:most] + more)
 
 
@@ -129,9 +126,7 @@ def brief_coefficients(result: Result, most: int) -> Table:
         return _across_groups(result, most)
     header, rows, frame = _inference_header(result), [], result.coefficients
     tests = (
-        dict(result.feature_tests.select("feature", "p_value").iter_rows())
-        if result.feature_tests is not None
-        else {}
+        dict(result.feature_tests.select("feature", "p_value").iter_rows()) if result.feature_tests is not None else {}
     )
     for part in frame.partition_by("feature"):
         if frame.height > most and part.height > 3 and "=" in part["term"][0]:
@@ -159,20 +154,12 @@ def _across_groups(result: Result, most: int) -> Table:
 def feature_tests(result: Result, most: int) -> Table | None:
     if result.feature_tests is None or result.config.fit.by:
         return None
-    rows = [
-        [name, figure(df), figure(f), p_value(p)]
-        for name, df, f, p in result.feature_tests.head(most).iter_rows()
-    ]
-    return _cut(
-        Table(["feature", "terms", "F", "p"], rows), most, result.feature_tests.height, "feature_tests.csv"
-    )
+    rows = [[name, figure(df), figure(f), p_value(p)] for name, df, f, p in result.feature_tests.head(most).iter_rows()]
+    return _cut(Table(["feature", "terms", "F", "p"], rows), most, result.feature_tests.height, "feature_tests.csv")
 
 
 def worst_rows(result: Result) -> Table | None:
-    rows = [
-        list(map(figure, row))
-        for row in result.worst.select("row", "actual", "prediction", "error").iter_rows()
-    ]
+    rows = [list(map(figure, row)) for row in result.worst.select("row", "actual", "prediction", "error").iter_rows()]
     return Table(["row (from 0)", "actual", "predicted", "error"], rows) if rows else None
 
 

@@ -64,9 +64,7 @@ class Job:
 
 def title(config: Config, keys: tuple[str, ...], run_id: str) -> str:
     """The model, the solver and the settings that were searched or overridden, which tell runs apart."""
-    keys = tuple(
-        key for key in keys if key.startswith(("fit.", "features.", "split.", "target.", "evaluate.std"))
-    )
+    keys = tuple(key for key in keys if key.startswith(("fit.", "features.", "split.", "target.", "evaluate.std")))
     parameters = as_parameters(config) if keys else {}
     shown = [key for key in keys if key in parameters and key not in ("fit.model", "fit.solver")]
     settings = [f"{key.removeprefix('fit.').removeprefix('features.')}={parameters[key]}" for key in shown]

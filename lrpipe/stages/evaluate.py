@@ -69,9 +69,7 @@ def _judge(model: Model, margins: Array | None, baseline: float, ledger: Ledger,
     errors, weights = np.where(scored, values - scores.prediction, 0.0), _weights(model, frame) * scored
     if not np.abs(errors).max(initial=0.0) < 1e150:
         row = ledger.numbers(ids)[~(np.abs(errors) < 1e150)][0]
-        raise FitError(
-            f"the error on held-out row {row:,} (from 0) is too large to hold.", "Check that row's values."
-        )
+        raise FitError(f"the error on held-out row {row:,} (from 0) is too large to hold.", "Check that row's values.")
     sums = {
         "absolute": weights @ np.abs(errors),
         "baseline_absolute": weights @ np.abs(values - baseline),
@@ -131,8 +129,7 @@ def evaluate(fitted: Fitted, seen: Survey, validation: Validation, folder: Path)
         for each in ledger.origins
     }
     metrics = {
-        name: _plain(value)
-        for name, value in (ledger.metrics() | _metrics(fitted, held, baseline, ledger)).items()
+        name: _plain(value) for name, value in (ledger.metrics() | _metrics(fitted, held, baseline, ledger)).items()
     }
     table, costs = fitted.selection.table if fitted.selection else None, fitted.costs
     return Result(
@@ -199,13 +196,8 @@ def _groups(fitted: Fitted, test: Errors) -> pl.DataFrame:
         {
             "rows_train": fitted.errors.rows.astype(np.int64),
             "rows_test": test.rows.astype(np.int64),
-            **{
-                name: pl.Series(np.where(has_model, each, np.nan), nan_to_null=True)
-                for name, each in measures.items()
-            },
-            "note": pl.Series(
-                [None if each else "too few rows for a model" for each in has_model], dtype=pl.String
-            ),
+            **{name: pl.Series(np.where(has_model, each, np.nan), nan_to_null=True) for name, each in measures.items()},
+            "note": pl.Series([None if each else "too few rows for a model" for each in has_model], dtype=pl.String),
         }
     )
     return keyed(frame, fitted.model.layout, np.arange(len(has_model)))
@@ -213,15 +205,9 @@ def _groups(fitted: Fitted, test: Errors) -> pl.DataFrame:
 
 def _gate(metric: str, gate: Gate, value: float | None) -> GateResult:
     bounds = " and ".join(
-        f"{words} {bound:g}"
-        for words, bound in (("at least", gate.min), ("at most", gate.max))
-        if bound is not None
+        f"{words} {bound:g}" for words, bound in (("at least", gate.min), ("at most", gate.max)) if bound is not None
     )
-    passed = (
-        value is not None
-        and (gate.min is None or value >= gate.min)
-        and (gate.max is None or value <= gate.max)
-    )
+    passed = value is not None and (gate.min is None or value >= gate.min) and (gate.max is None or value <= gate.max)
     return GateResult(metric, value, bounds, passed)
 
 

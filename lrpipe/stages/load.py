@@ -35,9 +35,7 @@ class Loaded:
 def load(config: Config, data: Data | None, workplace: Workplace) -> Loaded:
     source = open_source(config.load, data, ancestry(_named(config), config.load.derive)[0], workplace)
     if config.features is None:
-        config = config.model_copy(
-            update={"features": dict.fromkeys(_spare_columns(config, source), Feature())}
-        )
+        config = config.model_copy(update={"features": dict.fromkeys(_spare_columns(config, source), Feature())})
     recipe = _recipe(config, source)
     _check_kinds(config, recipe.kinds, source)
     return Loaded(config, source, recipe)
@@ -74,9 +72,7 @@ def _spare_columns(config: Config, source: Source) -> list[str]:
     head = source.head(source.header).frame
     # The config's own spelling of a name wins, so that its rules and interactions apply to the feature.
     spelling = {folded(name): name for name in _named(config) if name not in source.header}
-    names = [
-        spelling.get(folded(name), name) for name in source.header if is_scalar(column(head, name).dtype)
-    ]
+    names = [spelling.get(folded(name), name) for name in source.header if is_scalar(column(head, name).dtype)]
     return [name for name in dict.fromkeys([*names, *derive]) if folded(name) not in taken]
 
 
@@ -92,9 +88,7 @@ def _recipe(config: Config, source: Source) -> Recipe:
     # A rule is for the column that comes out of load.derive, where that replaces one of the file's.
     stated = {name: declared[name] for name in inputs if name in declared and name not in derive}
     found = source.kinds(inputs, labels - {*derive}, numeric, stated)
-    found |= {
-        name: "float" for name, options in features if options.type == "numeric" and found.get(name) == "bool"
-    }
+    found |= {name: "float" for name, options in features if options.type == "numeric" and found.get(name) == "bool"}
     schema = pl.Schema({label(name): DTYPES[kind] for name, kind in found.items()})
     derived = {}
     for name in derive:
@@ -121,18 +115,12 @@ def _check_kinds(config: Config, kinds: dict[str, Kind], source: Source) -> None
     target = config.target.column
     if kinds[target] in ("str", "bool"):
         problem = f"{holds(target)}. Predicting it is a classification problem, and lrpipe fits regressions."
-        raise DataError(
-            problem, "Choose a numeric target. If words in it mean missing, list them in load.null_values."
-        )
-    for name in (target, config.fit.weights):
-        if name and kinds[name] not in ("float", "int"):
-            raise DataError(
-                f"{holds(name)}, and its role needs numbers.", "Derive a number from it in load.derive."
-            )
+        raise DataError(problem, "Choose a numeric target. If words in it mean missing, list them in load.null_values.")
+    for name in (target, config.fit.weights or target):
+        if kinds[name] not in ("float", "int"):
+            raise DataError(f"{holds(name)}, and its role needs numbers.", "Derive a number from it in load.derive.")
     if config.split.method == "time" and kinds[name := config.split.column or ""] in ("str", "bool"):
-        raise DataError(
-            f"{holds(name)}, and a time split needs dates or numbers.", "For dates, set load.date_format."
-        )
+        raise DataError(f"{holds(name)}, and a time split needs dates or numbers.", "For dates, set load.date_format.")
     for name, options in _features(config):
         categorical = options.is_categorical(kinds[name])
         if not categorical and kinds[name] == "str":

@@ -37,9 +37,7 @@ class Splitter:
 
     def _seed(self, batch: Batch) -> int:
         """Salted by the file, so that files of one shape do not all hold out the same positions."""
-        return self.settings.seed + (
-            xxhash.xxh64_intdigest(batch.origin.key.encode()) if batch.origin.key else 0
-        )
+        return self.settings.seed + (xxhash.xxh64_intdigest(batch.origin.key.encode()) if batch.origin.key else 0)
 
     def _folds(self, ranks: Array, batch: Batch) -> Array | int:
         return deal(ranks, self.settings.folds, self._seed(batch)) if self.settings.folds else 0
@@ -96,9 +94,7 @@ def splitter(settings: Split, kind: Kind | None, read: Callable[[list[str]], Str
     spread = read([settings.column or ""]).total(partial(_spread, settings, end), "Finding the cut in time")
     if not spread.size:
         return Splitter(settings, (end,))
-    training = (
-        max(spread.size - round(spread.size * settings.test), 1) if settings.after is None else spread.size
-    )
+    training = max(spread.size - round(spread.size * settings.test), 1) if settings.after is None else spread.size
     blocks = settings.blocks
     edges = [spread.nth(max(training * (at + 1) // blocks - 1, 0)) for at in range(blocks)]
     return Splitter(settings, (*edges[:-1], edges[-1] if training < spread.size else end))

@@ -17,6 +17,7 @@ from lrpipe.data.ledger import Ledger
 from lrpipe.data.shelf import Shelf
 from lrpipe.data.source import Source
 from lrpipe.data.stream import Batch, Stream
+from lrpipe.data.totals import Tail
 from lrpipe.model.basis import Basis
 from lrpipe.model.summary import Summary, summarise
 from lrpipe.numeric.mixer import lowest, mix
@@ -48,9 +49,7 @@ class _Part:
     def __add__(self, other: "_Part") -> "_Part":
         both = self.summaries and other.summaries
         summaries = (
-            tuple(map(operator.add, self.summaries, other.summaries))
-            if both
-            else self.summaries or other.summaries
+            tuple(map(operator.add, self.summaries, other.summaries)) if both else self.summaries or other.summaries
         )
         sample, last_time = sampled(self.sample, other.sample), max(self.last_time, other.last_time)
         return _Part(self.ledger + other.ledger, summaries, sample, last_time, self.asides + other.asides)
@@ -67,13 +66,13 @@ class Survey:
     test: Stream
 
 
-def _look(
-    bases: tuple[Basis, ...], split: Split, asides: Asides, kept: tuple[str, ...], batch: Batch
-) -> _Part:
+def _look(bases: tuple[Basis, ...], split: Split, asides: Asides, kept: tuple[str, ...], batch: Batch) -> _Part:
     sides = {"train": side(False, batch).frame, "test": side(True, batch).frame}
     train = sides["train"]
     dropped = batch.checked.height - batch.frame.height if batch.checked is not None else 0
-    ledger = Ledger(Counter({batch.origin.number: batch.size}), dropped, train.height, sides["test"].height)
+    file = batch.origin.number
+    tails = {file: Tail.of(batch, bases[0].target.name)} if batch.frame.height else {}
+    ledger = Ledger(Counter({file: batch.size}), dropped, train.height, sides["test"].height, tails)
     summaries = tuple(summarise(train, basis, split.blocks) for basis in bases) if train.height else ()
     times = as_times(column(train, split.column or "")) if split.method == "time" else np.zeros(0)
     frames = {**asides(batch), **{name: sides[name] for name in kept}}
@@ -100,9 +99,7 @@ def survey(
         total = part if total is None else total + part
 
     def again(name: str) -> Stream:
-        return (
-            shelves[name].stream(rows.progress) if name in kept else rows.then(partial(side, name == "test"))
-        )
+        return shelves[name].stream(rows.progress) if name in kept else rows.then(partial(side, name == "test"))
 
     return Survey(
         replace(total.ledger, origins=tuple(source.tables)),

@@ -13,6 +13,7 @@ from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag, ViewType
+from mlflow.exceptions import MlflowException
 
 from lrpipe.record import UPLOADED, Record, read_json
 from lrpipe.tracking import registry
@@ -40,9 +41,7 @@ def find_or_create(
     client: MlflowClient, experiment: str, record: Record, tags: dict[str, str], name: str, is_new: bool
 ) -> Run:
     if not is_new:
-        for run in client.search_runs(
-            [experiment], f"tags.`{ID_TAG}` = '{tags[ID_TAG]}'", ViewType.ACTIVE_ONLY
-        ):
+        for run in client.search_runs([experiment], f"tags.`{ID_TAG}` = '{tags[ID_TAG]}'", ViewType.ACTIVE_ONLY):
             return run
     source = {
         "mlflow.user": record["user"],
@@ -53,14 +52,10 @@ def find_or_create(
     return client.create_run(experiment, _milliseconds(record["started"]), tags, name)
 
 
-def close_run(
-    client: MlflowClient, run_id: str, status: str, reason: str | None, ended: int | None = None
-) -> None:
+def close_run(client: MlflowClient, run_id: str, status: str, reason: str | None, ended: int | None = None) -> None:
     if reason:
         as_code = "".join(f"    {line}\n" for line in reason[:4000].splitlines())  # the note is Markdown
-        client.log_batch(
-            run_id, tags=[RunTag("lrpipe.error", reason[:4000]), RunTag("mlflow.note.content", as_code)]
-        )
+        client.log_batch(run_id, tags=[RunTag("lrpipe.error", reason[:4000]), RunTag("mlflow.note.content", as_code)])
     client.set_terminated(run_id, status, ended)
 
 
@@ -82,9 +77,7 @@ class Entry:
         ids: dict[str, Any] = {"experiment_id": self.run.info.experiment_id, "run_id": self.id}
         tags = {"mlflow.runName": record["title"], "lrpipe.version": record["versions"]["lrpipe"]}
         tags |= {"lrpipe.held_out": record["data"]["held_out"]} if finished else {}
-        tags |= (
-            {"lrpipe.gates": "passed" if record["gates_passed"] else "failed"} if record.get("gates") else {}
-        )
+        tags |= {"lrpipe.gates": "passed" if record["gates_passed"] else "failed"} if record.get("gates") else {}
         self._batch(self.id, record["parameters"], self._metrics() if finished else [], tags)
         self._dataset()
         self._artifacts()
@@ -98,9 +91,7 @@ class Entry:
             record.get("error"),
             _milliseconds(record["ended"]),
         )
-        if "lrpipe.error" in self.run.data.tags and not record.get(
-            "error"
-        ):  # from an attempt that was cut short
+        if "lrpipe.error" in self.run.data.tags and not record.get("error"):  # from an attempt that was cut short
             for tag in ("lrpipe.error", "mlflow.note.content"):
                 self.client.delete_tag(self.id, tag)
         self.client.set_tag(self.id, LOGGED_TAG, json.dumps(ids))
@@ -116,11 +107,7 @@ class Entry:
         moment = _milliseconds(self.record["ended"])  # the same in every attempt, so MLflow drops repeats
         self.client.log_batch(
             run_id,
-            [
-                Metric(key, float(value), moment, step)
-                for key, value, step in metrics
-                if value not in (None, "")
-            ],
+            [Metric(key, float(value), moment, step) for key, value, step in metrics if value not in (None, "")],
             as_params(parameters),
             [RunTag(key, value) for key, value in tags.items()],
         )
@@ -138,21 +125,19 @@ class Entry:
         metrics += [(f"promotion_{key}", value, 0) for key, value in comparison.items()]
         history = self._table("history.csv")
         every = -(-len(history) // _MOST_STEPS) or 1
-        metrics += [
-            ("cost", row["cost"], int(row["iteration"])) for row in [*history[:-1:every], *history[-1:]]
-        ]
+        metrics += [("cost", row["cost"], int(row["iteration"])) for row in [*history[:-1:every], *history[-1:]]]
         trials = self._table("candidates.csv")
         winner = next((row["candidate"] for row in trials if row["winner"] == "true"), None)
         return metrics + _path([row for row in trials if row["candidate"] == winner])
 
     def _dataset(self) -> None:
         if data := self.record.get("data"):
-            dataset = Dataset(
-                data["name"][-200:], data["fingerprint"], "local", json.dumps({"uri": data["name"]})
-            )
-            self.client.log_inputs(
-                self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "train")])]
-            )
+            dataset = Dataset(data["name"][-200:], data["fingerprint"], "local", json.dumps({"uri": data["name"]}))
+            inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", "train")])]
+            try:
+                self.client.log_inputs(self.id, inputs)
+            except MlflowException:  # of two jobs that log a new dataset at once, one loses; now it exists
+                self.client.log_inputs(self.id, inputs)
 
     def _artifacts(self) -> None:
         for path in [*(self.folder / name for name in UPLOADED), *sorted(self.folder.glob("plots/*.svg"))]:
@@ -170,17 +155,11 @@ class Entry:
             settings = {key: best[key] for key in self.record["searched"] if best.get(key)}
             tags = {ID_TAG: f"{self.record['id']}-{number}", "mlflow.parentRunId": self.id}
             name = " ".join(f"{key}={value}" for key, value in settings.items())[:200]
-            child = find_or_create(
-                self.client, self.run.info.experiment_id, self.record, tags, name, not self.resuming
-            )
-            scores = [
-                (key, value, 0) for key, value in best.items() if key.startswith("cv_") or key == "alpha"
-            ]
+            child = find_or_create(self.client, self.run.info.experiment_id, self.record, tags, name, not self.resuming)
+            scores = [(key, value, 0) for key, value in best.items() if key.startswith("cv_") or key == "alpha"]
             self._batch(child.info.run_id, settings, scores + _path(rows), {})
             status = "FAILED" if best.get("note") else "FINISHED"
-            close_run(
-                self.client, child.info.run_id, status, best.get("note"), _milliseconds(self.record["ended"])
-            )
+            close_run(self.client, child.info.run_id, status, best.get("note"), _milliseconds(self.record["ended"]))
 
 
 def _path(rows: list[dict[str, str]]) -> list[tuple[str, Any, int]]:

@@ -82,9 +82,7 @@ class Helper:
             line, problem = b"", f"did not answer in {patience} seconds"
             self._process.kill()
         reply: dict[str, Any] = (
-            json.loads(line)
-            if line
-            else {"kind": "TrackingError", "error": f"MLflow at {self.uri} {problem}."}
+            json.loads(line) if line else {"kind": "TrackingError", "error": f"MLflow at {self.uri} {problem}."}
         )
         return reply
 

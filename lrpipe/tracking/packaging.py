@@ -42,9 +42,7 @@ def _source() -> bytes:
 
 @cache
 def _requirements() -> str:
-    return f"mlflow=={mlflow.__version__}\n" + "".join(
-        f"{name}=={version(name)}\n" for name in _SCORING_NEEDS
-    )
+    return f"mlflow=={mlflow.__version__}\n" + "".join(f"{name}=={version(name)}\n" for name in _SCORING_NEEDS)
 
 
 def write_package(folder: Path, model: Path, inputs: list[dict[str, Any]], ids: dict[str, str]) -> None:
@@ -58,9 +56,7 @@ def write_package(folder: Path, model: Path, inputs: list[dict[str, Any]], ids: 
         "python_version": python,
     }
     description = {
-        "flavors": {
-            "python_function": flavor | {"env": {"virtualenv": "python_env.yaml", "conda": "conda.yaml"}}
-        },
+        "flavors": {"python_function": flavor | {"env": {"virtualenv": "python_env.yaml", "conda": "conda.yaml"}}},
         "mlflow_version": mlflow.__version__,
         "signature": {"inputs": json.dumps(columns) if columns else None, "outputs": json.dumps(_OUTPUTS)},
         **ids,

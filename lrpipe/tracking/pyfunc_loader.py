@@ -21,7 +21,7 @@ class _Predictor:
 
 def _column(name: str, values: Any) -> pl.Series:
     if values.dtype != object:
-        return pl.from_pandas(values).alias(name)
+        return pl.Series(name, values)
     return pl.Series(name, values.where(values.notna(), None).tolist(), strict=False)
 
 

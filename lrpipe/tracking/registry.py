@@ -46,14 +46,10 @@ def _log_model(client: MlflowClient, run: Run, folder: Path, record: Record) -> 
     if earlier:
         model_id = str(earlier[0].model_id)
     else:
-        model_id = client.create_logged_model(
-            run.info.experiment_id, name="model", source_run_id=run_id
-        ).model_id
+        model_id = client.create_logged_model(run.info.experiment_id, name="model", source_run_id=run_id).model_id
         client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
     with tempfile.TemporaryDirectory() as package:
-        write_package(
-            Path(package), folder / "model.json", record["inputs"], {"model_id": model_id, "run_id": run_id}
-        )
+        write_package(Path(package), folder / "model.json", record["inputs"], {"model_id": model_id, "run_id": run_id})
         client.log_model_artifacts(model_id, package)
     client.finalize_logged_model(model_id, "READY")
     return model_id
@@ -65,6 +61,4 @@ def _register(client: MlflowClient, name: str, run_id: str, model_id: str, resum
             return str(version.version)
     with suppress(MlflowException):  # it exists already, or the next call says what is wrong
         client.create_registered_model(name)
-    return str(
-        client.create_model_version(name, f"models:/{model_id}", run_id=run_id, model_id=model_id).version
-    )
+    return str(client.create_model_version(name, f"models:/{model_id}", run_id=run_id, model_id=model_id).version)

@@ -31,9 +31,7 @@ class Session:
 
     def _run_for(self, client: MlflowClient, record: Record, is_new: bool) -> Run:
         experiment = experiment_for(client, self.uri, record["name"])
-        return find_or_create(
-            client, experiment.experiment_id, record, {ID_TAG: record["id"]}, record["title"], is_new
-        )
+        return find_or_create(client, experiment.experiment_id, record, {ID_TAG: record["id"]}, record["title"], is_new)
 
     def end(self, status: str, reason: str, parameters: dict[str, str]) -> None:
         """End a run that left no folder."""
@@ -63,9 +61,7 @@ class Session:
         return registry.holder(open_store(self.uri, create=True), name, alias)
 
     def fetch_model(self, reference: str, into: str) -> str:
-        open_store(self.uri, create=False).search_experiments(
-            max_results=1
-        )  # tells an outage from a bad name
+        open_store(self.uri, create=False).search_experiments(max_results=1)  # tells an outage from a bad name
         try:
             Path(into).mkdir(exist_ok=True)
             found = Path(mlflow.artifacts.download_artifacts(reference, dst_path=into, tracking_uri=self.uri))

@@ -19,9 +19,7 @@ def open_store(uri: str, create: bool) -> MlflowClient:
     if file and not file.exists():
         if not create:
             problem = f"there is no MLflow store at {file}."
-            raise DataError(
-                problem, "Work in the folder where the runs were made, or set MLFLOW_TRACKING_URI."
-            )
+            raise DataError(problem, "Work in the folder where the runs were made, or set MLFLOW_TRACKING_URI.")
         _create(file)
     return MlflowClient(uri, uri)
 

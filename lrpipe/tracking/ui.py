@@ -28,9 +28,7 @@ def latest_runs_link(uri: str, port: int) -> str:
         try:
             socket.create_server((HOST, port)).close()
         except OSError as error:
-            raise ConfigError(
-                f"cannot use port {port}: {first_line(error)}.", "Choose another with --port."
-            ) from None
+            raise ConfigError(f"cannot use port {port}: {first_line(error)}.", "Choose another with --port.") from None
     with helper_for(uri) as helper:
         return runs_link(uri, helper.ask("latest_experiment"), port)
 

@@ -36,9 +36,7 @@ def serve() -> None:
         except LrpipeError as error:
             reply(kind=type(error).__name__, error=str(error))
         except Exception as error:  # MLflow lets through the errors of its databases, stores and transports
-            reply(
-                kind="TrackingError", error=str(TrackingError(f"MLflow at {uri} failed: {_reason(error)}."))
-            )
+            reply(kind="TrackingError", error=str(TrackingError(f"MLflow at {uri} failed: {_reason(error)}.")))
         gc.freeze()
         gc.enable()
     with suppress(Exception):

@@ -62,13 +62,9 @@ def _spreads(summary: Summary) -> dict[str, Spread]:
     gram = summary.gram.sum(axis=(0, 1))
     for each, (low, negated_high) in zip(layout.basis.numeric, summary.extremes, strict=True):
         first, *_, last = np.tile(layout.index[each.name,], 2)
-        weight = gram[layout.constant, layout.constant] - (
-            gram[last, last] if each.missing == "mean" else 0.0
-        )
+        weight = gram[layout.constant, layout.constant] - (gram[last, last] if each.missing == "mean" else 0.0)
         mean, square = ratio(gram[first, [layout.constant, first]], weight, 0.0)
         if not np.isnan(low):
             sd = each.scale * np.sqrt(max(square - mean**2, 0.0))
-            spreads[each.name] = Spread(
-                low=low, high=-negated_high, mean=each.centre + each.scale * mean, sd=sd
-            )
+            spreads[each.name] = Spread(low=low, high=-negated_high, mean=each.centre + each.scale * mean, sd=sd)
     return spreads

@@ -41,9 +41,7 @@ def _mini_batches(
     while True:
         for encoded in rows():
             inputs = encoded.inputs
-            weights = (
-                np.ones(len(inputs)) if encoded.weights is None else encoded.weights / encoded.weights.mean()
-            )
+            weights = np.ones(len(inputs)) if encoded.weights is None else encoded.weights / encoded.weights.mean()
             order = random.permutation(len(inputs))
             for start in range(0, max(len(order) - size, 0) + 1, size):
                 chosen = order[start : start + size]

@@ -62,6 +62,4 @@ def reweight(
                 ratio(np.array([(correction / share) ** 2 * psi_squares]), rows - rank),
                 costs,
             )
-    raise FitError(
-        f"the Huber fit did not settle in {_MOST_PASSES:,} passes.", "Use fewer terms, or fit.model: ols."
-    )
+    raise FitError(f"the Huber fit did not settle in {_MOST_PASSES:,} passes.", "Use fewer terms, or fit.model: ols.")

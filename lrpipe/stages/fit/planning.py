@@ -14,6 +14,7 @@ from lrpipe.config.settings import Config, Dialect, Feature
 from lrpipe.data.cells import as_numbers
 from lrpipe.data.columns import column
 from lrpipe.data.kinds import text_kind, written
+from lrpipe.data.levels import without_case
 from lrpipe.data.stream import Stream
 from lrpipe.errors import DataError
 from lrpipe.model.basis import Basis, Input
@@ -48,9 +49,7 @@ def plan(config: Config, kinds: Mapping[str, Kind], rows: Stream) -> Plan:
         if first.height:
             break
     bases: dict[Basis, int] = {}
-    found = [
-        (each, bases.setdefault(_basis(each.config, kinds, first), len(bases))) for each in candidates(config)
-    ]
+    found = [(each, bases.setdefault(_basis(each.config, kinds, first), len(bases))) for each in candidates(config)]
     return Plan(tuple(bases), tuple(found))
 
 
@@ -88,9 +87,7 @@ def _anchor(values: pl.Series) -> tuple[float, float]:
 def check_training_rows(planned: Plan, seen: Survey, kinds: Mapping[str, Kind], name: str) -> None:
     ledger, split = seen.ledger, planned.candidates[0][0].config.split
     if not ledger.train:
-        fates = (
-            f"{ledger.filtered:,} were filtered out, {ledger.dropped:,} dropped and {ledger.test:,} held out"
-        )
+        fates = f"{ledger.filtered:,} were filtered out, {ledger.dropped:,} dropped and {ledger.test:,} held out"
         raise DataError(
             f"{name} leaves no rows to train on: of {ledger.read:,}, {fates}.", "Check load.where and split."
         )
@@ -105,14 +102,10 @@ def check_training_rows(planned: Plan, seen: Survey, kinds: Mapping[str, Kind], 
             where = f"{name}, column {quoted(feature)}"
             if feature in summary.layout.levels:
                 is_declared = options.type or feature in candidate.config.validation.columns
-                _check_levels(
-                    where, feature, options, summary, judge=kinds[feature] == "str" and not is_declared
-                )
+                _check_levels(where, feature, options, summary, judge=kinds[feature] == "str" and not is_declared)
         for each, (low, _) in zip(summary.layout.basis.numeric, summary.extremes, strict=True):
             if np.isnan(low) and each.missing == "mean":
-                problem = (
-                    f"{name}, column {quoted(each.name)}: no training row has a value, so there is no mean."
-                )
+                problem = f"{name}, column {quoted(each.name)}: no training row has a value, so there is no mean."
                 raise DataError(problem, "Take it out of features.")
 
 
@@ -121,19 +114,16 @@ def _check_levels(where: str, name: str, options: Feature, summary: Summary, jud
     words = [level for level in levels if level is not None]
     spellings = defaultdict(list)
     for word in words:
-        spellings[word.casefold()].append(word)
+        spellings[without_case(word)].append(word)
     if options.case is None and (alike := next((each for each in spellings.values() if len(each) > 1), None)):
         raise DataError(
-            f"{where}: {listed(alike)} differ only in letter case.",
+            f"{where}: {listed(alike)} differ only in letter case, width or spacing.",
             f"Set features.{name}.case: fold if they are one level, or keep if they are not.",
         )
     cells = written(pl.Series(words, dtype=pl.String), Dialect())
     if judge and len(cells) and text_kind(cells, Dialect(), is_label=False) in ("float", "datetime"):
         rows = dict(zip(words, counts, strict=False))
-        if (
-            2 * sum(rows[cell] for cell in cells if cell[-1:].isdigit())
-            >= counts.sum() - counts[len(words) :].sum()
-        ):
+        if 2 * sum(rows[cell] for cell in cells if cell[-1:].isdigit()) >= counts.sum() - counts[len(words) :].sum():
             raise DataError(
                 f"{where}: its text is mostly numbers or dates, such as {listed(cells[:3])}.",
                 f"Set features.{name}.type: numeric, or categorical if they are codes.",

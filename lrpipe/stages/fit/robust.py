@@ -44,7 +44,9 @@ class _Clusters:
 
 def _check_size(name: str, clusters: int, width: int) -> None:
     if clusters * width > limits.SUMMARY_CELLS:
-        problem = f"{clusters:,} clusters of {quoted(name)} × {width:,} terms is over the limit of {limits.SUMMARY_CELLS:,}."
+        problem = (
+            f"{clusters:,} clusters of {quoted(name)} × {width:,} terms is over the limit of {limits.SUMMARY_CELLS:,}."
+        )
         raise DataError(problem, "Cluster on a coarser column, or set evaluate.std_errors: hc1.")
 
 

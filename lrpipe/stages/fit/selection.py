@@ -44,9 +44,7 @@ def select(entries: Sequence[tuple[Candidate, Training]]) -> Choice:
         with np.errstate(invalid="ignore", over="ignore"):
             summary = {"": scores.mean(axis=0), "_std": scores.std(axis=0, ddof=1)}
         for at, alpha in enumerate(alphas):
-            metrics = {
-                f"cv_{name}{end}": summary[end][at, i] for i, name in enumerate(_SCORES) for end in summary
-            }
+            metrics = {f"cv_{name}{end}": summary[end][at, i] for i, name in enumerate(_SCORES) for end in summary}
             trials.append({"candidate": number, **settings, "alpha": alpha or None, **metrics})
     if len(failures) == len(entries):
         raise failures[0]
@@ -54,14 +52,10 @@ def select(entries: Sequence[tuple[Candidate, Training]]) -> Choice:
     best = table["cv_mse"].arg_min() or 0
     candidate, training = entries[table["candidate"][best]]
     fit = candidate.config.fit.model_copy(update={"alpha": table["alpha"][best]})
-    settings_first = sorted(
-        table.columns, key=lambda name: (name == "note", name.startswith("cv_"), name == "alpha")
-    )
+    settings_first = sorted(table.columns, key=lambda name: (name == "note", name.startswith("cv_"), name == "alpha"))
     table = table[settings_first].with_columns(winner=pl.int_range(pl.len()) == best)
     table = table.drop("alpha") if table["alpha"].is_null().all() else table
-    return Choice(
-        candidate.config.model_copy(update={"fit": fit}), training, Selection(table, candidate.choices)
-    )
+    return Choice(candidate.config.model_copy(update={"fit": fit}), training, Selection(table, candidate.choices))
 
 
 def _folds(split: Split, training: Training) -> list[tuple[Blocks, Blocks]]:
@@ -79,9 +73,7 @@ def _folds(split: Split, training: Training) -> list[tuple[Blocks, Blocks]]:
     return [(blocks[:at] + blocks[at + 1 :], (at,)) for at in blocks]
 
 
-def _fold_scores(
-    training: Training, config: Config, alphas: list[float], learn: Blocks, judge: Blocks
-) -> Array:
+def _fold_scores(training: Training, config: Config, alphas: list[float], learn: Blocks, judge: Blocks) -> Array:
     """alphas × scores."""
     solutions = solve(training, config, learn, alphas)
     models = [each.coefficients for each in solutions]

@@ -36,8 +36,10 @@ def _terms(training: Training, config: Config, blocks: Blocks) -> Terms:
 
 
 def alphas_for(training: Training, config: Config) -> list[float]:
-    if not config.fit.finds_alpha:
-        return [config.fit.alpha or 0.0]
+    if not config.fit.penalised:
+        return [0.0]
+    if config.fit.alpha:
+        return [config.fit.alpha]
     blocks = training.everything
     problem = standardise(training.factor(blocks), _terms(training, config, blocks).mix, config.fit.intercept)
     return [float(f"{alpha:.6g}") for alpha in alpha_path(problem.pull, config.fit.lasso_share)]
@@ -57,15 +59,11 @@ def solve(training: Training, config: Config, blocks: Blocks, alphas: Sequence[f
     def weighted(factor: Factor) -> Array:
         return _least_squares(training, settings, blocks, terms, factor).coefficients
 
-    coefficients, variance, costs = reweight(
-        training, blocks, solution.coefficients, int(solution.rank[0]), weighted
-    )
+    coefficients, variance, costs = reweight(training, blocks, solution.coefficients, int(solution.rank[0]), weighted)
     return [replace(solution, coefficients=coefficients, variance=variance, costs=solution.costs and costs)]
 
 
-def _least_squares(
-    training: Training, settings: Fit, blocks: Blocks, terms: Terms, factor: Factor
-) -> Solution:
+def _least_squares(training: Training, settings: Fit, blocks: Blocks, terms: Terms, factor: Factor) -> Solution:
     """Minimise SSE."""
     parts = decompose(factor, terms.mix, terms.table, _tolerance(training, factor))
     rank, rows, wanted = parts.kept.sum(axis=1), training.count(blocks), terms.present.sum(axis=1)
@@ -89,9 +87,7 @@ def _tolerance(training: Training, factor: Factor) -> Array:
     numeric = layout.basis.numeric
     columns = factor.inputs[:, :, [layout.index[each.name,][0] for each in numeric]]
     offsets = factor.means(columns) + [each.centre / each.scale for each in numeric]
-    blur = ratio(
-        np.abs(offsets), np.sqrt(ratio(squares(factor.centred(columns), 1), factor.weight[:, None], 0.0)), 0.0
-    )
+    blur = ratio(np.abs(offsets), np.sqrt(ratio(squares(factor.centred(columns), 1), factor.weight[:, None], 0.0)), 0.0)
     blur[blur > 1e14] = 0.0  # a constant column says nothing of the others
     result: Array = np.clip(16 * np.finfo(float).eps * blur.max(axis=1, initial=0.0), 1e-10, 1e-7)
     return result
@@ -105,21 +101,15 @@ def _penalised(
     problem = standardise(factor, terms.mix, settings.intercept)
     fitted = training.count(blocks) >= 2
     if not fitted.any():
-        raise FitError(
-            "there is only one training row to each model.", "Use more rows, or fewer groups in fit.by."
-        )
+        raise FitError("there is only one training row to each model.", "Use more rows, or fewer groups in fit.by.")
     used = problem.used.copy()
     used[:, 0] = settings.intercept
     if settings.solver == "gd":
-        found = [
-            by_descent(problem, factor, settings, alpha, lambda: training.encoded(blocks)) for alpha in alphas
-        ]
+        found = [by_descent(problem, factor, settings, alpha, lambda: training.encoded(blocks)) for alpha in alphas]
         return [Solution(terms, each, used, used.sum(axis=1), fitted, costs) for each, costs in found]
     path = solve_path(problem.hessian, problem.pull, np.array(alphas), settings.lasso_share)
     return [
-        Solution(
-            terms, problem.coefficients(each), used, _nonzero(problem, each) + settings.intercept, fitted
-        )
+        Solution(terms, problem.coefficients(each), used, _nonzero(problem, each) + settings.intercept, fitted)
         for each in path
     ]
 

@@ -1,6 +1,6 @@
 """The coefficient table and the tests, in the features' own units."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,7 +51,10 @@ def describe(training: Training, config: Config, solution: Solution) -> Statisti
         + blank
         + slopes_only,
     }
-    labels = {"term": terms.names, "feature": [":".join(effect) or None for effect in terms.effects]}
+    labels: dict[str, Sequence[str | None]] = {
+        "term": terms.names,
+        "feature": [":".join(effect) or None for effect in terms.effects],
+    }
     coefficients = _table(training, shown, labels, columns)
     tests = None
     if known and known.tests:
@@ -76,7 +79,7 @@ def describe(training: Training, config: Config, solution: Solution) -> Statisti
 def _table(
     training: Training,
     shown: Array,
-    labels: Mapping[str, list[str | None] | list[str]],
+    labels: Mapping[str, Sequence[str | None]],
     columns: Mapping[str, Array],
 ) -> pl.DataFrame:
     """One row for each group and label that is shown."""
@@ -111,9 +114,7 @@ def _uncertainty(training: Training, config: Config, solution: Solution) -> _Unc
     assert variance is not None
     intervals = Intervals(np.sqrt(variance), freedom, interval_factor(spread)) if is_ols else None
     if intervals and config.evaluate.std_errors != "classical":
-        middle, freedom = meat(
-            training, config.evaluate, solution.coefficients, spread, intervals.factor, freedom
-        )
+        middle, freedom = meat(training, config.evaluate, solution.coefficients, spread, intervals.factor, freedom)
         variances = np.maximum((in_table @ middle * in_table).sum(axis=2), 0.0)
         covariance = parts.inverse @ middle @ parts.inverse.mT
     else:

@@ -32,9 +32,7 @@ class _Totals:
 
     def __add__(self, other: "_Totals") -> "_Totals":
         both = self.parts and other.parts
-        return _Totals(
-            tuple(map(operator.add, self.parts, other.parts)) if both else self.parts or other.parts
-        )
+        return _Totals(tuple(map(operator.add, self.parts, other.parts)) if both else self.parts or other.parts)
 
 
 def _in_blocks(frame: pl.DataFrame, blocks: Blocks | None) -> pl.DataFrame:
@@ -100,19 +98,14 @@ class Training:
         if not self.layout.basis.log:
             return [np.ones(len(each)) for each in models]
         task = partial(_exponentiated_residuals, [self.around(each).offset for each in models])
-        return [
-            ratio(each, self.factor(blocks).weight, 1.0)
-            for each in self.total(task, blocks, "Undoing the log")
-        ]
+        return [ratio(each, self.factor(blocks).weight, 1.0) for each in self.total(task, blocks, "Undoing the log")]
 
     def errors(self, models: Sequence[Array], smearing: Sequence[Array], blocks: Blocks) -> list[Errors]:
         """In the target's own units."""
         if self.layout.basis.log:
             return list(self.total(partial(_original_errors, models, smearing), blocks, "Measuring errors"))
         factor, rows = self.factor(blocks), self.count(blocks)
-        return [
-            Errors(rows, factor.weight, factor.target_mean, factor.sst, factor.sse(each)) for each in models
-        ]
+        return [Errors(rows, factor.weight, factor.target_mean, factor.sst, factor.sse(each)) for each in models]
 
 
 def _weights(encoded: Encoded) -> Array:
@@ -168,9 +161,7 @@ def _check_magnitudes(summary: Summary, gram: Array) -> None:
     for each, (low, negated_high) in zip(layout.basis.numeric, summary.extremes, strict=True):
         unusable[layout.index[each.name,][0]] |= 0 < -negated_high - low < 1e-145
     if unusable.any():
-        names = [
-            name for effect, columns in layout.index.items() if unusable[columns].any() for name in effect
-        ]
+        names = [name for effect, columns in layout.index.items() if unusable[columns].any() for name in effect]
         raise FitError(
             f"the values of {listed(dict.fromkeys(names or [layout.basis.target.name]))} are too large or too small to multiply.",
             "Rescale them in load.derive, or list a placeholder such as 1e308 in load.null_values.",

@@ -15,11 +15,9 @@ _ROWS_AT_ONCE = 2_000_000
 _FAN_OUT = 64
 
 
-def find_repeats(
-    keys: Shelf, unique: Iterable[tuple[str, ...]], scratch: Path
-) -> dict[tuple[str, ...], Array]:
+def find_repeats(keys: Shelf, unique: Iterable[tuple[str, ...]], scratch: Path) -> dict[tuple[str, ...], Array]:
     """For each set of columns that repeats, the sorted ids of all copies but the first."""
-    found = {}
+    found: dict[tuple[str, ...], Array] = {}
     for names in unique:
         labels = [label(name) for name in names]
 
@@ -27,9 +25,7 @@ def find_repeats(
             return (frame.select(ROW, *labels).drop_nulls() for frame in keys.frames())
 
         if len(names) > 1 or not _always_rising(frame.to_series(1) for frame in frames()):
-            rows = np.sort(
-                np.concatenate([np.zeros(0, np.int64), *_later_copies(frames(), keys.rows, scratch, 0)])
-            )
+            rows = np.sort(np.concatenate([np.zeros(0, np.int64), *_later_copies(frames(), keys.rows, scratch, 0)]))
             found |= {names: rows} if len(rows) else {}
     return found
 

@@ -6,6 +6,7 @@ pandera rules on the first rows and on each row that the screen doubts.
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -32,9 +33,7 @@ def rules_for(config: Config, kinds: Mapping[str, Kind]) -> dict[str, Rule]:
     features = [pair for each in configs for pair in each.all_features().items()]
     filled = {name for name, options in features if options.missing != "error"}
     needed = {
-        name
-        for name, options in features
-        if options.missing == "error" and not options.is_categorical(kinds[name])
+        name for name, options in features if options.missing == "error" and not options.is_categorical(kinds[name])
     }
     needed |= {*config.roles()}
     positive = {
@@ -71,25 +70,33 @@ def pandera_schema(columns: Iterable[Checks]) -> Any:
     )
 
 
+@contextmanager
+def _pandera_in_full() -> Iterator[None]:
+    """Variables in the environment can switch checks off, or choose a back end that misnumbers rows."""
+    with _PANDERA:
+        from pandera.config import CONFIG, ValidationDepth, config_context, set_config
+
+        chosen = CONFIG.use_narwhals_backend
+        set_config(use_narwhals_backend=False)
+        try:
+            with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+                yield
+        finally:
+            set_config(use_narwhals_backend=chosen)
+
+
 def pandera_faults(frame: pl.DataFrame, columns: list[Checks]) -> Iterator[pl.DataFrame]:
     cells = [column(frame, each.name) for each in columns]
-    with _PANDERA:
-        from pandera.config import ValidationDepth, config_context
+    with _pandera_in_full():
         from pandera.errors import SchemaErrors
 
         try:
-            # Stated here, because variables in the environment could otherwise switch checks off.
-            with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
-                pandera_schema(columns).validate(
-                    pl.DataFrame({f"c{at}": each for at, each in enumerate(cells)}), lazy=True
-                )
+            pandera_schema(columns).validate(pl.DataFrame({f"c{at}": each for at, each in enumerate(cells)}), lazy=True)
             return
         except SchemaErrors as errors:
             cases = errors.failure_cases
     if cases["index"].null_count():
-        raise LrpipeError(
-            f"pandera could not run a check: {cases['failure_case'][0]}", "Unset PANDERA_ variables."
-        )
+        raise LrpipeError(f"pandera could not run a check: {cases['failure_case'][0]}", "Check validate.columns.")
     for (name, number), found in cases.group_by("column", "check_number", maintain_order=True):
         at = int(name[1:])
         check = "not_nullable" if number is None else list(columns[at].arguments)[number]
@@ -107,17 +114,12 @@ class Validator:
     rules: Mapping[str, Rule]
     columns: Mapping[str, Checks]
     unique: tuple[tuple[str, ...], ...]  # the sets of columns that may not repeat
-    repeats: Mapping[tuple[str, ...], Array] = field(
-        default_factory=dict
-    )  # sorted row ids, once they are known
+    repeats: Mapping[tuple[str, ...], Array] = field(default_factory=dict)  # sorted row ids, once they are known
     spot_check: bool = True
 
     def __call__(self, batch: Batch) -> Batch:
         frame = batch.frame
-        masks = {
-            name: [mask for _, mask in each.failing(column(frame, name))]
-            for name, each in self.columns.items()
-        }
+        masks = {name: [mask for _, mask in each.failing(column(frame, name))] for name, each in self.columns.items()}
         doubted = [self.columns[name] for name, found in masks.items() if found]
         suspects = np.any(
             [np.zeros(frame.height, bool), *(mask.to_numpy() for found in masks.values() for mask in found)],
@@ -166,9 +168,7 @@ class Validator:
         """A batch's faults with their lines, and its failing rows with their reasons."""
         if batch.faults.is_empty() or batch.checked is None or batch.raw is None:
             return None, None
-        faults = batch.faults.with_columns(
-            line=batch.raw.lines_of(batch.offsets(batch.faults)).astype(np.int64)
-        )
+        faults = batch.faults.with_columns(line=batch.raw.lines_of(batch.offsets(batch.faults)).astype(np.int64))
         parts = faults.partition_by("column", "check", as_dict=True).items()
         reasons = pl.concat(
             part.select(ROW, "line", reason=self.checks(name).reasons(check, part["value"]))

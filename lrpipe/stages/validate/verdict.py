@@ -36,14 +36,10 @@ def _failures(faults: Iterable[pl.DataFrame], ledger: Ledger, checks: Validator)
     counts: dict[Any, int] = {}
     examples: dict[Any, list[dict[str, Any]]] = {}
     for frame in faults:
-        for key, part in (
-            frame.sort(ROW, maintain_order=True).partition_by("column", "check", as_dict=True).items()
-        ):
+        for key, part in frame.sort(ROW, maintain_order=True).partition_by("column", "check", as_dict=True).items():
             counts[key] = counts.get(key, 0) + part.height
             first = part.head(_EXAMPLES - len(examples.setdefault(key, [])))
-            for found, row in zip(
-                first.iter_rows(named=True), ledger.numbers(first[ROW].to_numpy()), strict=True
-            ):
+            for found, row in zip(first.iter_rows(named=True), ledger.numbers(first[ROW].to_numpy()), strict=True):
                 origin = ledger.origins[found[ROW] >> POSITION_BITS]
                 examples[key].append(
                     {"row": int(row), "file": origin.name, "line": found["line"], "value": found["value"]}
@@ -62,9 +58,7 @@ def _refusal(failures: Sequence[Failure], ledger: Ledger, config: Config, advice
         unit = units[first["file"]]
         value = "the value" if first["value"] is None else quoted(first["value"])
         nearby = "; ".join(f"{each['line']:,}" for each in rest if each["file"] == first["file"])
-        extent = (
-            f" ({failure.rows:,} such rows{f', next on {unit} {nearby}' if nearby else ''})" if rest else ""
-        )
+        extent = f" ({failure.rows:,} such rows{f', next on {unit} {nearby}' if nearby else ''})" if rest else ""
         where = f"{first['file']}, {unit} {first['line']:,}, column {quoted(failure.column)}"
         lines.append(f"{where}: {value} {failure.complaint}{extent}.")
     if failures[_SHOWN:]:

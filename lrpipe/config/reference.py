@@ -1,0 +1,88 @@
+"""The JSON Schema and the reference page, from the settings' own types. `make docs` writes both."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from lrpipe.config.base import Section
+from lrpipe.config.coherence import APPLIES, SUPPORT
+from lrpipe.config.rules import Rule
+from lrpipe.config.settings import Config, Feature, Gate
+from lrpipe.config.writing import as_inline
+
+_NAMED: dict[str, type[Section]] = {"features": Feature, "validate.columns": Rule, "evaluate.gates": Gate}
+_INTRODUCTION = """\
+# Config reference
+
+<!-- Generated from lrpipe/config by `make docs`. -->
+
+A config needs only `load.path` and `target`. It is data, and never runs Python. An unknown key, or one that does not
+apply, is an error. The dotted keys below name settings in `--set`, in `search`, in MLflow and in messages, and
+`--set KEY=null` restores a default.
+
+`1e-3` is a number, and `NO`, `on` and `007` are words. For completion in an editor, start a config with
+`# yaml-language-server: $schema=` and the path of [config.schema.json](config.schema.json).
+"""
+
+
+def _fields(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    for name, field in section.model_fields.items():
+        key = prefix + (field.alias or name)
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from _fields(field.annotation, f"{key}.")
+            continue
+        yield key, field
+        if key in _NAMED:
+            yield from _fields(_NAMED[key], f"{key}.NAME.")
+
+
+def dotted_keys() -> list[str]:
+    return [key for key, _ in _fields(Config)]
+
+
+def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    parts = [each for each in get_args(annotation) if each is not type(None) and not hasattr(each, "func")]
+    return _choices(parts[0]) if len(parts) == 1 else []
+
+
+def _row(key: str, field: FieldInfo) -> str:
+    text = field.description or ""
+    if choices := _choices(field.annotation):
+        text += f" One of {', '.join(f'`{as_inline(each)}`' for each in choices)}."
+    if condition := APPLIES.get(tuple(key.split("."))):
+        text += f" Only with {condition[0]}."
+    is_blank = field.is_required() or field.default in (None, (), {}) or "Default:" in text
+    return f"| `{key}` | {'' if is_blank else f'`{as_inline(field.default)}`'} | {text} |"
+
+
+def page() -> str:
+    lines, section = [_INTRODUCTION.rstrip()], ""
+    for key, field in _fields(Config):
+        if key.split(".")[0] != section:
+            section = key.split(".")[0]
+            lines += ["", f"## {section}", "", "| Key | Default | Meaning |", "|---|---|---|"]
+        lines.append(_row(key, field))
+    lines += ["", "## What combines", "", "| `fit.model` | `gd` | `batch_size` | `by` | `std_errors` | Intervals |"]
+    lines.append("|---|---|---|---|---|---|")
+    for name, row in SUPPORT.items():
+        cells = [", ".join(each) or "none" if isinstance(each, tuple) else "yes" if each else "no" for each in row]
+        lines.append(f"| `{name}` | {' | '.join(cells)} |")
+    return "\n".join([*lines, "", "`fit.by` also needs the exact solver, and errors that are not clustered.", ""])
+
+
+def json_schema() -> str:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()}
+    return json.dumps(schema, indent=1, ensure_ascii=False) + "\n"
+
+
+FILES = {"config.md": page, "config.schema.json": json_schema}
+
+if __name__ == "__main__":
+    for file, content in FILES.items():
+        Path(sys.argv[1], file).write_text(content(), encoding="utf-8")
