@@ -1,0 +1,165 @@
+import csv
+import json
+import os
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import lrpipe
+from lrpipe.predict import predict_file
+from tests.support import ROOT, cli, sample, write
+
+OUTPUT = ["prediction", "lower", "upper", "note"]
+
+
+@pytest.fixture
+def trained(fit):
+    load = {"derive": {"half": "a / 2"}, "where": "b > -3"}
+    return fit(sample(), load=load, features=["half", "b", "g"], validate={"columns": {"a": {"greater_than": 0}}})
+
+
+@pytest.mark.parametrize("source", ["csv", "parquet", "ndjson"])
+@pytest.mark.parametrize("out", ["out.csv", "deep/out.parquet"])
+def test_every_row_comes_out_in_order_with_its_own_columns(trained, small_batches, source, out):
+    small_batches()
+    rows = sample(seed=1).drop("y").with_columns(id=pl.int_range(400))
+    getattr(rows, f"write_{source}")(f"new.{source}")
+    predict_file(trained.model, f"new.{source}", Path(out))
+    written = pl.read_csv(out, infer_schema_length=None) if out.endswith("csv") else pl.read_parquet(out)
+    assert written.columns == [*rows.columns, *OUTPUT]
+    assert_frame_equal(written, trained.model.predict(rows), rel_tol=1e-12)
+    assert written["prediction"].null_count() == 0
+
+
+def test_rows_that_cannot_be_scored_say_why(trained):
+    write("new.csv", "A,b,g\n50,0,p\n12O5,0,p\n50,,p\n-1,0,p\n50,inf,p\n50,0,new\n900,0,p\n")
+    before = os.listdir()
+    refused = cli("predict", trained.folder, "new.csv", "--out", "out.csv", code=3)
+    assert "4 of 7 rows" in refused.stderr and 'line 3: a "12O5" is not a number' in refused.stderr
+    assert sorted(os.listdir()) == sorted([*before, "out.failed.csv"])
+    cli("predict", trained.folder / "model.json", "new.csv", "--out", "out.csv", "--max-unscored", 0.6)
+    out = pl.read_csv("out.csv")
+    assert out["prediction"].is_null().to_list() == [False, True, True, True, True, False, False]
+    assert out["lower"].is_null().to_list() == [False, True, True, True, True, True, False]
+    assert [note and note.split(";")[0] for note in out["note"]] == [
+        None,
+        'a "12O5" is not a number',
+        "b is missing",
+        'a "-1" fails greater_than: 0',
+        'b "inf" is not finite',
+        "g=new is an unseen level",
+        "half is outside the training range",
+    ]
+
+
+def test_it_never_writes_over_its_input(trained):
+    sample().write_csv("new.csv")
+    os.symlink("new.csv", "link.csv")
+    for data, out in (("new.csv", "link.csv"), ("n*.csv", "new.csv")):
+        with pytest.raises(lrpipe.ConfigError, match="is also an input"):
+            predict_file(trained.model, data, Path(out))
+    assert pl.read_csv("new.csv").columns == sample().columns
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
+def test_a_late_fault_leaves_the_earlier_output(trained, small_batches, out):
+    small_batches()
+    write(out, "earlier")
+    with pytest.raises(lrpipe.DataError, match="line 402"):
+        predict_file(trained.model, str(write("new.csv", sample().write_csv() + "1,2\n")), Path(out))
+    assert Path(out).read_text() == "earlier"
+
+
+def test_formulas_are_inert_in_every_csv_and_exact_in_parquet(fit):
+    words = ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x", " =2"]
+    data = sample().with_columns(pl.Series("=h", words * 80), pl.Series("n", ["-5"] * 400), pl.col("a").alias("-a"))
+    result = fit(data, features=["-a"], fit={"by": "=h"})
+    data.write_csv("new.csv")
+    for out in ("out.csv", "out.parquet"):
+        predict_file(result.model, "new.csv", Path(out))
+    for path in [Path("out.csv"), *result.folder.glob("*.csv")]:
+        for cell in {cell.strip() for row in csv.reader(path.read_text().splitlines()) for cell in row}:
+            assert not cell.startswith(("=", "@", "+", "-")) or float(cell) < 0
+    assert pl.read_csv("out.csv")["n"][0] == -5
+    assert pl.read_parquet("out.parquet")["=h"][:5].to_list() == words
+
+
+def test_text_becomes_typed_in_parquet_only_where_nothing_is_lost(trained, small_batches):
+    small_batches()
+    late = pl.int_range(400) == 399
+    extras = {
+        name: pl.when(late).then(pl.lit(last)).otherwise(pl.lit("7"))
+        for name, last in {"whole": "8", "decimal": "7.5", "code": "007", "word": "x"}.items()
+    }
+    sample().with_columns(**extras, note=pl.lit("mine")).write_csv("new.csv")
+    predict_file(trained.model, "new.csv", Path("out.parquet"))
+    assert pl.read_parquet("out.parquet").select(*extras, "input_note").row(-1) == (8, 7.5, "007", "x", "mine")
+
+
+def test_square_metres_sent_to_a_model_of_square_feet_are_noticed():
+    folder = lrpipe.run(ROOT / "configs/housing.yaml", track=False).folder
+    sales = pl.read_csv(ROOT / "data/housing.csv").sample(300, seed=0)
+    sales.write_csv("feet.csv")
+    sales.with_columns(pl.col("living_area") * 0.0929, central_air=pl.lit("N")).write_csv("metres.csv")
+    assert "drifted" not in cli("predict", folder, "feet.csv", "--out", "out.csv").stdout
+    drifted = [
+        line.split()[1]
+        for line in cli("predict", folder, "metres.csv", "--out", "out.csv").stdout.splitlines()
+        if "drifted" in line
+    ]
+    assert drifted == ["living_area", "central_air"]
+
+
+def test_a_weighted_interval_needs_the_rows_weight(fit):
+    import statsmodels.formula.api as smf
+
+    data = sample().with_columns(w=1.0 + pl.int_range(400) % 3)
+    model = fit(data, features=["a"], fit={"weights": "w"}).model
+    band = (
+        smf.wls("y ~ a", data.to_pandas(), weights=data["w"].to_numpy())
+        .fit()
+        .get_prediction()
+        .conf_int(obs=True, alpha=0.2)
+    )
+    assert model.predict(data, level=0.8)["upper"].to_list() == pytest.approx(band[:, 1].tolist())
+    assert model.predict(data.drop("w")).select(pl.col("prediction", "upper").null_count()).row(0) == (0, 400)
+
+
+def test_a_model_reads_new_files_as_it_read_its_own(fit):
+    model = fit(
+        write("d.csv", "t\nx;y\nm;kg\n1,5;3\n2,5;5\n4,5;9\n"), load={"decimal": ",", "units_row": True, "skip_lines": 1}
+    ).model
+    for content, overrides in (
+        ("x\n3,5\n", {"load.separator": ";"}),
+        ("x;z\nm;\n3,5;1\n", {}),
+        ("x,z\n3.5,1\n", {"load.decimal": "."}),
+    ):
+        predict_file(model, str(write("new.csv", content)), Path("out.csv"), overrides=overrides)
+        assert pl.read_csv("out.csv")["prediction"].to_list() == pytest.approx([7])
+
+
+def test_an_empty_frame_scores_to_an_empty_frame(trained):
+    assert trained.model.predict(sample().clear()).shape == (0, 8)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:200], "is corrupt"),
+        (lambda text: "[]", "is corrupt"),
+        (lambda text: json.dumps(json.loads(text) | {"coefficients": [[1.0]]}), "is corrupt"),
+        (lambda text: json.dumps(json.loads(text) | {"levels": {}}), "is corrupt"),
+        (lambda text: json.dumps({"format": 2}), "format 2, which is newer"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused(trained, damage, message):
+    with pytest.raises(lrpipe.DataError, match=message):
+        lrpipe.load_model(write("model.json", damage((trained.folder / "model.json").read_text())))
+
+
+def test_scoring_imports_neither_mlflow_nor_pandera(trained):
+    sample().write_csv("new.csv")
+    imports = cli("predict", trained.folder, "new.csv", "--out", "o.csv", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "polars" in imports and " mlflow" not in imports and "pandera" not in imports

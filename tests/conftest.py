@@ -1,0 +1,55 @@
+import itertools
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import lrpipe
+from tests.support import QUIET, free_port, serving
+
+for name in [name for name in os.environ if name.startswith(("MLFLOW_", "AWS_", "PANDERA_"))]:
+    del os.environ[name]
+os.environ.update(QUIET)
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def fit(tmp_path):
+    """Run on a frame or a path, untracked. The target is y and every row is fitted, unless settings say otherwise."""
+    numbers = itertools.count()
+
+    def run(data, **sections):
+        config = {"target": "y", "split": {"test": 0}, **sections}
+        return lrpipe.run(config, data, out=tmp_path / f"run-{next(numbers)}", track=False)
+
+    return run
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """Call it to make even a small table arrive in many batches."""
+
+    def shrink():
+        monkeypatch.setattr("lrpipe.data.table.BATCH_CELLS", 1)
+        monkeypatch.setattr("lrpipe.data.table.FEWEST_BATCH_ROWS", 37)
+        monkeypatch.setattr("lrpipe.data.text.BLOCK_BYTES", 900)
+        monkeypatch.setattr("lrpipe.data.text.HEAD_BYTES", 600)
+
+    return shrink
+
+
+@pytest.fixture(scope="session")
+def mlflow_server(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("server"), free_port()
+    options = ["--host", "127.0.0.1", "--port", port, "--workers", 1, "--backend-store-uri", "sqlite:///server.db"]
+    with serving(["-m", "mlflow", "server", *options], port, "/health", cwd=folder):
+        yield f"http://127.0.0.1:{port}"

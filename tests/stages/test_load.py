@@ -1,0 +1,65 @@
+from datetime import date
+
+import polars as pl
+import pytest
+
+from lrpipe import ConfigError, DataError
+from tests.support import estimates, sample, write
+
+
+def test_derive_and_where_equal_preparing_the_frame(fit):
+    data = sample().with_columns(d=pl.date(2020, 1 + pl.int_range(400) % 12, 1))
+    load = {
+        "derive": {"l": "ln(a)", "m": "l * extract(month from d)", "b": "b / 2"},
+        "where": "d >= '2020-03-01' and g in ('p', 'q')",
+    }
+    prepared = data.with_columns(m=pl.col("a").log() * pl.col("d").dt.month(), b=pl.col("b") / 2)
+    prepared = prepared.filter(pl.col("d") >= date(2020, 3, 1), pl.col("g").is_in(["p", "q"]))
+    assert estimates(fit(data.lazy(), load=load, features=["m", "b"])) == pytest.approx(
+        estimates(fit(prepared, features=["m", "b"]))
+    )
+
+
+@pytest.mark.parametrize("sql", ["a - avg(a)", "sum(a) over (partition by g)", "a in (select 1)", "count(*)"])
+def test_a_formula_that_sees_other_rows_is_refused(fit, sql):
+    with pytest.raises(ConfigError, match=r"load\.derive\.z: this uses other rows"):
+        fit(sample(), load={"derive": {"z": sql}})
+
+
+@pytest.mark.parametrize(
+    ("where", "message"), [("a >", "not a Polars SQL"), ("a + 1", "not a condition"), ("g > 1", "cannot compare")]
+)
+def test_a_bad_condition_is_a_config_error(fit, where, message):
+    with pytest.raises(ConfigError, match=message):
+        fit(sample(), load={"where": where})
+
+
+def test_small_integers_do_not_overflow_in_a_formula(fit):
+    data = pl.DataFrame({"n": pl.Series([100, 110, 120], dtype=pl.Int8), "y": [10_000, 12_100, 14_400]})
+    assert estimates(fit(data, load={"derive": {"s": "n * n"}}, features=["s"]))["s"] == pytest.approx(1)
+
+
+def test_a_bad_cell_is_not_quietly_filtered_out(fit):
+    with pytest.raises(DataError, match='line 3, column "x": "2x"'):
+        fit(write("d.csv", "x,y\n1,1\n2x,2\n3,4\n9,9\n"), load={"where": "x < 5"})
+
+
+def test_a_derived_infinity_is_refused(fit):
+    with pytest.raises(DataError, match='column "l": "-inf" is not finite'):
+        fit(
+            pl.DataFrame({"x": [0, 1, 2], "y": [1, 2, 4]}),
+            load={"derive": {"l": "ln(x)"}},
+            features={"l": {"missing": "mean"}},
+        )
+
+
+def test_default_features_have_no_other_role_and_do_not_leak_the_target(fit):
+    data = sample().rename({"y": "total"}).with_columns(id=pl.int_range(400), w=1.0, tags=pl.lit([1]))
+    load = {"derive": {"y": "total / 2", "double": "total * 2", "c": "a * b"}}
+    result = fit(data, load=load, validate={"columns": {"id": {"unique": True}}}, fit={"weights": "w"})
+    assert list(result.config.features) == ["a", "b", "g", "c"]
+
+
+def test_a_missing_column_gets_a_suggestion(fit):
+    with pytest.raises(DataError, match=r'no column "aera"\. Did you mean "area"'):
+        fit(sample().rename({"a": "area"}), features=["aera"])

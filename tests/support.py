@@ -1,0 +1,126 @@
+"""Helpers that several test modules share."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import yaml
+
+ROOT = Path(__file__).parents[1]
+LRPIPE = [sys.executable, "-m", "lrpipe"]
+QUIET = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "DVC_NO_ANALYTICS": "1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+
+
+def cli(*arguments, code=0, env=None, **options):
+    done = subprocess.run(
+        [*LRPIPE, *map(str, arguments)], capture_output=True, text=True, env=os.environ | (env or {}), **options
+    )
+    assert done.returncode == code, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def start(*arguments, **options):
+    return subprocess.Popen(
+        [*LRPIPE, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+def write(name, content):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def job(data=None, name="job", **sections):
+    """Write a config and, if given, its data."""
+    if data is not None:
+        data.write_csv(f"{name}.csv")
+    return write(
+        f"{name}.yaml", yaml.safe_dump({"load": {"path": f"{name}.csv"}, "target": "y", **sections}, sort_keys=False)
+    )
+
+
+def sample(rows=400, seed=0):
+    """y depends on two numbers and a category."""
+    random = np.random.default_rng(seed)
+    a, b, g = random.normal(50, 10, rows), random.normal(0, 2, rows), random.integers(0, 4, rows)
+    y = 100 + 0.5 * a - 2 * b + np.array([0, 3, -4, 7])[g] + random.normal(0, 3, rows)
+    return pl.DataFrame({"a": a, "b": b, "g": np.array(["p", "q", "r", "s"])[g], "y": y})
+
+
+def estimates(result, column="estimate"):
+    return dict(result.coefficients.select("term", column).iter_rows())
+
+
+def held_out(result, frame):
+    """The training rows and the held-out ones."""
+    mask = np.isin(np.arange(frame.height), result.predictions["row"])
+    return frame.filter(~mask), frame.filter(mask)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return found
+
+
+def answers(port, path):
+    with suppress(OSError):
+        if path is None:
+            socket.create_connection(("127.0.0.1", port), 2).close()
+        else:
+            urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=5).close()
+        return True
+    return False
+
+
+@contextmanager
+def serving(arguments, port=None, path=None, **options):
+    """A Python program in a process group of its own, which ends with the block."""
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
+    with subprocess.Popen([sys.executable, *map(str, arguments)], start_new_session=True, **options) as process:
+        try:
+            if port:
+                wait_for(lambda: process.poll() is not None or answers(port, path))
+                assert process.poll() is None
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def store(uri=None):
+    from mlflow import MlflowClient
+
+    uri = uri or f"sqlite:///{Path.cwd()}/mlflow.db"
+    return MlflowClient(uri, uri)
+
+
+def logged_runs(experiment="job", uri=None):
+    """Oldest first."""
+    client = store(uri)
+    found = client.get_experiment_by_name(experiment)
+    return client.search_runs([found.experiment_id])[::-1] if found else []
