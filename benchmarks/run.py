@@ -1,0 +1,72 @@
+"""`make bench`: lrpipe with its defaults against the fastest peer. Names given as arguments choose the parts."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from timing import LRPIPE, in_turn, ratio, spelt, timed
+from workloads import TALL, WORK, WORKLOADS
+
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
+PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
+
+
+def run(config: Path) -> list[object]:
+    return [*LRPIPE, "run", config, "--out", "out", "--json"]
+
+
+def against_peer(name: str) -> None:
+    workload = WORKLOADS[name]
+    ours, theirs = in_turn([run(workload.config(name)), [*PEERS, workload.peer, workload.shape.path()]], ROUNDS)
+    r2 = [json.loads(each[0].output)["metrics"]["test_r2"] for each in (ours, theirs)]
+    # The two hold out different rows, so their scores agree only to within sampling error.
+    assert abs(r2[0] - r2[1]) < 0.002 + 2 / workload.shape.rows**0.5, r2
+    cells = [
+        workload.title,
+        workload.peer,
+        spelt(theirs),
+        spelt(ours),
+        f"{ratio(theirs, ours):.1f}×",
+        f"{workload.target}×",
+    ]
+    print(f"| {' | '.join(cells)} | {r2[1]:.3f}, {r2[0]:.3f} |", flush=True)
+
+
+def against_plain_fit() -> None:
+    for name, changes in (("lasso", {}), ("groups", {"features": [f"x{at}" for at in range(5)]})):
+        workload = WORKLOADS[name]
+        ours, plain = in_turn([run(workload.config(name)), run(workload.config("plain", fit={}, **changes))], ROUNDS)
+        print(
+            f"| {workload.title} | plain fit: {spelt(plain)} | {spelt(ours)} | {ratio(ours, plain):.2f}× the time |",
+            flush=True,
+        )
+
+
+def against_copy() -> None:
+    timed(run(WORKLOADS["parquet"].config("parquet")))
+    scoring = [*LRPIPE, "predict", "out", TALL.path(), "--out", "scored.parquet"]
+    ours, copies = in_turn([scoring, [*PEERS, "copy", TALL.path()]], ROUNDS)
+    print(
+        f"| `predict`, 10M × 20, Parquet | copy: {spelt(copies)} | {spelt(ours)} | {ratio(ours, copies):.2f}× the time |",
+        flush=True,
+    )
+
+
+def at_ten_times() -> None:
+    for name, workload in WORKLOADS.items():
+        once, tenfold = in_turn([run(workload.config(name)), run(workload.config("tenfold", scale=10))], 1)
+        print(f"| {workload.title} | {spelt(once)} | {spelt(tenfold)} | {ratio(tenfold, once):.1f}× |", flush=True)
+
+
+def main(parts: list[str]) -> None:
+    shutil.rmtree(WORK / "mlruns", ignore_errors=True)
+    (WORK / "mlflow.db").unlink(missing_ok=True)
+    others = {"plain": against_plain_fit, "predict": against_copy, "scale": at_ten_times}
+    for part in parts or [*WORKLOADS, *others]:
+        others[part]() if part in others else against_peer(part)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

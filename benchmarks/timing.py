@@ -1,0 +1,66 @@
+"""Whole processes, timed in turn."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+from workloads import WORK
+
+LRPIPE = [sys.executable, "-m", "lrpipe"]
+# Libraries choose their own kernels and threads, and cache their bytecode, as they do for users.
+_ENVIRONMENT = {
+    **{
+        name: value for name, value in os.environ.items() if not name.startswith(("OPENBLAS_", "MLFLOW_", "PYTHONDONT"))
+    },
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_UV_AUTO_DETECT": "false",
+}
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    gigabytes: float  # the peak of the process and its children together
+    output: str
+
+
+def timed(command: Sequence[object]) -> Timing:
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start, peak, family, looks = time.perf_counter(), 0, [], 0
+        process = psutil.Popen(list(map(str, command)), cwd=WORK, env=_ENVIRONMENT, stdout=output, stderr=errors)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                if looks % 25 == 0:
+                    family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+            looks += 1
+            time.sleep(0.01)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            raise subprocess.SubprocessError(f"{command} failed:\n{errors.read()}")
+        return Timing(seconds, peak / 1e9, output.read())
+
+
+def in_turn(commands: Sequence[Sequence[object]], rounds: int) -> list[list[Timing]]:
+    """Each command's timings. The first round warms the caches and makes the MLflow store, and is left out."""
+    results = [[timed(command) for command in commands] for _ in range(rounds + 1)]
+    return [list(each) for each in zip(*results[1:], strict=True)]
+
+
+def ratio(top: list[Timing], bottom: list[Timing]) -> float:
+    return statistics.median(a.seconds / b.seconds for a, b in zip(top, bottom, strict=True))
+
+
+def spelt(timings: list[Timing]) -> str:
+    return (
+        f"{statistics.median(each.seconds for each in timings):.2f} s, {max(each.gigabytes for each in timings):.2f} GB"
+    )
