@@ -121,7 +121,7 @@ def main(peer, path):
             mlflow.sklearn.log_model(
                 model, name="model", serialization_format="cloudpickle", pip_requirements=["scikit-learn"]
             )
-    return print(json.dumps({"metrics": metrics}))
+    return print(json.dumps(metrics))
 
 
 if __name__ == "__main__":

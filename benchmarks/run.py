@@ -14,13 +14,13 @@ PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
 
 
 def run(config: Path) -> list[object]:
-    return [*LRPIPE, "run", config, "--out", "out", "--json"]
+    return [*LRPIPE, "run", config, "--out", "out"]
 
 
 def against_peer(name: str) -> None:
     workload = WORKLOADS[name]
     ours, theirs = in_turn([run(workload.config(name)), [*PEERS, workload.peer, workload.shape.path()]], ROUNDS)
-    r2 = [json.loads(each[0].output)["metrics"]["test_r2"] for each in (ours, theirs)]
+    r2 = [json.loads(text)["test_r2"] for text in ((WORK / "out/metrics.json").read_text(), theirs[0].output)]
     # The two hold out different rows, so their scores agree only to within sampling error.
     assert abs(r2[0] - r2[1]) < 0.002 + 2 / workload.shape.rows**0.5, r2
     cells = [

@@ -1,5 +1,7 @@
 """What must hold for every model."""
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 import pytest
@@ -120,7 +122,7 @@ def test_merging_summaries_equals_summarising_the_concatenation(fit, cuts):
     rows = data().head(120).with_columns(store=pl.int_range(120) // 50).sort("g")
     basis = fit(rows, **RICH, fit={"by": "store", "weights": "w"}).model.layout.basis
     edges = [0, *sorted(cuts), 120]
-    parts = [summarise(rows[low:high], basis, 1) for low, high in zip(edges, edges[1:], strict=False)]
+    parts = [summarise(rows[low:high], basis, 1) for low, high in pairwise(edges)]
     merged, whole = sum(parts[1:], parts[0]).sorted(), summarise(rows, basis, 1).sorted()
     assert merged.layout == whole.layout
     assert_allclose(merged.gram, whole.gram, atol=1e-9)

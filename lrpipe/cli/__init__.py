@@ -49,6 +49,7 @@ def main() -> NoReturn:
         signal.signal(number, _stop)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin on the cores that are reading
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     code = _exit_code()
     if helper := sys.modules.get("lrpipe.tracking.helper"):

@@ -17,6 +17,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+UNUSED = "pandas", "hypothesis"  # by lrpipe, though pandera imports them if it can
+
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config.")]
 DataPath = Annotated[str, typer.Argument(metavar="DATA", help="A file, folder, glob or object-store URL.")]
 Settings = Annotated[
@@ -60,13 +62,17 @@ def run(
 
     Example: lrpipe run configs/housing.yaml --set fit.solver=gd
     """
+    if not no_track:
+        from lrpipe.tracking.helper import warm_up
+
+        warm_up()
     from lrpipe import runner
     from lrpipe.cli import screens
     from lrpipe.cli.terminal import ProgressBar
     from lrpipe.errors import LrpipeError
 
     if not cluster:
-        hide("pandas")
+        hide(*UNUSED)
     ending = screens.run_json if as_json else screens.tracking
     with ProgressBar() as bar:
 
@@ -102,7 +108,7 @@ def check(config: ConfigPath, settings: Settings = None) -> None:
     from lrpipe.config.reading import read_config
 
     settled = read_config(config, _overrides(settings))
-    hide("pandas")
+    hide(*UNUSED)
     from lrpipe import pipeline
     from lrpipe.cli import screens
     from lrpipe.cli.terminal import ProgressBar

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lrpipe import record
+from pydantic_core import to_json
+
 from lrpipe.cli.terminal import say, table
 from lrpipe.files import shown
 from lrpipe.tracking.ui import is_server, runs_link
@@ -32,7 +33,7 @@ _COMPARED = (
 
 
 def as_json(value: Any) -> None:
-    print(record.as_json(value), end="")
+    print(to_json(value, indent=2).decode())
 
 
 def _rows(counts: Mapping[str, Any], failures: Sequence["Failure"]) -> None:

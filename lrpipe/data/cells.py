@@ -65,6 +65,14 @@ def as_numbers(values: pl.Series) -> pl.Series:
     return values if values.dtype == pl.Float64 else values.to_physical().cast(pl.Float64)
 
 
+def as_matrix(frame: pl.DataFrame) -> Array:
+    """A copy as columns × rows, with NaN for null. One call, since many small ones keep threads waiting in turn."""
+    for at, dtype in enumerate(frame.dtypes):
+        if not isinstance(dtype, pl.Float64):
+            frame = frame.clone().replace_column(at, as_numbers(frame.to_series(at)))
+    return frame.to_numpy(writable=True).T
+
+
 def as_times(values: pl.Series) -> Array:
     """Floats that keep the values' order exactly: numbers as they are, and dates in microseconds."""
     values = values.cast(DTYPES["datetime"]) if values.dtype == pl.Date else values

@@ -66,22 +66,23 @@ class Checks:
     nullable: bool
     arguments: Mapping[str, Any]
 
-    def failing(self, values: pl.Series) -> Iterator[tuple[str, pl.Series]]:
+    def failing(self, frame: pl.DataFrame) -> Iterator[tuple[str, pl.Series]]:
         """Each check that some value fails, with a mask of those values."""
-        if not self.nullable and values.null_count():
+        values = column(frame, self.name)
+        gaps = values.null_count()
+        if gaps and not self.nullable:
             yield "not_nullable", values.is_null()
-        if not self.arguments or values.null_count() == len(values):
-            return
-        extremes = (values.min(), values.max()) if any(name in _RANGES for name in self.arguments) else ()
-        for name, argument in self.arguments.items():
-            if name not in _RANGES or not all(_RANGES[name](each, argument) for each in extremes):
+        for name, argument in self.arguments.items() if gaps < frame.height else ():
+            if name not in _RANGES or not (
+                _RANGES[name](values.min(), argument) and _RANGES[name](values.max(), argument)
+            ):
                 passes = _TESTS[name](values, argument)
                 if not passes.all():
                     yield name, ~passes.fill_null(True)
 
     def faults(self, frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
-        values = column(frame, self.name)
-        return (faults_in(frame, mask, self.name, check, values) for check, mask in self.failing(values))
+        for check, mask in self.failing(frame):
+            yield faults_in(frame, mask, self.name, check, column(frame, self.name))
 
     def complaint(self, check: str) -> str:
         """What is wrong with a value that fails, to follow the value."""

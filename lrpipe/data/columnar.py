@@ -1,5 +1,6 @@
 """Tables that carry their own types: Parquet, Arrow IPC and Polars frames."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from lrpipe.data.table import HEAD_ROWS, Chunk, Span, Table, Wanted, batch_rows,
 from lrpipe.errors import DataError
 from lrpipe.wording import first_line
 
-_SPAN_CELLS = 64_000_000  # a larger row group is decoded in parts
+_SPAN_CELLS = 32_000_000  # a larger row group is decoded in parts, which costs time and saves memory
 
 
 @contextmanager
@@ -70,7 +71,7 @@ def _cuts(groups: Sequence[int], columns: int) -> Iterator[tuple[int, int]]:
     for at, height in enumerate(groups):
         rows += height
         if at + 1 == len(groups) or rows + groups[at + 1] > 1.1 * batch_rows(columns):
-            step = _SPAN_CELLS // columns
+            step = math.ceil(rows / math.ceil(rows * columns / _SPAN_CELLS)) if rows else 1
             yield from ((first + start, min(step, rows - start)) for start in range(0, rows, step))
             first, rows = first + rows, 0
 

@@ -10,7 +10,7 @@ from lrpipe.config.base import Section
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect
 from lrpipe.data import formulas
-from lrpipe.data.cells import DTYPES, as_text, convert
+from lrpipe.data.cells import as_text, convert
 from lrpipe.data.columns import ROW, column, label
 from lrpipe.data.kinds import doubtful_point, setting_for
 from lrpipe.data.stream import Batch
@@ -86,15 +86,16 @@ class Prepare:
     def __call__(self, batch: Batch) -> Batch:
         refuse_doubtful_points(batch, self.doubtful, comma_separated=False)
         faults: list[pl.DataFrame] = []
-        inputs = [
-            self._typed(batch, name, column(batch.frame, name), kind, faults)
-            for name, kind in self.recipe.inputs.items()
-        ]
-        frame = _finite(pl.DataFrame([batch.frame[ROW], *inputs]), list(self.recipe.inputs), faults)
+        dtypes = dict(zip(batch.frame.columns, batch.frame.dtypes, strict=True))
+        frame = batch.frame[[ROW, *map(label, self.recipe.inputs)]]
+        for at, (name, kind) in enumerate(self.recipe.inputs.items(), 1):
+            if kind != "float" or self.recipe.dialect.null_values or not isinstance(dtypes[label(name)], pl.Float64):
+                frame.replace_column(at, self._typed(batch, name, frame.to_series(at), kind, faults))
+        frame = _finite(frame, [name for name, kind in self.recipe.inputs.items() if kind == "float"], faults)
         for name, derived in self.recipe.derived.items():
             cells = formulas.evaluate(frame, derived.sql, f"load.derive.{name}", batch.origin.name)
-            values = self._typed(batch, name, cells, derived.kind, faults).alias(label(name))
-            frame = frame.with_columns(_finite(pl.DataFrame([frame[ROW], values]), [name], faults).to_series(1))
+            frame = frame.with_columns(self._typed(batch, name, cells, derived.kind, faults))
+            frame = _finite(frame, [name] if derived.kind == "float" else [], faults)
         found = pl.concat([batch.faults, *faults]) if faults else batch.faults
         if self.where:
             keep = formulas.evaluate(frame, self.where, "load.where", batch.origin.name)
@@ -105,8 +106,6 @@ class Prepare:
 
     def _typed(self, batch: Batch, name: str, cells: pl.Series, kind: Kind, faults: list[pl.DataFrame]) -> pl.Series:
         dialect = self.recipe.dialect
-        if kind != "str" and not dialect.null_values and cells.dtype == DTYPES[kind]:
-            return cells
         if not is_scalar(cells.dtype):
             problem = f"{batch.origin.name}, column {quoted(name)}: its values are of type {cells.dtype}."
             raise DataError(problem, "Use columns of numbers, text, booleans or dates.")
@@ -127,9 +126,9 @@ def is_scalar(dtype: pl.DataType) -> bool:
 
 def _finite(frame: pl.DataFrame, names: list[str], faults: list[pl.DataFrame]) -> pl.DataFrame:
     """NaN is a missing value, and infinity a fault. A finite sum clears a column of both."""
-    for name, cells in zip(names, frame.get_columns()[1:], strict=True):
-        if cells.dtype == pl.Float64 and not math.isfinite(cells.sum()):
-            infinite = cells.is_infinite()
-            faults.append(faults_in(frame, infinite, name, "finite", cells))
+    for name in names:
+        cells = column(frame, name)
+        if not math.isfinite(cells.sum()):
+            faults.append(faults_in(frame, cells.is_infinite(), name, "finite", cells))
             frame = frame.with_columns(cells.set(~cells.is_finite(), None))
     return frame

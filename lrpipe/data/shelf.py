@@ -1,6 +1,5 @@
 """Frames put aside for a later pass: a few in memory, the rest in a file that vanishes with the process."""
 
-import io
 import os
 import tempfile
 import weakref
@@ -22,7 +21,7 @@ class _Shelved(Piece):
 
 
 class Shelf:
-    def __init__(self, folder: Path, memory: int = 48_000_000) -> None:
+    def __init__(self, folder: Path, memory: int = 24_000_000) -> None:
         self.rows = 0
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         self._spans: list[Span] = []
@@ -43,7 +42,7 @@ class Shelf:
         self._spans.append(Span(read, rows=frame.height, cells=0))
 
     def _read(self, start: int, size: int) -> Iterator[Chunk]:
-        yield Chunk(pl.read_ipc(io.BytesIO(os.pread(self._file.fileno(), size, start))), 0)
+        yield Chunk(pl.read_ipc(os.pread(self._file.fileno(), size, start)), 0)
 
     def frames(self) -> Iterator[pl.DataFrame]:
         return (chunk.frame for span in self._spans for chunk in span.read())

@@ -59,15 +59,16 @@ class Source:
 
     def head(self, names: Sequence[str]) -> Batch:
         """The first rows of the first file that has any, as they were read."""
-        if tuple(names) not in self._heads:
-            for origin, table in self.tables.items():
-                batch = numbered(table.head(self.places(names, table)), origin, 0)
-                if batch.size:
-                    break
-            else:
-                raise DataError(f"{self.name} has no rows.", "Check the export or the query that made it.")
-            self._heads[tuple(names)] = batch
-        return self._heads[tuple(names)]
+        for known, batch in self._heads.items():
+            if batch.raw and {*names} <= {*known}:
+                return numbered(
+                    Chunk(batch.raw.frame[[label(name) for name in names]], batch.raw.lines), batch.origin, 0
+                )
+        for origin, table in self.tables.items():
+            batch = numbered(table.head(self.places(names, table)), origin, 0)
+            if batch.size:
+                return self._heads.setdefault(tuple(names), batch)
+        raise DataError(f"{self.name} has no rows.", "Check the export or the query that made it.")
 
     def raw(self, names: Sequence[str], numbers: frozenset[str] = frozenset()) -> Stream:
         pieces = tuple(

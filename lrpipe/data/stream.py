@@ -96,7 +96,9 @@ class Piece:
         try:
             self.origin.check_unchanged()
             for chunk in self.span.read():
-                for part in chunk.slices(int(1.1 * batch_rows(chunk.frame.width))):
+                rows = batch_rows(chunk.frame.width)
+                is_large = chunk.frame.height > 4 * rows  # and so leaves less memory for its batches
+                for part in chunk.slices(int(rows * (0.6 if is_large else 1.1))):
                     yield numbered(part, self.origin, position)
                     position += part.frame.height
         except DataError:

@@ -1,6 +1,7 @@
 """Text files as blocks of whole lines in UTF-8, whatever their compression and encoding."""
 
 import io
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from lrpipe.errors import DataError, LrpipeError
 from lrpipe.wording import first_line
 
 HEAD_BYTES = 1_000_000
-BLOCK_BYTES = 16_000_000
+BLOCK_BYTES = 28_000_000
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,8 @@ class TextFile:
 
             for _ in range(skip):
                 next_line()
-            while block := read(source.read, size):
-                parts = [block, next_line()]
+            while block := read(source.read, size + (0 if recode else _to_line_end(stream, size))):
+                parts = [block] if block.endswith(b"\n") else [block, next_line()]
                 quotes = sum(count(part, b'"') for part in parts if b'"' in part)
                 # A quote that 1,000 lines do not close is a stray one, such as the inches in 5" tile.
                 while quotes % 2 and len(parts) < 1000 and (line := next_line()):
@@ -99,6 +100,13 @@ class TextFile:
             f"{self.name}{f', line {line:,}' if line else ''}: this is not {self.encoding.upper()} text.",
             "Set load.encoding to the file's encoding. Excel on Windows saves cp1252, or utf-16 for Unicode text.",
         )
+
+
+def _to_line_end(stream: IO[bytes], ahead: int) -> int:
+    """How far a line goes on from some way ahead, if the file is plain. A block read to there needs no joining."""
+    if not isinstance(getattr(stream, "raw", None), io.FileIO):
+        return 0
+    return os.pread(stream.fileno(), 2**16, stream.tell() + ahead).find(b"\n") + 1
 
 
 def count(block: bytes, byte: bytes) -> int:

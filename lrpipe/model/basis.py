@@ -15,8 +15,8 @@ import polars as pl
 
 from lrpipe import limits
 from lrpipe.config.base import Section
-from lrpipe.data.cells import as_numbers
-from lrpipe.data.columns import column
+from lrpipe.data.cells import as_matrix, as_numbers
+from lrpipe.data.columns import BLOCK, ROW, column, label
 from lrpipe.data.levels import Group, Level, factorise, factorise_together, in_order, places, without_case
 from lrpipe.errors import DataError
 from lrpipe.numeric import Array
@@ -39,14 +39,12 @@ class Input(Section):
         """Which of a numeric input's columns an interaction multiplies: the first power, and the flag."""
         return [0, self.degree] if self.missing == "mean" else [0]
 
-    def fill(self, frame: pl.DataFrame, out: Array) -> None:
-        """Write the powers of (x − centre) / scale, which are 0 where the mean is to stand in."""
-        values = as_numbers(column(frame, self.name))
-        if self.missing == "mean":
-            out[-1] = values.is_null().to_numpy()
-        if values.null_count():
-            values = values.fill_null(self.centre if isinstance(self.missing, str) else self.missing)
-        np.subtract(values.to_numpy(), self.centre, out=out[0])
+    def expand(self, out: Array) -> None:
+        """From x − centre in the first of its columns, to all of them. A row that is to get the mean has 0."""
+        if self.missing != "error":
+            gaps = np.isnan(out[0])
+            out[0, gaps] = 0.0 if isinstance(self.missing, str) else self.missing - self.centre
+            out[self.degree :] = gaps
         if self.degree > 1:
             out[0] /= self.scale
             for power in range(1, self.degree):
@@ -72,7 +70,12 @@ class Basis(Section):
     def named(self) -> dict[str, Input]:
         return {each.name: each for each in self.inputs}
 
-    @property
+    @cached_property
+    def only_layout(self) -> "Layout":
+        """Without categories or groups, every batch has this one."""
+        return Layout(self, {})
+
+    @cached_property
     def numeric(self) -> list[Input]:
         return [each for each in self.inputs if not each.categorical]
 
@@ -132,6 +135,17 @@ class Layout:
         """The column of ones, which is the first dense one."""
         return int(self.index[()])
 
+    @cached_property
+    def group_numbers(self) -> dict[Group, int]:
+        return {group: at for at, group in enumerate(self.groups)}
+
+    @cached_property
+    def shifts(self) -> tuple[Array, Array]:
+        """For the ones, each numeric input and the target: its place among the dense columns, and its centre."""
+        numeric = self.basis.numeric
+        columns = np.array([self.constant, *(self.index[each.name,][0] for each in numeric), self.width])
+        return columns - self.constant, np.array([0.0, *(each.centre for each in (*numeric, self.basis.target))])
+
     def check_size(self, blocks: int = 1) -> None:
         for name, levels in self.levels.items():
             if len(levels) > limits.LEVELS:
@@ -168,6 +182,7 @@ class Encoded:
     codes: Mapping[str, Array]
     known_group: Array | None
     weights: Array | None
+    extremes: Array | None  # when the layout is this frame's own: as in `Summary`
 
     @property
     def inputs(self) -> Rows:
@@ -179,20 +194,28 @@ def encode(frame: pl.DataFrame, known: Basis | Layout, scoring: bool = False) ->
     basis = known.basis if isinstance(known, Layout) else known
     labelled = {each.name: each.labels(frame) for each in basis.inputs if each.categorical}
     groups, keys = factorise_together([column(frame, name) for name in basis.by]) if basis.by else ([()], None)
-    layout = known if isinstance(known, Layout) else None
-    layout = layout or Layout(basis, {name: in_order(labels) for name, (labels, _) in labelled.items()}, tuple(groups))
+    if isinstance(known, Layout):
+        layout = known
+    elif labelled or basis.by:
+        layout = Layout(basis, {name: in_order(labels) for name, (labels, _) in labelled.items()}, tuple(groups))
+    else:
+        layout = basis.only_layout
     codes = {name: places(labels, layout.levels[name], 1)[at] for name, (labels, at) in labelled.items()}
     known_group = None
     if keys is not None and layout is known:
-        keys = places(groups, layout.groups)[keys]
+        keys = np.array([layout.group_numbers.get(each, -1) for each in groups], np.int64)[keys]
         known_group, keys = keys >= 0, np.maximum(keys, 0)
+    numbers, extremes = _numbers(frame, basis, scoring), None
+    if layout is not known:
+        extremes = np.column_stack([np.fmin.reduce(numbers[1:-1], axis=1), -np.fmax.reduce(numbers[1:-1], axis=1)])
     with np.errstate(over="ignore", invalid="ignore"):  # what overflows is refused where it is summed
-        dense = _dense(frame, layout)
-        dense[-1] = 0.0 if scoring else fitted_scale(frame, basis) - basis.target.centre
-    coded = tuple(part for effect in layout.index for part in _coded(effect, layout, codes, dense))
+        dense = _dense(numbers, layout)
+    coded = tuple(part for effect in layout.index for part in _coded(effect, layout, codes, dense)) if codes else ()
     has_weights = basis.weights and not scoring
     weights = as_numbers(column(frame, basis.weights or "")).to_numpy() if has_weights else None
-    return Encoded(layout, Rows(coded, dense, layout.width + 1, keys, len(layout.groups)), codes, known_group, weights)
+    return Encoded(
+        layout, Rows(coded, dense, layout.width + 1, keys, len(layout.groups)), codes, known_group, weights, extremes
+    )
 
 
 def actual(frame: pl.DataFrame, basis: Basis) -> Array:
@@ -207,13 +230,24 @@ def _linear(name: str, layout: Layout, dense: Array) -> Sequence[Array]:
     return [dense[layout.index[name,][at] - layout.constant] for at in layout.basis.named[name].linear()]
 
 
-def _dense(frame: pl.DataFrame, layout: Layout) -> Array:
-    first = layout.constant
-    dense = np.empty((layout.width + 1 - first, frame.height))
-    dense[0] = 1.0
-    for each in layout.basis.numeric:
-        columns = layout.index[each.name,]
-        each.fill(frame, dense[columns[0] - first : columns[-1] + 1 - first])
+def _numbers(frame: pl.DataFrame, basis: Basis, scoring: bool) -> Array:
+    """Ones, each numeric input and the target on the fitted scale."""
+    ones = pl.Series(ROW, np.ones(frame.height))
+    target = (ones if scoring else pl.Series(fitted_scale(frame, basis))).alias(BLOCK)
+    inputs = frame[[label(each.name) for each in basis.numeric]] if basis.numeric else pl.DataFrame(height=frame.height)
+    return as_matrix(inputs.hstack([target]).insert_column(0, ones))
+
+
+def _dense(numbers: Array, layout: Layout) -> Array:
+    first, (own, centres) = layout.constant, layout.shifts
+    numbers -= centres[:, None]
+    dense = numbers
+    if len(numbers) < layout.width + 1 - first:
+        dense = np.empty((layout.width + 1 - first, numbers.shape[1]))
+        dense[own] = numbers
+    for at, each in enumerate(layout.basis.numeric, 1):
+        if each.degree > 1 or each.missing != "error":
+            each.expand(dense[own[at] : own[at] + layout.index[each.name,].size])
     for pair in layout.basis.interactions:
         if not any(name in layout.levels for name in pair):
             left, right = (_linear(name, layout, dense) for name in pair)

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from lrpipe.data.cells import as_numbers
-from lrpipe.data.columns import BLOCK, column
+from lrpipe.data.columns import BLOCK
 from lrpipe.data.levels import in_order, places
 from lrpipe.model.basis import Basis, Encoded, Layout, encode
 from lrpipe.numeric import Array
@@ -25,7 +24,8 @@ class Summary:
     def __add__(self, other: "Summary") -> "Summary":
         mine, theirs = self.layout, other.layout
         levels = {name: in_order(each + theirs.levels[name]) for name, each in mine.levels.items()}
-        both = replace(mine, levels=levels, groups=tuple(dict.fromkeys(mine.groups + theirs.groups)))
+        groups = mine.groups if mine.groups == theirs.groups else tuple(dict.fromkeys(mine.groups + theirs.groups))
+        both = replace(mine, levels=levels, groups=groups)
         left, right = self.within(both), other.within(both)
         with np.errstate(invalid="ignore", over="ignore"):
             gram, sums = left.gram + right.gram, left.sums + right.sums
@@ -83,6 +83,5 @@ def summarise(frame: pl.DataFrame, basis: Basis, blocks: int) -> Summary:
         gram = rows.gram(weights).reshape(*shape, rows.width)
         sums = gram[:, :, layout.constant].copy() if weights is None else rows.sums().reshape(shape)
     log_weights = np.zeros(shape[0]) if weights is None else group_sums(np.log(weights), encoded.rows.keys, shape[0])
-    numbers = [as_numbers(column(frame, each.name)) for each in basis.numeric]
-    extremes = np.array([(each.min(), each.max()) for each in numbers], float).reshape(-1, 2) * [1, -1]
-    return Summary(layout, gram, sums, log_weights, extremes)
+    assert encoded.extremes is not None
+    return Summary(layout, gram, sums, log_weights, encoded.extremes)

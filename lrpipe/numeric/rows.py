@@ -25,6 +25,11 @@ class Coded:
         return slice(self.start, self.start + self.size)
 
 
+def _tiles(rows: int, cells_per_row: int, fewest: int = 1024) -> list[slice]:
+    step = max(_TILE_CELLS // cells_per_row, fewest)
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
 @overload
 def _product(left: Array, right: Array | None) -> Array: ...
 @overload
@@ -95,6 +100,10 @@ class Rows:
         """Each row times its key's matrix (keys × width × m), as m × rows."""
         if self.keys is not None:
             result = np.empty((matrices.shape[2], len(self)))
+            if not self.coded and matrices[0].size <= 256:  # small enough to copy one out for every row
+                for tile in _tiles(len(self), matrices[0].size):
+                    result[:, tile] = np.einsum("nij,in->jn", matrices[self.keys[tile]], self.dense[:, tile])
+                return result
             for key, places, rows in self.by_key():
                 result[:, places] = rows.transformed(matrices[key : key + 1])
             return result
@@ -135,10 +144,8 @@ class Rows:
 
     def quadratic(self, dense_factor: Array, coded_form: Array) -> Array:
         """‖x'F‖² + s'Cs for each row x, whose coded part is s."""
-        step = max(_TILE_CELLS // dense_factor.shape[2], 1024) if self.keys is None else max(len(self), 1)
         total = np.empty(len(self))
-        for start in range(0, len(self), step):
-            tile = slice(start, start + step)
+        for tile in _tiles(len(self), dense_factor.shape[2]) if self.keys is None else [slice(None)]:
             total[tile] = squares(self.take(tile).transformed(dense_factor), 0)
         keys = 0 if self.keys is None else self.keys
         for part in self.coded:
@@ -159,10 +166,13 @@ class Rows:
         dense = self.dense if weights is None else self.dense * np.sqrt(weights)
         result = np.zeros((self.key_count, size, size))
         if self.keys is not None and size <= 10:  # few enough products that grouped sums beat a sort
-            product = np.empty(len(self))
-            for i, j in zip(*np.triu_indices(size), strict=True):
-                np.multiply(dense[i], dense[j], out=product)
-                result[:, i, j] = result[:, j, i] = np.bincount(self.keys, product, self.key_count)
+            upper = np.triu_indices(size)
+            sums = np.zeros((len(upper[0]), self.key_count))
+            for tile in _tiles(len(self), 2, 4 * self.key_count):
+                keys, part = self.keys[tile], dense[:, tile]
+                for total, i, j in zip(sums, *upper, strict=True):
+                    total += np.bincount(keys, part[i] * part[j], self.key_count)
+            result[:, upper[0], upper[1]] = result[:, upper[1], upper[0]] = sums.T
         else:
             for key, _, rows in Rows((), dense, size, self.keys, self.key_count).by_key():
                 result[key] = rows.dense @ rows.dense.T

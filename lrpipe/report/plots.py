@@ -9,9 +9,10 @@ import polars as pl
 from scipy import special
 
 from lrpipe.data.cells import as_numbers
-from lrpipe.data.columns import ROW, column, label
+from lrpipe.data.columns import column, label
+from lrpipe.data.sample import draws
 from lrpipe.numeric import Array
-from lrpipe.numeric.mixer import lowest, mix
+from lrpipe.numeric.mixer import lowest
 from lrpipe.report.chart import Axis, Chart, Mark
 from lrpipe.report.tables import target_name
 from lrpipe.result import Result
@@ -50,7 +51,7 @@ def _axis(name: str, values: pl.Series) -> Axis:
 
 def plots(result: Result) -> dict[str, Chart]:
     rows, values = result.diagnostics.rows, result.diagnostics.values
-    chosen = lowest(mix(values[ROW].to_numpy(), seed=2**40), PLOTTED_ROWS)
+    chosen = lowest(draws(values), PLOTTED_ROWS)
     sample = _Sample(rows[chosen], values[chosen])
     of_rows = [_fit(result, sample), _residuals(result, sample), _influence(result, sample)] if len(chosen) else []
     return dict(pair for part in [*of_rows, _coefficients(result), _fitting(result)] for pair in part)

@@ -2,6 +2,7 @@
 
 import platform
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -34,23 +35,17 @@ def work(
 ) -> Result:
     staged = scratch / "run"
     staged.mkdir()
-    with connected(address) as cluster:
+    with connected(address) as cluster, ThreadPoolExecutor(1) as background:
         checked = pipeline.read(job.config, data, Workplace(scratch, cluster, progress))
         config, source = checked.loaded.config, checked.loaded.source
+        fingerprint = background.submit(source.fingerprint)  # on the core that solving leaves idle
         folder.write_checks(staged, config, checked.validation, checked.seen)
-        record = job.record | {
-            "versions": {
-                "lrpipe": VERSION,
-                "python": platform.python_version(),
-                "polars": pl.__version__,
-                "numpy": np.__version__,
-            },
-            "data": {"name": source.name, "fingerprint": source.fingerprint()},
-        }
         if refusal := checked.validation.refusal:
+            record = _described(job, source.name, fingerprint.result())
             record |= {"status": "failed", "error": str(refusal), "parameters": as_parameters(config)}
             raise _kept(refusal, job, staged, record)
         result = pipeline.finish(checked, staged)
+        record = _described(job, source.name, fingerprint.result())
         record = _finished(record, result, job)
         if helper and config.track.promote and record["gates_passed"]:
             record["promotion"] = promotion.judge(
@@ -62,6 +57,16 @@ def work(
     report = render(result)
     folder.write_result(staged, result, report)
     return replace(result, record=_publish(staged, job.folder, record), summary_html=report.summary)
+
+
+def _described(job: Job, name: str, fingerprint: str) -> Record:
+    versions = {
+        "lrpipe": VERSION,
+        "python": platform.python_version(),
+        "polars": pl.__version__,
+        "numpy": np.__version__,
+    }
+    return job.record | {"versions": versions, "data": {"name": name, "fingerprint": fingerprint}}
 
 
 def _finished(record: Record, result: Result, job: Job) -> Record:

@@ -16,6 +16,7 @@ from lrpipe.data.cells import as_numbers
 from lrpipe.data.columns import POSITION, POSITION_BITS, ROW, column
 from lrpipe.data.ledger import Ledger
 from lrpipe.data.output import write_frames
+from lrpipe.data.sample import Sample
 from lrpipe.data.stream import Batch
 from lrpipe.errors import DataError, FitError
 from lrpipe.model.basis import actual, fitted_scale
@@ -25,7 +26,7 @@ from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.metrics import Errors
 from lrpipe.numeric.mixer import lowest
 from lrpipe.result import Diagnostics, Fitted, GateResult, Result, Validation, keyed
-from lrpipe.stages.survey import Survey, sampled
+from lrpipe.stages.survey import Survey
 from lrpipe.wording import quoted
 
 _WORST_ROWS = 10
@@ -36,7 +37,7 @@ class _HeldOut:
     errors: Errors
     sums: Counter[str]
     checksums: Counter[int]
-    sample: pl.DataFrame
+    sample: Sample
     worst: pl.DataFrame
     predictions: tuple[pl.DataFrame, ...]
 
@@ -45,7 +46,7 @@ class _HeldOut:
             self.errors + other.errors,
             self.sums + other.sums,
             self.checksums + other.checksums,
-            sampled(self.sample, other.sample),
+            self.sample + other.sample,
             _worst(pl.concat([self.worst, other.worst])),
             self.predictions + other.predictions,
         )
@@ -86,7 +87,7 @@ def _judge(model: Model, margins: Array | None, baseline: float, ledger: Ledger,
     )
     checksums = Counter({int(ids[0]) >> POSITION_BITS: checksum(ids & POSITION, values)} if len(ids) else {})
     found = Errors.of(values, errors, weights, rows.keys, rows.key_count)
-    return _HeldOut(found, Counter(sums), checksums, sampled(frame), _worst(predictions), (predictions,))
+    return _HeldOut(found, Counter(sums), checksums, Sample.of(frame), _worst(predictions), (predictions,))
 
 
 def _refuse_strict(model: Model, frame: pl.DataFrame, scores: Scores, ledger: Ledger) -> None:
@@ -147,7 +148,7 @@ def evaluate(fitted: Fitted, seen: Survey, validation: Validation, folder: Path)
         choices=fitted.selection.choices if fitted.selection else {},
         validation=validation,
         gates=[_gate(name, gate, metrics.get(name)) for name, gate in fitted.config.evaluate.gates.items()],
-        diagnostics=_diagnostics(fitted, seen.sample, held.sample),
+        diagnostics=_diagnostics(fitted, seen.sample, held.sample.rows()),
     )
 
 

@@ -12,25 +12,17 @@ import polars as pl
 
 from lrpipe.config.settings import Split
 from lrpipe.data.cells import as_times
-from lrpipe.data.columns import BLOCK, HELD_OUT, ROW, column
+from lrpipe.data.columns import BLOCK, HELD_OUT, column
 from lrpipe.data.ledger import Ledger
+from lrpipe.data.sample import Sample
 from lrpipe.data.shelf import Shelf
 from lrpipe.data.source import Source
 from lrpipe.data.stream import Batch, Stream
 from lrpipe.data.totals import Tail
 from lrpipe.model.basis import Basis
 from lrpipe.model.summary import Summary, summarise
-from lrpipe.numeric.mixer import lowest, mix
-
-SAMPLE_ROWS = 4000
 
 Asides = Callable[[Batch], Mapping[str, pl.DataFrame | None]]
-
-
-def sampled(*frames: pl.DataFrame) -> pl.DataFrame:
-    """The rows whose ids mix lowest: a random sample that does not depend on the batches."""
-    frame = pl.concat(frames, rechunk=True) if len(frames) > 1 else frames[0]
-    return frame[lowest(mix(frame[ROW].to_numpy(), seed=2**40), SAMPLE_ROWS)]
 
 
 def side(held_out: bool, batch: Batch) -> Batch:
@@ -42,7 +34,7 @@ def side(held_out: bool, batch: Batch) -> Batch:
 class _Part:
     ledger: Ledger
     summaries: tuple[Summary, ...]  # none if there were no training rows
-    sample: pl.DataFrame
+    sample: Sample
     last_time: float
     asides: tuple[tuple[str, pl.DataFrame | None], ...]
 
@@ -51,7 +43,7 @@ class _Part:
         summaries = (
             tuple(map(operator.add, self.summaries, other.summaries)) if both else self.summaries or other.summaries
         )
-        sample, last_time = sampled(self.sample, other.sample), max(self.last_time, other.last_time)
+        sample, last_time = self.sample + other.sample, max(self.last_time, other.last_time)
         return _Part(self.ledger + other.ledger, summaries, sample, last_time, self.asides + other.asides)
 
 
@@ -67,7 +59,7 @@ class Survey:
 
 
 def _look(bases: tuple[Basis, ...], split: Split, asides: Asides, kept: tuple[str, ...], batch: Batch) -> _Part:
-    sides = {"train": side(False, batch).frame, "test": side(True, batch).frame}
+    sides = {name: side(name == "test", batch).frame for name in ("train", "test")}
     train = sides["train"]
     dropped = batch.checked.height - batch.frame.height if batch.checked is not None else 0
     file = batch.origin.number
@@ -76,7 +68,7 @@ def _look(bases: tuple[Basis, ...], split: Split, asides: Asides, kept: tuple[st
     summaries = tuple(summarise(train, basis, split.blocks) for basis in bases) if train.height else ()
     times = as_times(column(train, split.column or "")) if split.method == "time" else np.zeros(0)
     frames = {**asides(batch), **{name: sides[name] for name in kept}}
-    return _Part(ledger, summaries, sampled(train), times.max(initial=-np.inf), tuple(frames.items()))
+    return _Part(ledger, summaries, Sample.of(train), times.max(initial=-np.inf), tuple(frames.items()))
 
 
 def survey(
@@ -104,7 +96,7 @@ def survey(
     return Survey(
         replace(total.ledger, origins=tuple(source.tables)),
         tuple(summary.sorted() for summary in total.summaries),
-        total.sample,
+        total.sample.rows(),
         float(total.last_time) if np.isfinite(total.last_time) else None,
         shelves,
         again("train"),

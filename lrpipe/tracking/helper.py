@@ -22,8 +22,8 @@ _FAREWELL_SECONDS = 10
 
 
 class Helper:
-    def __init__(self, uri: str) -> None:
-        self.uri, self.environment = uri, environment()
+    def __init__(self) -> None:
+        self.uri, self.environment = "", environment()
         self._failure: LrpipeError | None = None
         self._owed = 0
         self._replies: queue.Queue[bytes] = queue.Queue()
@@ -33,7 +33,7 @@ class Helper:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=self.environment | {"MLFLOW_TRACKING_URI": uri},
+            env=self.environment,
             start_new_session=True,  # out of reach of Ctrl-C, so that it can record one
         )
         threading.Thread(target=self._listen, daemon=True).start()
@@ -50,7 +50,7 @@ class Helper:
         assert self._process.stdin
         self._owed += 1
         with suppress(OSError, ValueError):
-            self._process.stdin.write(json.dumps([request, arguments], default=str).encode() + b"\n")
+            self._process.stdin.write(json.dumps([self.uri, request, arguments], default=str).encode() + b"\n")
             self._process.stdin.flush()
 
     def ask(self, request: str, **arguments: Any) -> Any:
@@ -93,7 +93,7 @@ class Helper:
     def close(self) -> None:
         """The helper marks a run that is still open as killed, and exits."""
         assert self._process.stdin
-        if self._failure:
+        if self._failure or not self.uri:
             self._process.kill()
         with suppress(OSError):
             self._process.stdin.close()
@@ -104,15 +104,21 @@ class Helper:
 _spare: list[Helper] = []  # kept from one run to the next, so that a notebook pays for start-up once
 
 
+def warm_up() -> None:
+    """Start importing MLflow, which takes longer than all the rest of a small run, before the store is known."""
+    _spare.append(Helper())
+
+
 @contextmanager
 def helper_for(uri: str) -> Iterator[Helper]:
     try:
         helper = _spare.pop()
     except IndexError:
-        helper = Helper(uri)
-    if not helper.is_idle or (helper.uri, helper.environment) != (uri, environment()):
+        helper = Helper()
+    if not helper.is_idle or helper.uri not in ("", uri) or helper.environment != environment():
         helper.close()
-        helper = Helper(uri)
+        helper = Helper()
+    helper.uri = uri
     try:
         yield helper
     except BaseException:

@@ -45,6 +45,12 @@ def _requirements() -> str:
     return f"mlflow=={mlflow.__version__}\n" + "".join(f"{name}=={version(name)}\n" for name in _SCORING_NEEDS)
 
 
+def prepare_package() -> None:
+    """Do what does not depend on the model, while it is being fitted."""
+    _source()
+    _requirements()
+
+
 def write_package(folder: Path, model: Path, inputs: list[dict[str, Any]], ids: dict[str, str]) -> None:
     python = platform.python_version()
     # MLflow would refuse integers for a double, and floats for a long. lrpipe checks the types itself.

@@ -16,6 +16,7 @@ from lrpipe.errors import DataError
 from lrpipe.record import Record, read_record, write_record
 from lrpipe.tracking import registry
 from lrpipe.tracking.entries import ID_TAG, LOGGED_TAG, Entry, as_params, close_run, find_or_create
+from lrpipe.tracking.packaging import prepare_package
 from lrpipe.tracking.store import experiment_for, open_store
 from lrpipe.wording import first_line, quoted, suggestion, without_secrets
 
@@ -28,6 +29,7 @@ class Session:
     def begin(self, record: Record) -> None:
         """Show the run as running."""
         self.open_run = self._run_for(open_store(self.uri, create=True), record, is_new=True)
+        prepare_package()
 
     def _run_for(self, client: MlflowClient, record: Record, is_new: bool) -> Run:
         experiment = experiment_for(client, self.uri, record["name"])

@@ -27,10 +27,10 @@ def serve() -> None:
     gc.disable()
     from lrpipe.tracking.session import Session
 
-    uri = os.environ["MLFLOW_TRACKING_URI"]
-    session = Session(uri, lambda: reply(working=True))
+    session = Session("", lambda: reply(working=True))
     for line in sys.stdin:
-        request, arguments = json.loads(line)
+        uri, request, arguments = json.loads(line)
+        session.uri = os.environ["MLFLOW_TRACKING_URI"] = uri
         try:
             reply(value=getattr(session, request)(**arguments))
         except LrpipeError as error:

@@ -308,6 +308,12 @@ def test_folders_and_globs_with_columns_in_differing_order(read, path):
     assert read(None, path) == pytest.approx(ANSWER)
 
 
+def test_a_row_group_too_large_to_hold_is_read_in_parts(read, monkeypatch):
+    monkeypatch.setattr("lrpipe.data.columnar._SPAN_CELLS", 35)
+    TYPED.write_parquet("d.parquet")
+    assert read(None, "d.parquet") == pytest.approx(ANSWER)
+
+
 def test_json_lines_keeps_a_stray_type_and_counts_blank_lines(fit):
     with pytest.raises(DataError, match='line 4, column "x": "two" is not a number'):
         fit(write("d.jsonl", '{"x": 1, "y": 1}\n\n{"y": 2, "x": 2.5}\n{"x": "two", "y": 3}\n'))

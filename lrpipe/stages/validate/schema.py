@@ -23,7 +23,7 @@ from lrpipe.data.stream import FAULTS, Batch
 from lrpipe.errors import LrpipeError
 from lrpipe.numeric import Array
 
-_FIRST_CELLS = 32, 1000  # the columns and rows that pandera sees even when nothing is doubted
+_FIRST_COLUMNS, _FIRST_ROWS = 32, 1000  # what pandera sees even when nothing is doubted
 _PANDERA = threading.Lock()  # its configuration is global to the process
 
 
@@ -119,19 +119,16 @@ class Validator:
 
     def __call__(self, batch: Batch) -> Batch:
         frame = batch.frame
-        masks = {name: [mask for _, mask in each.failing(column(frame, name))] for name, each in self.columns.items()}
-        doubted = [self.columns[name] for name, found in masks.items() if found]
-        suspects = np.any(
-            [np.zeros(frame.height, bool), *(mask.to_numpy() for found in masks.values() for mask in found)],
-            axis=0,
-        )
+        doubted, suspects = {}, np.zeros(frame.height, bool)
+        for name, each in self.columns.items():
+            for _, mask in each.failing(frame):
+                doubted[name] = each
+                suspects |= mask.to_numpy()
         if self.spot_check and batch.start == 0 and batch.origin.number == 0:
-            suspects[: _FIRST_CELLS[1]] = True
-            doubted += [self.columns[name] for name in list(masks)[: _FIRST_CELLS[0]] if not masks[name]]
-        found = [
-            *(pandera_faults(frame.filter(suspects), doubted) if doubted else ()),
-            *self._repeated(frame),
-        ]
+            doubted |= dict(list(self.columns.items())[:_FIRST_COLUMNS])
+            suspects[:_FIRST_ROWS] = True
+        found = list(pandera_faults(frame.filter(suspects), list(doubted.values()))) if doubted else []
+        found += self._repeated(frame)
         batch = replace(batch, checked=frame)
         if not found and batch.faults.is_empty():
             return batch
