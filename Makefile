@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: run test lint docs bench pins
+
+run: .venv/has-lrpipe
+	$(BIN)/lrpipe run configs/housing.yaml
+
+test: .venv/has-dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/has-lrpipe
+	$(BIN)/python -m lrpipe.config.reference docs
+
+bench: .venv/has-bench
+	$(BIN)/python benchmarks/run.py $(PARTS)
+
+# Pin the newest versions that pyproject.toml allows.
+pins:
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/pip install --quiet '.[dev,dask,dvc,postgres,bench]'
+	build/pins/bin/pip list --format freeze --exclude lrpipe --exclude pip > constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-lrpipe: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/has-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev,dask,dvc,postgres]'
+	@touch $@ .venv/has-lrpipe
+
+.venv/has-bench: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[bench,dask]'
+	@touch $@ .venv/has-lrpipe

@@ -1,0 +1,46 @@
+"""What earlier releases stored must keep opening. Add a folder for each new format, and never edit one."""
+
+import json
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+import lrpipe
+from tests.support import ROOT, cli, logged_runs
+
+every_format = pytest.mark.parametrize(
+    "folder", sorted(ROOT.glob("tests/fixtures/format-*")), ids=lambda path: path.name
+)
+
+
+@every_format
+def test_a_stored_model_scores_as_the_fit_that_it_holds(folder):
+    data = pl.read_csv(folder / "data.csv").with_row_index("row")
+    held_out = pl.read_parquet(folder / "run/predictions.parquet")["row"].to_list()
+    for _, rows in data.group_by("store"):
+        train = rows.filter(~pl.col("row").is_in(held_out))
+        filled, train = (
+            each.with_columns(pl.col("a").fill_null(train["a"].mean())).to_pandas() for each in (rows, train)
+        )
+        reference = smf.wls("np.log(y) ~ a * g + I(a**2)", train, weights=train.w).fit()
+        band = np.exp(reference.get_prediction(filled, weights=filled.w).summary_frame())
+        band["mean"] *= np.average(np.exp(reference.resid), weights=train.w)
+        scored = lrpipe.load_model(folder / "run/model.json").predict(rows)
+        assert_allclose(
+            scored.select("prediction", "lower", "upper"), band[["mean", "obs_ci_lower", "obs_ci_upper"]], rtol=1e-8
+        )
+
+
+@every_format
+def test_a_stored_run_folder_syncs_compares_and_reruns(folder):
+    shutil.copytree(folder / "run", "old")
+    cli("sync", "old", env={"MLFLOW_TRACKING_URI": "sqlite:///mlflow.db"})
+    stored = json.loads((folder / "run/metrics.json").read_text())
+    assert logged_runs(folder.name)[0].data.metrics["test_r2"] == stored["test_r2"]
+    new = lrpipe.run("old/config.yaml", folder / "data.csv", track=False)
+    assert new.metrics["test_r2"] == pytest.approx(stored["test_r2"])
+    assert json.loads(cli("compare", "old", new.folder, "--json").stdout)["comparable"]
