@@ -6,6 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from cluster import cost_of_a_piece
+from features import every_feature
 from timing import LRPIPE, in_turn, ratio, spelt, timed
 from workloads import TALL, WORK, WORKLOADS
 
@@ -49,7 +51,7 @@ def against_copy() -> None:
     scoring = [*LRPIPE, "predict", "out", TALL.path(), "--out", "scored.parquet"]
     ours, copies = in_turn([scoring, [*PEERS, "copy", TALL.path()]], ROUNDS)
     print(
-        f"| `predict`, 10M × 20, Parquet | copy: {spelt(copies)} | {spelt(ours)} | {ratio(ours, copies):.2f}× the time |",
+        f"| `predict`, 10M × 20 | copy: {spelt(copies)} | {spelt(ours)} | {ratio(ours, copies):.2f}× the time |",
         flush=True,
     )
 
@@ -63,7 +65,13 @@ def at_ten_times() -> None:
 def main(parts: list[str]) -> None:
     shutil.rmtree(WORK / "mlruns", ignore_errors=True)
     (WORK / "mlflow.db").unlink(missing_ok=True)
-    others = {"plain": against_plain_fit, "predict": against_copy, "scale": at_ten_times}
+    others = {
+        "plain": against_plain_fit,
+        "predict": against_copy,
+        "scale": at_ten_times,
+        "features": every_feature,
+        "cluster": cost_of_a_piece,
+    }
     for part in parts or [*WORKLOADS, *others]:
         others[part]() if part in others else against_peer(part)
 

@@ -79,7 +79,7 @@ def _why_left_out(name: str, kind: Kind, profile: _Profile, alone: bool) -> str 
     if kind == "str" and profile.values is None:
         return f"an identifier, or a category of more than {limits.LEVELS:,} levels"
     if kind == "str" and distinct >= 8 and distinct > profile.present / 2:
-        return f"an identifier, with {distinct:,} values in {profile.present:,} rows"
+        return f"an identifier or a sparse category, with {distinct:,} values in {profile.present:,} rows"
     if kind == "float" and not alone and (_ID_NAME.search(name) or (profile.counts_up and profile.rows >= 20)):
         return "an identifier"
     return (

@@ -122,8 +122,8 @@ def predict_file(
             if is_free:
                 staged.replace(kept)
             raise DataError(
-                f"{tally.unscored:,} of {tally.rows:,} rows ({tally.unscored / tally.rows:.1%}) could not be scored, over "
-                f"--max-unscored {max_unscored:g}. The first is {tally.first_unscored}.",
+                f"{tally.unscored:,} of {tally.rows:,} rows ({tally.unscored / tally.rows:.1%}) could not be "
+                f"scored, over --max-unscored {max_unscored:g}. The first is {tally.first_unscored}.",
                 "Correct them, or raise --max-unscored." + (f" Every row and its note is in {kept}" if is_free else ""),
             )
     return tally, scorer.margins is not None

@@ -59,9 +59,9 @@ def judge(result: Result, loaded: Loaded, seen: Survey, helper: Helper, predicti
         return decision | {"reason": f"version {version} cannot be compared fairly: {error}".rstrip(".")}
     wins = comparison["new_mse"] <= comparison["holder_mse"] * (1 + 1e-9)
     reason = (
-        f"held-out MSE is {figure(comparison['new_mse'])}, against {figure(comparison['holder_mse'])} for version {version} "
-        f"(difference {figure(comparison['difference'])}, interval {figure(comparison['low'])} to {figure(comparison['high'])})"
-    )
+        "held-out MSE is {new_mse}, against {holder_mse} for version {version} "
+        "(difference {difference}, interval {low} to {high})"
+    ).format(version=version, **{name: figure(value) for name, value in comparison.items()})
     return decision | {"decision": "promote" if wins else "keep", "reason": reason, "comparison": comparison}
 
 

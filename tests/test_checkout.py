@@ -87,9 +87,10 @@ def test_the_wheel_works_outside_the_checkout():
         wheel.extractall("site")
     assert Path("site/lrpipe/py.typed").exists()
     # Without the site module, the checkout's editable install is out of sight.
-    found = shell(
-        f"PYTHONPATH=site:{shlex.quote(str(Path(pl.__file__).parents[1]))} python -S -m lrpipe run {shlex.quote(str(ROOT))}/configs/textbook.yaml"
+    libraries, config = (
+        shlex.quote(str(path)) for path in (Path(pl.__file__).parents[1], ROOT / "configs/textbook.yaml")
     )
+    found = shell(f"PYTHONPATH=site:{libraries} python -S -m lrpipe run {config}")
     assert "MLflow: run" in found
 
 

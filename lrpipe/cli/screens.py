@@ -83,10 +83,10 @@ def tracking(found: "Result") -> None:
     promotion = found.record.get("promotion", {})
     if ids.get("promoted"):
         say(f"Promoted to {promotion['alias']}: {promotion['reason']}.", "green")
-    elif promotion.get("decision") in ("promote", "keep"):
-        say(
-            f"Not promoted: {promotion['reason'] if promotion['decision'] == 'keep' else 'another job moved the alias meanwhile'}."
-        )
+    elif promotion.get("decision") == "keep":
+        say(f"Not promoted: {promotion['reason']}.")
+    elif promotion.get("decision") == "promote":
+        say("Not promoted: another job moved the alias meanwhile.")
 
 
 def run_json(found: "Result") -> None:

@@ -20,7 +20,7 @@ CONNECT_SECONDS = 5
 _PIECE_ROWS = 1_000_000  # small pieces are sent together, so that a task outweighs its overhead
 
 
-def _work(task: Callable[[Batch], T], pieces: tuple[Piece, ...], merge: bool) -> list[T]:
+def work(task: Callable[[Batch], T], pieces: tuple[Piece, ...], merge: bool) -> list[T]:
     results = map_pieces(task, pieces)
     if not merge:
         return list(results)
@@ -28,7 +28,7 @@ def _work(task: Callable[[Batch], T], pieces: tuple[Piece, ...], merge: bool) ->
     return [] if first is None else [reduce(operator.add, results, first)]
 
 
-def _bundles(pieces: tuple[Piece, ...], workers: int) -> Iterator[tuple[Piece, ...]]:
+def bundles(pieces: tuple[Piece, ...], workers: int) -> Iterator[tuple[Piece, ...]]:
     most = min(_PIECE_ROWS, sum(piece.span.rows for piece in pieces) // (4 * workers))
     start = rows = 0
     for end, piece in enumerate(pieces, 1):
@@ -59,10 +59,10 @@ def connected(address: str | None) -> Iterator[Executor | None]:
         def execute(task: Callable[[Batch], T], pieces: tuple[Piece, ...], merge: bool) -> Iterator[T]:
             # A lost worker's bundle is computed again elsewhere, and each bundle's result is taken once.
             def submit(bundle: tuple[Piece, ...]) -> Any:
-                return client.submit(_work, task, bundle, merge, pure=False)
+                return client.submit(work, task, bundle, merge, pure=False)
 
             try:
-                for results in in_order(submit, _bundles(pieces, workers), 2 * workers + 1):
+                for results in in_order(submit, bundles(pieces, workers), 2 * workers + 1):
                     yield from results
             except (distributed.KilledWorker, distributed.CancelledError) as error:
                 problem = f"the cluster at {address} could not finish the work ({first_line(error)})."

@@ -1,7 +1,10 @@
 """Tables out, as a stream. No CSV that lrpipe writes holds text that a spreadsheet would run."""
 
 import errno
+import queue
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -52,27 +55,36 @@ def write_frames(
                 for at, frame in enumerate(frames):
                     frame.write_csv(file, include_header=at == 0, separator=SEPARATORS[suffix])
         else:
-            _write_parquet(iter(frames), schema, path, compress)
+            _write_parquet(frames, schema, path, compress)
     except pl.exceptions.PolarsError as error:
         if "os error" not in str(error):
             raise
         raise OSError(errno.EIO, str(error).splitlines()[0]) from error
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], schema: pl.Schema, path: Path, compress: bool) -> None:
-    """Polars pulls the frames from a thread of its own, and would wrap their errors in one of its own."""
-    failures: list[BaseException] = []
-    names = schema.names()
+def _write_parquet(frames: Iterable[pl.DataFrame], schema: pl.Schema, path: Path, compress: bool) -> None:
+    """Polars writes from another thread, so that this one goes on answering signals and raising its own errors."""
+    waiting: queue.Queue[pl.DataFrame | None] = queue.Queue(1)
     plain = pl.Schema({str(at): dtype for at, dtype in enumerate(schema.dtypes())})
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
+        while (frame := waiting.get()) is not None:
+            yield pl.DataFrame([cells.alias(name) for name, cells in zip(plain, frame, strict=True)])
+
+    def hand_over(frame: pl.DataFrame | None) -> None:
+        while not writing.done():
+            with suppress(queue.Full):
+                return waiting.put(frame, timeout=0.1)
+        with suppress(queue.Full):
+            waiting.put_nowait(None)  # for a source that is still waiting after the writer failed
+        return writing.result()
+
+    query = register_io_source(source, schema=plain).select(pl.nth(at).alias(name) for at, name in enumerate(schema))
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(lambda: query.sink_parquet(path, compression="zstd" if compress else "uncompressed"))
         try:
             for frame in frames:
-                yield pl.DataFrame([cells.alias(name) for name, cells in zip(plain, frame, strict=True)])
-        except Exception as error:
-            failures.append(error)
-
-    query = register_io_source(source, schema=plain).select(pl.nth(at).alias(name) for at, name in enumerate(names))
-    query.sink_parquet(path, compression="zstd" if compress else "uncompressed")
-    if failures:
-        raise failures[0]
+                hand_over(frame)
+        finally:
+            hand_over(None)
+    writing.result()

@@ -151,7 +151,7 @@ class Layout:
             if len(levels) > limits.LEVELS:
                 raise DataError(
                     f"column {quoted(name)} has more than {limits.LEVELS:,} levels, which is the limit.",
-                    "If it is an identifier, take it out of features. Otherwise derive a coarser column, or use fit.by.",
+                    "If it is an identifier, take it out of features. If not, derive a coarser column or use fit.by.",
                 )
         if self.width > limits.TERMS:
             raise DataError(

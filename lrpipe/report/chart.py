@@ -65,7 +65,7 @@ def _labels(ticks: Array) -> list[str]:
 
 def _ticks(axis: Axis, low: float, high: float) -> list[tuple[float, str]]:
     if axis.names:
-        return [(-at, name if len(name) <= 28 else f"{name[:12]}…{name[-15:]}") for at, name in enumerate(axis.names)]
+        return [(-at, name if len(name) <= 28 else f"{name[:8]}…{name[-19:]}") for at, name in enumerate(axis.names)]
     if axis.scale == "date" and high - low > 4 and -300_000 < low < high < 2_000_000:
         first, last = (_EPOCH + timedelta(days=day) for day in (low, high))
         if high - low > 900:
@@ -76,11 +76,20 @@ def _ticks(axis: Axis, low: float, high: float) -> list[tuple[float, str]]:
             ]
             return [((date(year, 1, 1) - _EPOCH).days, str(year)) for year in years]
         return [(day, str(_EPOCH + timedelta(days=day))) for day in _round_steps(low, high, 4)]
-    ticks = _round_steps(low, high, 7)
     if axis.scale == "log":
-        ticks = ticks[ticks == ticks.round()] if high - low > 3 else ticks
-        return [(tick, _labels(np.array([float(f"{10**tick:.3g}")]))[0]) for tick in ticks]
+        return [(math.log10(tick), _labels(np.array([tick]))[0]) for tick in _log_ticks(low, high)]
+    ticks = _round_steps(low, high, 7)
     return list(zip(ticks, _labels(ticks), strict=True))
+
+
+def _log_ticks(low: float, high: float) -> list[float]:
+    low, high = max(low, -300), min(high, 300)
+    if high - low > 2.5:
+        return [10.0**power for power in _round_steps(low, high, 7) if power == round(power)]
+    if high - low < 0.8:
+        return list(_round_steps(10**low, 10**high, 6))
+    ticks = [step * 10.0**power for power in range(math.floor(low), math.ceil(high)) for step in (1, 2, 5)]
+    return [tick for tick in ticks if low <= math.log10(tick) <= high]
 
 
 def _scaled(axis: Axis, values: Array) -> Array:

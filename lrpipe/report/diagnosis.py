@@ -100,7 +100,7 @@ def _terms(result: Result) -> Iterator[Finding]:
 def _coverage(result: Result) -> Iterator[Finding]:
     found = result.metrics
     if unscored := int(found["rows_unscored"] or 0):
-        text = f"The metrics leave out {counted(unscored, 'row')} whose group was too small for a model, or unseen in training."
+        text = f"The metrics leave out {counted(unscored, 'row')} whose group was too small to fit, or unseen."
         yield Finding("small_groups", text, "See groups.csv, and use fewer features or coarser groups in fit.by.")
     if unseen := int(found["rows_unseen"] or 0):
         text = f"Levels not seen in training got the average effect in {counted(unseen, 'held-out row')}."

@@ -167,7 +167,8 @@ def _influence(result: Result, sample: _Sample) -> Iterator[tuple[str, Chart]]:
             Mark("dots", leverage[strong], studentised[strong], "#be123c", "most influential", 4),
             _guide(_ends(leverage), [0, 0]),
         ]
-        caption = f"Rows far to the right and far from 0 steer the fit. The largest Cook's distance shown is {cook.max():.2g}; near 1 is a concern."
+        caption = "Rows far to the right and far from 0 steer the fit. "
+        caption += f"The largest Cook's distance shown is {cook.max():.2g}; near 1 is a concern."
         across = Axis("leverage", "log" if leverage.max() > 30 * leverage.min() else "linear")
         yield (
             "influence",
@@ -255,7 +256,7 @@ def _search(trials: pl.DataFrame, measure: str) -> Chart:
     marks = []
     for number, name, colour in zip(best["candidate"], names, _SERIES[:4], strict=False):
         path = trials.filter(pl.col("candidate") == number)
-        marks.append(Mark("line", path["alpha"].to_numpy(), path["cv_mse"].to_numpy(), colour, name[:14]))
+        marks.insert(0, Mark("line", path["alpha"].to_numpy(), path["cv_mse"].to_numpy(), colour, name[:14]))
     marks.append(Mark("dots", best["alpha"].to_numpy()[:1], best["cv_mse"].to_numpy()[:1], ORANGE, size=5))
     which = "The best four candidates are drawn. " if best.height > 4 else ""
     return Chart(

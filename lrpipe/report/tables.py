@@ -45,20 +45,21 @@ def selection_lines(result: Result) -> Iterator[str]:
         yield f"Best of {result.candidates.height:,} by cross-validation: {', '.join(chosen)}"
 
 
-def equation(result: Result) -> str:
+def equation(result: Result) -> list[str]:
+    """In parts that a line may break between."""
     if result.config.fit.by:
-        return f"{target_name(result)} ~ {' + '.join(list(result.config.all_features())[:_EQUATION_TERMS]) or '1'}"
+        names = list(result.config.all_features()) or ["1"]
+        more = ["+ …"] * (len(names) > _EQUATION_TERMS)
+        return [f"{target_name(result)} ~ {names[0]}", *(f"+ {name}" for name in names[1:_EQUATION_TERMS]), *more]
     used = result.coefficients.filter(pl.col("estimate") != 0)
-    largest = used.filter(
-        pl.col("std_estimate").abs().fill_null(float("inf")).rank("ordinal", descending=True) <= _EQUATION_TERMS
-    )
-    text = ""
-    for term, estimate in largest.select("term", "estimate").iter_rows():
+    rank = pl.col("std_estimate").abs().fill_null(float("inf")).rank("ordinal", descending=True)
+    parts = []
+    for term, estimate in used.filter(rank <= _EQUATION_TERMS).select("term", "estimate").iter_rows():
         factor = "" if term == INTERCEPT else f" × [{term}]" if "=" in term else f" × {term}"
-        sign = (" − " if text else "−") if estimate < 0 else " + " if text else ""
-        text += f"{sign}{figure(abs(estimate))}{factor}"
-    rest = used.height - largest.height
-    return f"{target_name(result)} = {text or 0}" + (f" + {counted(rest, 'smaller term')}" if rest else "")
+        parts.append(f"{'−' if estimate < 0 else '+'} {figure(abs(estimate))}{factor}")
+    first = parts[0].removeprefix("+ ").replace("− ", "−", 1) if parts else "0"
+    rest = used.height - len(parts)
+    return [f"{target_name(result)} = {first}", *parts[1:], *[f"+ {counted(rest, 'smaller term')}"] * bool(rest)]
 
 
 def metrics(result: Result) -> Table:
@@ -67,8 +68,13 @@ def metrics(result: Result) -> Table:
     sides = {side: name for side, name in sides.items() if found.get(f"{side}_mse") is not None}
 
     def cell(key: str) -> str:
+        value = found.get(key)
+        if value is None:
+            return "–" if key in found else ""
+        if key.endswith("_mse"):  # its square root, just above, shows the spread
+            return f"{value:.4g}" if value >= 1e7 else figure(value)
         spread = f" ± {figure(found[f'{key}_std'], 2)}" if f"{key}_std" in found else ""
-        return figure(found[key]) + spread if key in found else ""
+        return (f"{round(value, 4) + 0.0:.4f}" if key.endswith("r2") and value > -100 else figure(value)) + spread
 
     rows = [[name, *(cell(f"{side}_{key}") for side in sides)] for key, name in _METRICS.items()]
     return Table(["", *sides.values()], [row for row in rows if any(row[1:])])

@@ -87,7 +87,8 @@ def _log_failure(helper: Helper, job: Job, error: Exception) -> None:
 def _gate_failure(result: "Result", unlogged: LrpipeError | None) -> LrpipeError | None:
     """A failed gate outranks a failure to log: it says that the model must not be used."""
     failed = [
-        f"gate {each.metric} failed: it is {'undefined' if each.value is None else figure(each.value, 6)}, and must be {each.bounds}."
+        f"gate {each.metric} failed: it is {'undefined' if each.value is None else figure(each.value, 6)}, "
+        f"and must be {each.bounds}."
         for each in result.gates
         if not each.passed
     ]

@@ -95,7 +95,7 @@ def _refuse_strict(model: Model, frame: pl.DataFrame, scores: Scores, ledger: Le
         for at in np.flatnonzero(scores.unseen.get((name,), False) & ~np.isnan(scores.linear))[:1].tolist():
             row, level = ledger.numbers(frame[ROW].to_numpy())[at], column(frame, name)[at]
             raise DataError(
-                f"held-out row {row:,} (from 0), column {quoted(name)}: {quoted(level)} is not among the training rows' levels.",
+                f"held-out row {row:,} (from 0), column {quoted(name)}: {quoted(level)} is not among the levels seen.",
                 f"Set features.{name}.unseen: average, or leave such rows out with load.where.",
             )
 

@@ -57,7 +57,7 @@ def _named(config: Config) -> list[str]:
 
 
 def _spare_columns(config: Config, source: Source) -> list[str]:
-    """Columns with no other role. One that is unique names the row, and one that shares the target's makings leaks it."""
+    """Columns with no other role. A unique one names the row, and one made like the target leaks it."""
     derive = config.load.derive
     target_inputs = {
         config.target.column,

@@ -65,7 +65,8 @@ class Splitter:
         labels, codes = factorise(column(batch.frame, name))
         words = labels.str.to_lowercase().to_numpy()
         if len(other := np.flatnonzero(~np.isin(words, ["train", "test"])[codes])):
-            problem = f"{place(batch, offsets[other[0]], name)}: {quoted(labels[int(codes[other[0]])])} is neither train nor test."
+            found = labels[int(codes[other[0]])]
+            problem = f"{place(batch, offsets[other[0]], name)}: {quoted(found)} is neither train nor test."
             raise DataError(problem, "Relabel such rows in load.derive, or leave them out with load.where.")
         return np.where((words == "test")[codes], HELD_OUT, self._folds(batch.start + offsets, batch))
 

@@ -46,7 +46,8 @@ class Session:
     def log(self, folder: str) -> dict[str, Any]:
         """Feed MLflow from a run folder. Asked again, it adds only what is missing."""
         client, record = open_store(self.uri, create=True), read_record(Path(folder))
-        with FileLock(Path(tempfile.gettempdir()) / f"lrpipe-{record['id']}.lock"):
+        lock = Path(tempfile.gettempdir()) / f"lrpipe-{record['id']}.lock"
+        with FileLock(lock):
             run = self.open_run or self._run_for(client, record, is_new=False)
             logged = run.data.tags.get(LOGGED_TAG)
             ids = (
@@ -57,6 +58,7 @@ class Session:
             self.open_run = None
             ids = {"uri": without_secrets(self.uri), **ids}
             write_record(Path(folder), record | {"mlflow": ids})
+        lock.unlink(missing_ok=True)  # from now on the run's own tag stops a second logging
         return {"ids": ids, "was_logged": bool(logged)}
 
     def holder(self, name: str, alias: str) -> str | None:

@@ -52,6 +52,6 @@ def experiment_for(client: MlflowClient, uri: str, name: str) -> Experiment:
     if experiment.lifecycle_stage == "deleted":
         raise TrackingError(
             f"the MLflow experiment {quoted(name)} was deleted, and its name stays taken.",
-            f"Restore it with `mlflow experiments restore -x {experiment.experiment_id}`, or give the config another name.",
+            f"Restore it with `mlflow experiments restore -x {experiment.experiment_id}`, or change `name`.",
         )
     return experiment

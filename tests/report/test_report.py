@@ -46,7 +46,13 @@ def test_the_top_has_the_equation_the_baseline_and_the_gates(fit):
             evaluate={"gates": {"test_r2": {"min": 0.5}}},
         )
     )
-    for part in ("y = 3 − 2 × x", "mean only", "Gate passed", "The worst held-out rows", "What happened to every row"):
+    for part in (
+        "y = 3</span> <span>− 2 × x",
+        "mean only",
+        "Gate passed",
+        "The worst held-out rows",
+        "What happened to every row",
+    ):
         assert part in page
 
 

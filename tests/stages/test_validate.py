@@ -127,7 +127,11 @@ def test_a_schema_file_that_pandera_wrote(fit):
 
 
 def test_a_schema_file_in_the_older_layout_and_its_misspellings(fit):
-    text = "schema_type: dataframe\nversion: 0.18\ncolumns:\n  a:\n    title: null\n    dtype: float64\n    nullable: false\n    checks:\n      less_than: 65\n    regex: false\nchecks: null\nindex: null\nstrict: false\n"
+    text = (
+        "schema_type: dataframe\nversion: 0.18\ncolumns:\n  a:\n    title: null\n    dtype: float64\n"
+        "    nullable: false\n    checks:\n      less_than: 65\n    regex: false\n"
+        "checks: null\nindex: null\nstrict: false\n"
+    )
     assert (
         fit(sample(), validate={"schema": str(write("s.yaml", text))} | DROP).metrics["rows_dropped"]
         == (sample()["a"] >= 65).sum()

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -43,7 +44,7 @@ class Plan:
 
 
 def plan(config: Config, kinds: Mapping[str, Kind], rows: Stream) -> Plan:
-    """Columns are shifted to near their middle, as the first training rows show it, so that products keep their digits."""
+    """Each column is shifted by the middle of its first training rows, so that products keep their digits."""
     for batch in rows.peek():
         first = side(False, batch).frame.head(_ANCHOR_ROWS)
         if first.height:
@@ -140,5 +141,5 @@ def _check_levels(where: str, name: str, options: Feature, summary: Summary, jud
         raise DataError(
             f"{where}: features.{name}.reference is {quoted(reference)}, which is not a level of its own in the "
             f"training rows.{'' if reference in levels else suggestion(reference, words)}",
-            f"Choose one of {listed(word for word, count in zip(words, counts, strict=False) if count >= options.min_count)}.",
+            f"Choose one of {listed(compress(words, counts >= options.min_count))}.",
         )

@@ -162,7 +162,8 @@ def _check_magnitudes(summary: Summary, gram: Array) -> None:
         unusable[layout.index[each.name,][0]] |= 0 < -negated_high - low < 1e-145
     if unusable.any():
         names = [name for effect, columns in layout.index.items() if unusable[columns].any() for name in effect]
+        culprits = listed(dict.fromkeys(names or [layout.basis.target.name]))
         raise FitError(
-            f"the values of {listed(dict.fromkeys(names or [layout.basis.target.name]))} are too large or too small to multiply.",
+            f"the values of {culprits} are too large or too small to multiply.",
             "Rescale them in load.derive, or list a placeholder such as 1e308 in load.null_values.",
         )

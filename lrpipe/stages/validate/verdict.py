@@ -71,7 +71,7 @@ def _hints(failures: Sequence[Failure], config: Config) -> Iterable[str]:
     positive = {config.fit.weights, config.target.column if config.target.transform == "log" else None}
     fillable = (each.column for each in failures if each.check == "not_nullable" and each.column in features)
     for name in [name for name in fillable if features[name].missing == "error"][:1]:
-        yield f"To keep missing values, set features.{name}.missing: mean for numbers, or nullable: true for a category."
+        yield f"To keep missing values, set features.{name}.missing: mean, or for a category nullable: true."
     for failure in failures:
         if failure.check == "dtype" and failure.examples[0]["row"] == 0 and not config.load.units_row:
             yield "If the row under the header holds units, set load.units_row: true."
