@@ -5,7 +5,7 @@ load:
     month: extract(month from sale_date)
   where: living_area <= 4000
 
-split: {method: time, column: sale_date, after: 2009-12-31, folds: 4}  # each fold looks only forward
+split: {method: time, column: sale_date, after: '2009-12-31', folds: 4}  # each fold looks only forward
 
 target: {column: price, transform: log}  # so effects are percentages; the metrics stay in dollars
 

@@ -23,7 +23,7 @@ from lrpipe.errors import DataError
 from lrpipe.stages.load import load
 from lrpipe.wording import counted, printable, quoted, without_secrets
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|rownames?|row_?(id|number|no))$|^unnamed)|[a-z]I[dD]$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|rownames?|row_?(id|number|no))$)|[a-z]I[dD]$")
 _RARE = 5  # rows of a level
 
 

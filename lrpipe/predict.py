@@ -15,6 +15,7 @@ from lrpipe.config.settings import Dialect
 from lrpipe.data.cells import DTYPES, convert
 from lrpipe.data.cluster import connected
 from lrpipe.data.columns import column, folded
+from lrpipe.data.kinds import text_kind
 from lrpipe.data.output import SUFFIXES, for_spreadsheets, write_frames
 from lrpipe.data.recipe import place
 from lrpipe.data.source import Source, Workplace, open_source
@@ -62,6 +63,7 @@ class _Output:
     scorer: Scorer
     dtypes: Mapping[str, pl.DataType]
     parsed: Mapping[str, Kind]
+    inputs: frozenset[str]  # the columns that the model reads as numbers or dates
     dialect: Dialect
     is_csv: bool
 
@@ -80,14 +82,20 @@ class _Output:
     def _kept(self, name: str, cells: pl.Series) -> pl.Series:
         if name not in self.parsed:
             return cells if cells.dtype == self.dtypes[name] else cells.cast(self.dtypes[name])
-        values, bad = convert(cells, self.parsed[name], self.dialect)
-        if bad is not None or (values.dtype.is_numeric() and _has_long_or_padded(cells, values.dtype)):
+        kind, is_input = self.parsed[name], name in self.inputs
+        values, bad = convert(cells, kind, self.dialect if is_input else Dialect())
+        if bad is not None or not (is_input or _spelling_survives(cells.filter(values.is_not_null()), kind)):
             raise _NotOfKind(name)
         return values
 
 
-def _has_long_or_padded(cells: pl.Series, dtype: pl.DataType) -> bool:
-    return bool(cells.str.contains(r"^\s*0\d" if dtype.is_integer() else r"^\s*(0\d|-?\d{16})").any())
+def _spelling_survives(cells: pl.Series, kind: Kind) -> bool:
+    """Whether nothing is lost as a value, as it would be from 007, +44 20, 1.10 or a time with a zone."""
+    if kind == "datetime":
+        return not cells.str.contains(r":\d\d(\.\d+)?\s*(Z|[-+]\d)").any()
+    return text_kind(cells, Dialect(), is_label=True) in (kind, "int") and (
+        kind == "int" or not cells.str.contains(r"^-?\d{16}").any()
+    )
 
 
 def predict_file(
@@ -133,9 +141,11 @@ def _write(scorer: Scorer, source: Source, path: Path, suffix: str) -> Tally:
     recipe = scorer.recipe.model_copy(update={"dialect": source.dialect})
     rows = source.stream(recipe, as_written=source.header)
     dtypes = _common_types(source)
-    parsed = _kinds_of_text(source, recipe.inputs) if suffix == ".parquet" else {}
+    known = {folded(name): kind for name, kind in recipe.inputs.items()}
+    read_as = {name: known[folded(name)] for name in dtypes if folded(name) in known}
+    parsed = _kinds_of_text(source, dtypes, read_as) if suffix == ".parquet" else {}
     while True:
-        output = _Output(scorer, dtypes, parsed, source.dialect, suffix != ".parquet")
+        output = _Output(scorer, dtypes, parsed, frozenset(read_as), source.dialect, suffix != ".parquet")
         inputs = [
             pl.Series(name, dtype=DTYPES[parsed[name]] if name in parsed else dtype) for name, dtype in dtypes.items()
         ]
@@ -159,6 +169,10 @@ def _write(scorer: Scorer, source: Source, path: Path, suffix: str) -> Tally:
 
 
 def _common_types(source: Source) -> dict[str, pl.DataType]:
+    for table in source.tables.values():
+        if len(table.header) > len(source.header):
+            problem = f"{table.name} has more columns than {source.first.name}, and the output would lose them."
+            raise DataError(problem, "Score the files one by one.")
     heads = [table.head(source.places(source.header, table)).frame.clear() for table in source.tables.values()]
     try:
         return dict(zip(source.header, pl.concat(heads, how="vertical_relaxed").dtypes, strict=True))
@@ -168,11 +182,14 @@ def _common_types(source: Source) -> dict[str, pl.DataType]:
         ) from error
 
 
-def _kinds_of_text(source: Source, inputs: Mapping[str, Kind]) -> dict[str, Kind]:
-    """For Parquet made from text: the columns that can be stored as numbers or dates with nothing lost."""
+def _kinds_of_text(source: Source, dtypes: Mapping[str, pl.DataType], read_as: Mapping[str, Kind]) -> dict[str, Kind]:
+    """For Parquet made from text: the columns that can be stored as numbers or dates."""
     if any(table.typed for table in source.tables.values()):
         return {}
-    known = {folded(name): kind for name, kind in inputs.items()}
-    exact, loose = source.kinds(source.header, labels=source.header), source.kinds(source.header)
-    kinds = {name: loose[name] if kind == "str" and loose[name] == "float" else kind for name, kind in exact.items()}
-    return {name: kind for name, kind in kinds.items() if "str" not in (kind, known.get(folded(name)))}
+    texts = [name for name, dtype in dtypes.items() if dtype == pl.String]
+    exact = source.kinds(texts, labels=texts) if texts else {}
+    kinds = {
+        name: kind if (kind, read_as.get(name)) == ("int", "float") else read_as.get(name, kind)
+        for name, kind in exact.items()
+    }
+    return {name: kind for name, kind in kinds.items() if kind != "str"}

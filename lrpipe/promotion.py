@@ -28,6 +28,7 @@ from lrpipe.stages.survey import Survey
 from lrpipe.tracking.helper import Helper
 from lrpipe.wording import figure, quoted
 
+_MOST_LOST = 0.01  # of the held-out rows. A model that scores fewer is worse, whatever its error on the rest.
 _SAFE_SPLITS = (
     "Splits that stay safe as data grows are {method: group, column: ID} with the same seed, {method: time, "
     "column: DATE}, and random when rows are only ever appended. After changing the split, delete the alias once."
@@ -62,6 +63,8 @@ def judge(result: Result, loaded: Loaded, seen: Survey, helper: Helper, predicti
         "held-out MSE is {new_mse}, against {holder_mse} for version {version} "
         "(difference {difference}, interval {low} to {high})"
     ).format(version=version, **{name: figure(value) for name, value in comparison.items()})
+    if comparison["rows_lost"] > _MOST_LOST * seen.ledger.test:
+        wins, reason = False, f"it scores {comparison['rows_lost']:,} fewer of the held-out rows than version {version}"
     return decision | {"decision": "promote" if wins else "keep", "reason": reason, "comparison": comparison}
 
 
@@ -127,19 +130,22 @@ class _Predict:
 
 
 def _pairs(holder: Model, loaded: Loaded, seen: Survey, predictions: Path) -> Iterator[pl.DataFrame]:
-    """The held-out rows that both models score. The holder reads its own columns, which this run may not use."""
+    """The held-out rows, with both predictions. The holder reads its own columns, which this run may not use."""
     scorer = Scorer.of(holder, [], 0.95, intervals=False)
     recipe = scorer.recipe.model_copy(update={"dialect": loaded.recipe.dialect})
     for ids, theirs in loaded.source.stream(recipe).map(_Predict(scorer), "Scoring the holder"):
         rows = seen.ledger.numbers(ids)
         ours = pl.scan_parquet(predictions, glob=False).filter(pl.col("row").is_between(rows[0], rows[-1])).collect()
-        yield ours.with_columns(holder=theirs.gather(ours["row"] - rows[0])).drop_nulls()
+        yield ours.with_columns(holder=theirs.gather(ours["row"] - rows[0]))
 
 
 def _compare(holder: Model, loaded: Loaded, seen: Survey, predictions: Path, level: float) -> dict[str, Any]:
     none = np.zeros(0)
     gaps, totals = Errors.of(none, none, none, None, 1), np.zeros(3)
-    for pairs in _pairs(holder, loaded, seen, predictions):
+    lost = 0
+    for both in _pairs(holder, loaded, seen, predictions):
+        pairs = both.drop_nulls()
+        lost += both["prediction"].null_count() - both["holder"].null_count()
         weights = pairs["weight"].to_numpy() if "weight" in pairs else np.ones(pairs.height)
         new, old = (weights * (pairs["actual"] - pairs[name]).to_numpy() ** 2 for name in ("prediction", "holder"))
         gaps += Errors.of(new - old, 0 * new, np.ones(pairs.height), None, 1)
@@ -159,4 +165,4 @@ def _compare(holder: Model, loaded: Loaded, seen: Survey, predictions: Path, lev
         "low": difference - half,
         "high": difference + half,
     }
-    return {"rows": rows} | {name: float(value) for name, value in found.items()}
+    return {"rows": rows, "rows_lost": lost} | {name: float(value) for name, value in found.items()}

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*):(?!\$\{\w+\}@)(?:[^\s/]*|(?!\d+/)[^\s@]*)@")
+_URL_PASSWORD = r"(://[^\s:/]*):(?!\$\{\w+\}@)(?:[^SPACE/]*|(?!\d+/)[^SPACE@]*)@"
+_URL_USER_TOKEN = re.compile(r"(https?://)[^\s/]*@")
 _URL_TOKEN = re.compile(
     r"(?i)(?<=[?&])[\w-]*(?:password|pwd|token|secret|signature|sig|credential|key)=(?!\$\{)[^&\s\"']*&?"
 )
@@ -14,7 +15,9 @@ _URL_TOKEN = re.compile(
 
 def without_secrets(text: str) -> str:
     """The text with passwords and tokens taken out of its URLs. `${NAME}` placeholders stay."""
-    return _URL_TOKEN.sub("", _URL_PASSWORD.sub(r"\1@", text))
+    is_one_url = re.fullmatch(r"[\w+]+://.*", text)  # so its password may hold spaces
+    text = re.sub(_URL_PASSWORD.replace("SPACE", "" if is_one_url else r"\s"), r"\1@", text)
+    return _URL_TOKEN.sub("", _URL_USER_TOKEN.sub(r"\1", text))
 
 
 def quoted(value: object) -> str:

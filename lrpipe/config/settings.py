@@ -77,6 +77,10 @@ class Dialect(Section):
     sheet: Text | None = None
     """A workbook's sheet, by name. Default: the one that holds the config's columns."""
 
+    @property
+    def decimal_mark(self) -> str:
+        return self.decimal or ("," if self.thousands == "." else ".")
+
 
 class Load(Dialect):
     path: Annotated[tuple[str, ...], BeforeValidator(_paths, json_schema_input_type=str | list[str])] = ()

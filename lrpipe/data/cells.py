@@ -132,7 +132,7 @@ def _first_that_reads(text: pl.Series, readers: list[Callable[[pl.Series], pl.Se
 
 
 def _numbers(text: pl.Series, dialect: Dialect) -> pl.Series:
-    decimal = dialect.decimal or ("," if dialect.thousands == "." else ".")
+    decimal = dialect.decimal_mark
 
     def spelt(cells: pl.Series) -> pl.Series:
         if dialect.currency:

@@ -1,5 +1,6 @@
 """Column names: users' own, and the ones that lrpipe adds to a frame."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 
 import polars as pl
@@ -33,15 +34,25 @@ def folded(name: str) -> str:
     return " ".join(tidy(name).casefold().split())
 
 
+def named(header: Sequence[str]) -> list[str]:
+    """A column with no name gets the one that pandas would give it."""
+    names = [tidy(name) for name in header]
+    return [name or f"Unnamed: {at}{'.1' * (f'Unnamed: {at}' in names)}" for at, name in enumerate(names)]
+
+
+def is_row_label(name: str) -> bool:
+    """Whether a column is the index that pandas or R saved with a table."""
+    return bool(re.fullmatch(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__", name))
+
+
 def find_columns(names: Iterable[str], header: Sequence[str], file: str, hint: str = "") -> dict[str, int]:
     """Where each name is in a header. Letter case counts only where it tells two columns apart."""
     exact: dict[str, int] = {}
     loose: dict[str, list[int]] = {}
-    for at, name in enumerate(header):
-        if tidy(name) and exact.setdefault(tidy(name), at) != at:
+    for at, name in enumerate(named(header)):
+        if exact.setdefault(name, at) != at:
             raise DataError(
-                f"{file}: the header has a duplicate column, {quoted(tidy(name))}, as fields "
-                f"{exact[tidy(name)] + 1} and {at + 1}.",
+                f"{file}: the header has a duplicate column, {quoted(name)}, as fields {exact[name] + 1} and {at + 1}.",
                 "Rename or remove one of them.",
             )
         loose.setdefault(folded(name), []).append(at)

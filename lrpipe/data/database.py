@@ -83,7 +83,7 @@ def _copy_postgres(url: str, query: str, target: Path) -> dict[int, str]:
 
 def _scrubbed(message: str, url: str) -> str:
     """A malformed URL makes the driver quote parts of the password, as a host or a port."""
-    found = re.findall(r"://[^:/@]*:(.*)@", url) + re.findall(r"password=([^&]*)", url)
+    found = re.findall(r"://[^:/]*:(.*)@", url) + re.findall(r"password=([^&]*)", url)
     parts = {part for secret in found for part in (secret, unquote(secret), *re.split(r"[@/:?&]", secret))}
     for part in sorted(filter(None, parts), key=len, reverse=True):
         message = message.replace(part, "***")

@@ -29,7 +29,10 @@ def check_formula(sql: str, key: str, schema: pl.Schema) -> pl.DataType:
             raise _not_row_wise(key)
         return _select(pl.DataFrame(schema=schema), sql).dtype
     except _PolarsFault as error:
-        raise ConfigError(f"{key}: {first_line(error)}.", "Check the types of the columns that it uses.") from None
+        raise ConfigError(
+            f"{key}: {first_line(error)}.",
+            "Check its columns' types. Codes such as 007 need dtype: str in validate.columns.",
+        ) from None
 
 
 def _is_row_wise(sql: str, schema: pl.Schema) -> bool:

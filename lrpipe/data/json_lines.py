@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
+from lrpipe.config.settings import Dialect
 from lrpipe.data import text
 from lrpipe.data.table import Chunk, Span, Table, Wanted, renamed
 from lrpipe.data.text import BadLine, TextFile
@@ -22,6 +23,7 @@ _BOM = "\ufeff".encode()
 @dataclass(frozen=True, kw_only=True)
 class JsonLines(Table):
     file: TextFile
+    respelt: frozenset[str]  # keys that hold JSON numbers, where text is read with a decimal comma
 
     def head(self, wanted: Wanted) -> Chunk:
         return next(self._read(wanted, frozenset(), text.HEAD_BYTES, 1))
@@ -42,6 +44,8 @@ class JsonLines(Table):
                 # Python writes NaN and Infinity, which are not JSON. Written again, they are text.
                 content = block if is_plain else "\n".join(map(json.dumps, _objects(block))).encode()
                 frame = pl.read_ndjson(content, schema=schema)
+                for key in self.respelt.intersection(schema):
+                    frame = frame.with_columns(frame[key].str.replace(".", ",", literal=True))
                 frame = renamed(frame, {name: frame.columns.index(self.header[at]) for name, at in wanted.items()})
                 if frame.height == length:
                     return Chunk(frame, 0), length
@@ -61,12 +65,13 @@ def _objects(block: bytes) -> Iterator[dict[str, object]]:
             raise BadLine(offset, f"this is not a JSON object ({first_line(error)})", advice) from None
 
 
-def open_json_lines(file: TextFile) -> JsonLines:
+def open_json_lines(file: TextFile, dialect: Dialect) -> JsonLines:
     block = next(file.blocks(0, text.HEAD_BYTES, file.encoding != "utf-8"), b"")
     try:
-        header = list({key: None for each in _objects(block.removeprefix(_BOM)) for key in each})
+        pairs = [pair for each in _objects(block.removeprefix(_BOM)) for pair in each.items()]
     except BadLine as fault:
         raise fault.located(file, 1) from None
-    if not header:
+    if not pairs:
         raise DataError(f"{file.name} has no rows.", "Check the export that made it.")
-    return JsonLines(name=file.name, path=file.path, header=header, file=file)
+    respelt = frozenset(key for key, value in pairs if isinstance(value, int | float) and dialect.decimal_mark == ",")
+    return JsonLines(name=file.name, path=file.path, header=list(dict(pairs)), file=file, respelt=respelt)

@@ -20,8 +20,8 @@ _SPELT_DATE = (
 
 def native_kind(dtype: pl.DataType, is_label: bool) -> Kind | None:
     """None for text, whose kind depends on what it says."""
-    if dtype.is_integer() and is_label:
-        return "str" if dtype in (pl.UInt64, pl.Int128) else "int"
+    if is_label and (dtype.is_integer() or (isinstance(dtype, pl.Decimal) and not dtype.scale)):
+        return "str" if dtype in (pl.UInt64, pl.Int128, pl.Decimal) else "int"
     if dtype.is_numeric() or dtype == pl.Duration or dtype == pl.Null:
         return "float"
     if dtype in (pl.Date, pl.Datetime):
@@ -44,6 +44,8 @@ def text_kind(cells: pl.Series, dialect: Dialect, is_label: bool) -> Kind:
         if cells.str.contains(r"^-?(0|[1-9][0-9]{0,14})(\.0|\.[0-9]*[1-9])?$").all():
             return "float"
         return "datetime" if moments(cells, dialect.date_format).null_count() == 0 else "str"
+    if (has_content := cells.str.contains(r"[\p{L}\p{N}]")).any():  # a dash or a question mark has no vote
+        cells = cells.filter(has_content)
     if cells.str.to_lowercase().is_in(["true", "false"]).all():
         return "bool"
     dates = cells.str.contains(_SPELT_DATE)

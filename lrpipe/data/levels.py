@@ -1,8 +1,10 @@
 """Columns of labels as small integer codes."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -65,6 +67,24 @@ def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
     except ValueError:
         pass
     return (*words, None) if None in distinct else tuple(words)
+
+
+def level_codes(labels: Sequence[Level], levels: Sequence[Level]) -> Array:
+    """From 1, and 0 if unseen. A level is known by its value too, since files differ on True, 007 and 1.10."""
+    codes = places(labels, levels, 1)
+    if not codes.all():
+        by_value: dict[object, int] = {}
+        for code, value in enumerate(map(_value, levels), 1):
+            by_value[value] = 0 if value in by_value else code
+        for at in np.flatnonzero(codes == 0).tolist():
+            codes[at] = by_value.get(_value(labels[at]), 0)
+    return codes
+
+
+def _value(level: Level) -> object:
+    if level and re.fullmatch(r"-?\d+(\.\d+)?", level):
+        return Decimal(level)
+    return level.lower() if level and level.lower() in ("true", "false") else level
 
 
 def places(labels: Iterable[object], known: Iterable[object], start: int = 0) -> Array:

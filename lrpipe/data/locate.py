@@ -82,7 +82,7 @@ def _open_file(path: Path, name: str, dialect: Dialect, names: Sequence[str]) ->
 
         return open_workbook(name, path, dialect, names)
     file = TextFile(path, name, dialect.encoding.removesuffix("-sig"))
-    return open_json_lines(file) if kind == "json" else open_delimited(file, dialect, names)
+    return open_json_lines(file, dialect) if kind == "json" else open_delimited(file, dialect, names)
 
 
 def _objects(url: str) -> Iterator[tuple[str, str]]:

@@ -27,6 +27,7 @@ class Recipe(Section):
     dialect: Dialect
     inputs: dict[str, Kind]
     derived: dict[str, Derived] = {}
+    compared: tuple[str, ...] = ()  # inputs whose values meet the config's: in a formula, a rule or as labels
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -43,6 +44,7 @@ class Recipe(Section):
             dialect=self.dialect,
             inputs={name: self.inputs[name] for name in inputs},
             derived={name: self.derived[name] for name in derived},
+            compared=tuple(name for name in self.compared if name in inputs),
         )
 
 
@@ -90,13 +92,15 @@ class Prepare:
         frame = batch.frame[[ROW, *map(label, self.recipe.inputs)]]
         for at, (name, kind) in enumerate(self.recipe.inputs.items(), 1):
             if kind != "float" or self.recipe.dialect.null_values or not isinstance(dtypes[label(name)], pl.Float64):
-                frame.replace_column(at, self._typed(batch, name, frame.to_series(at), kind, faults))
+                cells = self._as_meant(name, frame.to_series(at))
+                frame.replace_column(at, _typed(batch, name, cells, kind, self.recipe.dialect, faults))
         frame = _finite(frame, [name for name, kind in self.recipe.inputs.items() if kind == "float"], faults)
         for name, derived in self.recipe.derived.items():
             cells = formulas.evaluate(frame, derived.sql, f"load.derive.{name}", batch.origin.name)
-            frame = frame.with_columns(self._typed(batch, name, cells, derived.kind, faults))
+            frame = frame.with_columns(_typed(batch, name, cells, derived.kind, Dialect(), faults))
             frame = _finite(frame, [name] if derived.kind == "float" else [], faults)
         found = pl.concat([batch.faults, *faults]) if faults else batch.faults
+        batch = replace(batch, unfiltered=frame)
         if self.where:
             keep = formulas.evaluate(frame, self.where, "load.where", batch.origin.name)
             # A bad cell makes the condition null. Its row stays, to be reported.
@@ -104,20 +108,27 @@ class Prepare:
             found = found.filter(pl.col(ROW).is_in(frame[ROW].implode())) if faults else found
         return replace(batch, frame=frame, faults=found)
 
-    def _typed(self, batch: Batch, name: str, cells: pl.Series, kind: Kind, faults: list[pl.DataFrame]) -> pl.Series:
-        dialect = self.recipe.dialect
-        if not is_scalar(cells.dtype):
-            problem = f"{batch.origin.name}, column {quoted(name)}: its values are of type {cells.dtype}."
-            raise DataError(problem, "Use columns of numbers, text, booleans or dates.")
-        values, bad = convert(cells, kind, dialect)
-        if bad is not None:
-            faults.append(faults_in(batch.frame, bad, name, "dtype", cells))
-            # A cell that a setting would read is not dropped: that would drop, say, all prices over 999.
-            for offset in bad.arg_true().head(200) if cells.dtype == pl.String else ():
-                if advice := setting_for(cells[offset], kind, dialect):
-                    noun = "an ISO date" if kind.startswith("date") else "a plain number"
-                    raise DataError(f"{place(batch, offset, name)}: {quoted(cells[offset])} is not {noun}.", advice)
-        return values.alias(label(name))
+    def _as_meant(self, name: str, cells: pl.Series) -> pl.Series:
+        """A Float32's 0.2 widens to 0.20000000298, which is not <= 0.2. Going by way of text is slow, but exact."""
+        is_compared = name in self.recipe.compared or self.recipe.dialect.null_values
+        return cells.cast(pl.String).cast(pl.Float64) if is_compared and cells.dtype == pl.Float32 else cells
+
+
+def _typed(
+    batch: Batch, name: str, cells: pl.Series, kind: Kind, dialect: Dialect, faults: list[pl.DataFrame]
+) -> pl.Series:
+    if not is_scalar(cells.dtype):
+        problem = f"{batch.origin.name}, column {quoted(name)}: its values are of type {cells.dtype}."
+        raise DataError(problem, "Use columns of numbers, text, booleans or dates.")
+    values, bad = convert(cells, kind, dialect)
+    if bad is not None:
+        faults.append(faults_in(batch.frame, bad, name, "dtype", cells))
+        # A cell that a setting would read is not dropped: that would drop, say, all prices over 999.
+        for offset in bad.arg_true().head(200) if cells.dtype == pl.String else ():
+            if advice := setting_for(cells[offset], kind, dialect):
+                noun = "an ISO date" if kind.startswith("date") else "a plain number"
+                raise DataError(f"{place(batch, offset, name)}: {quoted(cells[offset])} is not {noun}.", advice)
+    return values.alias(label(name))
 
 
 def is_scalar(dtype: pl.DataType) -> bool:

@@ -10,11 +10,10 @@ from typing import Any
 import polars as pl
 import xxhash
 
-from lrpipe.config.base import tidy
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect, Load
 from lrpipe.data.columnar import InMemory, open_scan
-from lrpipe.data.columns import column, find_columns, label
+from lrpipe.data.columns import column, find_columns, label, named
 from lrpipe.data.kinds import native_kind, shows_decimal_point, text_kind, written
 from lrpipe.data.locate import open_tables
 from lrpipe.data.recipe import Prepare, Recipe, refuse_doubtful_points
@@ -51,7 +50,7 @@ class Source:
 
     @cached_property
     def header(self) -> list[str]:
-        return [tidy(name) for name in self.first.header if tidy(name)]
+        return named(self.first.header)
 
     def places(self, names: Iterable[str], table: Table) -> Wanted:
         hint = _HEADER_HINT if table.unit == "line" else ""
@@ -91,7 +90,7 @@ class Source:
             if recipe.inputs[name] == "float"
             and cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
         )
-        if as_written or doubtful or self.dialect.decimal == "," or self.dialect.thousands == ".":
+        if as_written or doubtful or self.dialect.decimal_mark == ",":
             plain = frozenset()
         return self.raw(names, plain).then(Prepare(recipe, where, doubtful))
 

@@ -56,6 +56,7 @@ class Batch:
     start: int = 0  # the position in its file of the first row read
     raw: Chunk | None = None  # the rows as they were read
     faults: pl.DataFrame = field(default_factory=lambda: NO_FAULTS)
+    unfiltered: pl.DataFrame | None = None  # the rows typed and derived, before `where`
     checked: pl.DataFrame | None = None  # the rows that met validation, failing ones included
 
     @property

@@ -6,37 +6,51 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrpipe.data.cells import as_numbers
-from lrpipe.data.columns import column
+from lrpipe.data.columns import ROW, label
 from lrpipe.data.recipe import place
 from lrpipe.data.stream import Batch
 from lrpipe.errors import DataError
 from lrpipe.wording import figure
 
+_LAST_ROWS = 3  # a row of averages may follow the totals
+
 
 @dataclass(frozen=True)
 class Tail:
-    """A file's last target, beside the sum and the largest of those before it."""
+    """A file's last targets, beside the sum and the largest of those before them. Filtered rows count."""
 
     total: float
     largest: float
-    last: float
-    where: str
+    last: tuple[tuple[float, str | None], ...]  # each with its place, unless the run leaves it out anyway
 
     @staticmethod
     def of(batch: Batch, target: str) -> "Tail":
-        values = as_numbers(column(batch.frame, target)).to_numpy()
-        where = place(batch, batch.offsets(batch.frame[-1:])[0], target)
+        assert batch.unfiltered is not None
+        rows = batch.unfiltered[[ROW, label(target)]].drop_nulls()
+        values, used = as_numbers(rows.to_series(1)).to_numpy(), set(batch.frame[ROW][-_LAST_ROWS:])
+        ending = zip(
+            values[-_LAST_ROWS:].tolist(), rows[ROW][-_LAST_ROWS:], batch.offsets(rows[-_LAST_ROWS:]), strict=True
+        )
+        last = tuple((value, place(batch, at, target) if row in used else None) for value, row, at in ending)
         with np.errstate(over="ignore", invalid="ignore"):
-            return Tail(float(values[:-1].sum()), float(abs(values[:-1]).max(initial=0)), float(values[-1]), where)
+            return Tail(float(values[:-_LAST_ROWS].sum()), float(abs(values[:-_LAST_ROWS]).max(initial=0)), last)
 
     def __add__(self, later: "Tail") -> "Tail":
-        largest = max(self.largest, abs(self.last), later.largest)
-        return Tail(self.total + self.last + later.total, largest, later.last, later.where)
+        both = self.last + later.last
+        passed = [value for value, _ in both[:-_LAST_ROWS]]
+        largest = max(self.largest, later.largest, *map(abs, passed))
+        return Tail(self.total + later.total + sum(passed), largest, both[-_LAST_ROWS:])
 
     def check(self) -> None:
-        # A series that doubles also ends in the sum of the rest, but at only twice the largest of them.
-        if abs(self.last) > 2.5 * self.largest and math.isclose(self.last, self.total, rel_tol=1e-6):
-            raise DataError(
-                f"{self.where}: {figure(self.last)} is the sum of the rows above, so this is a row of totals.",
-                "Delete it, or leave it out with load.where.",
+        total, largest = self.total, self.largest
+        for value, where in self.last:
+            is_sum = math.isclose(value, total, rel_tol=1e-5) or (
+                value % 1 == 0 and abs(value - total) <= min(0.5, abs(total) / 200)
             )
+            # A series that doubles also ends in the sum of the rest, but at only twice the largest of them.
+            if where and is_sum and abs(value) > 2.5 * largest:
+                raise DataError(
+                    f"{where}: {figure(value)} is the sum of the rows above, so this is a row of totals.",
+                    "Delete it, or leave it out with load.where.",
+                )
+            total, largest = total + value, max(largest, abs(value))

@@ -1,9 +1,11 @@
-"""Excel workbooks. A sheet is read whole, as text, and then treated as a CSV's cells are."""
+"""Excel workbooks. A sheet is read whole, and whatever is not a number is treated as a CSV's cells are."""
 
 import re
 import zipfile
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any, Literal
 
 import fastexcel
 import polars as pl
@@ -14,6 +16,7 @@ from lrpipe.data.cells import as_text
 from lrpipe.data.columnar import InMemory
 from lrpipe.data.columns import header_score
 from lrpipe.data.delimited import TITLE_LINES, is_units_row
+from lrpipe.data.kinds import shows_decimal_point
 from lrpipe.data.table import Chunk
 from lrpipe.errors import DataError
 from lrpipe.wording import first_line, listed, quoted
@@ -46,7 +49,7 @@ def open_workbook(name: str, path: Path, dialect: Dialect, names: Sequence[str])
     header, rows = [field or "" for field in sheets[sheet].row(at)[1:]], sheets[sheet].slice(at + 1)
     if dialect.units_row and rows.height and is_units_row(rows.row(0)[1:]):
         rows = rows.slice(1)
-    return InMemory(name=name, path=path, header=header, content=Chunk(rows.drop(_LINE), rows[_LINE].to_numpy()))
+    return InMemory(name=name, path=path, header=header, content=_with_numbers(book, sheet, rows, dialect))
 
 
 def _check_size(name: str, path: Path) -> None:
@@ -68,23 +71,33 @@ def _check_size(name: str, path: Path) -> None:
 
 
 def _cells(book: fastexcel.ExcelReader, sheet: str, dialect: Dialect) -> pl.DataFrame:
-    """The rows that are not blank, after their numbers."""
+    """The rows that are not blank, as text, after their numbers."""
     words = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
     if words.is_empty():
         return words
-    # As text a number keeps only nine decimals, so numbers are read again and spelt in full.
-    floats = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    decimal = dialect.decimal or ("," if dialect.thousands == "." else ".")
-    columns = []
-    for text, numbers in zip(words, floats, strict=True):
-        rounded = text.cast(pl.Float64, strict=False) != numbers
-        full = as_text(numbers).zip_with(rounded.fill_null(False), text)
-        if decimal == ",":
-            is_number = numbers.is_not_null() & ~(text.str.contains(r"^\d{1,3}\.\d{3}$") & bool(dialect.thousands))
-            full = full.str.replace(".", ",", literal=True).zip_with(is_number, full)
-        columns.append(full)
     filled = pl.any_horizontal(pl.exclude(_LINE).str.strip_chars() != "")
-    return pl.DataFrame(columns).with_row_index(_LINE, 1).slice(dialect.skip_lines).filter(filled)
+    return words.with_row_index(_LINE, 1).slice(dialect.skip_lines).filter(filled)
+
+
+def _with_numbers(book: fastexcel.ExcelReader, sheet: str, rows: pl.DataFrame, dialect: Dialect) -> Chunk:
+    """As text, a number keeps only nine decimals. So columns of numbers are read again, as what they are."""
+    lines = rows[_LINE].to_numpy().astype(int)
+
+    @cache
+    def again(dtype: Literal["float"] | None) -> pl.DataFrame:
+        options: dict[str, Any] = {"header_row": None, "skip_rows": int(lines[0]) - 1, "schema_sample_rows": None}
+        return pl.DataFrame(book.load_sheet(sheet, dtypes=dtype, **options).to_polars()[lines - lines[0]])
+
+    columns = rows.drop(_LINE).get_columns()
+    for at, text in enumerate(columns if len(lines) else ()):
+        own, rounded = again(None).to_series(at), text.cast(pl.Float64, strict=False)
+        if own.dtype.is_numeric() or own.dtype == pl.Duration:
+            columns[at] = own
+        elif 2 * rounded.count() >= text.count() and shows_decimal_point(text):  # numbers, and some stray text
+            floats = again("float").to_series(at)
+            full = as_text(floats).zip_with((rounded != floats).fill_null(False), text)
+            columns[at] = full.str.replace(".", dialect.decimal_mark, literal=True).zip_with(floats.is_not_null(), text)
+    return Chunk(pl.DataFrame([each.alias(str(at)) for at, each in enumerate(columns)]), lines)
 
 
 def _header(cells: pl.DataFrame, names: Sequence[str]) -> tuple[tuple[int, bool], int]:

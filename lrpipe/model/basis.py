@@ -17,7 +17,7 @@ from lrpipe import limits
 from lrpipe.config.base import Section
 from lrpipe.data.cells import as_matrix, as_numbers
 from lrpipe.data.columns import BLOCK, ROW, column, label
-from lrpipe.data.levels import Group, Level, factorise, factorise_together, in_order, places, without_case
+from lrpipe.data.levels import Group, Level, factorise, factorise_together, in_order, level_codes, places, without_case
 from lrpipe.errors import DataError
 from lrpipe.numeric import Array
 from lrpipe.numeric.rows import Coded, Rows
@@ -200,7 +200,7 @@ def encode(frame: pl.DataFrame, known: Basis | Layout, scoring: bool = False) ->
         layout = Layout(basis, {name: in_order(labels) for name, (labels, _) in labelled.items()}, tuple(groups))
     else:
         layout = basis.only_layout
-    codes = {name: places(labels, layout.levels[name], 1)[at] for name, (labels, at) in labelled.items()}
+    codes = {name: level_codes(labels, layout.levels[name])[at] for name, (labels, at) in labelled.items()}
     known_group = None
     if keys is not None and layout is known:
         keys = np.array([layout.group_numbers.get(each, -1) for each in groups], np.int64)[keys]

@@ -1,6 +1,6 @@
 """The sums behind every metric, for each group. They merge, and pool across groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,10 +40,19 @@ class Errors:
     def only(self, groups: Array) -> "Errors":
         return Errors(*(np.where(groups, values, 0.0) for values in vars(self).values()))
 
+    def around(self, level: Array | float) -> Array:
+        """The SSE of predicting one level for every row."""
+        result: Array = self.sst + self.weight * (self.mean - level) ** 2
+        return result
+
+    def with_mean_for(self, groups: Array) -> "Errors":
+        """As if these groups' rows were predicted by the mean of all the rows."""
+        return replace(self, sse=np.where(groups, self.around(self.pooled().mean), self.sse))
+
     def pooled(self) -> "Errors":
         weight = self.weight.sum(keepdims=True)
         mean = ratio(self.weight @ self.mean, weight, 0.0)
-        sst = (self.sst + self.weight * (self.mean - mean) ** 2).sum(keepdims=True)
+        sst = self.around(mean).sum(keepdims=True)
         return Errors(self.rows.sum(keepdims=True), weight, mean, sst, self.sse.sum(keepdims=True))
 
     def metrics(self, rank: Array | int = 1) -> dict[str, Array]:

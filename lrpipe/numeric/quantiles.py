@@ -46,6 +46,13 @@ class Quantiles:
         bits = (self.bins[at : at + 1] << self.dropped_bits) + int(inside * 2**self.dropped_bits)
         return float(_flip(bits).view(np.float64)[0])
 
+    def nearest_gap(self, rank: int) -> int:
+        """The count of values, near `rank`, at which to cut so that no tie is parted and neither side is empty."""
+        gaps = np.cumsum(self.counts)[:-1]
+        if self.dropped_bits or not len(gaps):
+            return min(max(rank, 1), self.size) if self.dropped_bits else self.size
+        return int(gaps[np.abs(gaps - rank).argmin()])
+
     def median(self) -> float:
         return (self.nth((self.size - 1) // 2) + self.nth(self.size // 2)) / 2
 

@@ -163,7 +163,7 @@ def _sides(train: Errors, test: Errors, rank: Array) -> dict[str, Array]:
 def _metrics(fitted: Fitted, held: _HeldOut, baseline: float, ledger: Ledger) -> dict[str, Any]:
     model, sums, test = fitted.model, held.sums, held.errors.pooled()
     train, rank = fitted.errors.only(model.fitted).pooled(), fitted.rank[model.fitted].sum()
-    flat = replace(test, sse=test.sst + test.weight * (test.mean - baseline) ** 2).metrics()
+    flat = replace(test, sse=test.around(baseline)).metrics()
     metrics = {
         **_sides(train, test, rank),
         "test_mae": ratio(sums["absolute"], test.weight),

@@ -11,7 +11,7 @@ from lrpipe.config.search import candidates
 from lrpipe.config.settings import CATEGORICAL_OPTIONS, NUMERIC_OPTIONS, Config, Feature
 from lrpipe.data import formulas
 from lrpipe.data.cells import DTYPES
-from lrpipe.data.columns import column, folded, label
+from lrpipe.data.columns import column, folded, is_row_label, label
 from lrpipe.data.kinds import native_kind
 from lrpipe.data.recipe import Derived, Recipe, ancestry, is_scalar
 from lrpipe.data.source import Data, Source, Workplace, open_source
@@ -73,7 +73,7 @@ def _spare_columns(config: Config, source: Source) -> list[str]:
     # The config's own spelling of a name wins, so that its rules and interactions apply to the feature.
     spelling = {folded(name): name for name in _named(config) if name not in source.header}
     names = [spelling.get(folded(name), name) for name in source.header if is_scalar(column(head, name).dtype)]
-    return [name for name in dict.fromkeys([*names, *derive]) if folded(name) not in taken]
+    return [name for name in dict.fromkeys([*names, *derive]) if folded(name) not in taken and not is_row_label(name)]
 
 
 def _recipe(config: Config, source: Source) -> Recipe:
@@ -99,7 +99,10 @@ def _recipe(config: Config, source: Source) -> Recipe:
         schema[label(name)] = DTYPES[derived[name].kind]
     if config.load.where and formulas.check_formula(config.load.where, "load.where", schema) != pl.Boolean:
         raise ConfigError("load.where: this is not a condition.", "Write a comparison, such as area <= 4000.")
-    return Recipe(dialect=source.dialect, inputs=found, derived=derived)
+    compared = {*labels, *_where_inputs(config), *ancestry(derive, config.load.derive)[0]}
+    compared |= {name for name, rule in rules.items() if rule.checks()}
+    compared &= found.keys()
+    return Recipe(dialect=source.dialect, inputs=found, derived=derived, compared=tuple(sorted(compared)))
 
 
 def _check_kinds(config: Config, kinds: dict[str, Kind], source: Source) -> None:

@@ -13,7 +13,7 @@ import xxhash
 
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect, Split
-from lrpipe.data.cells import MICROSECONDS_A_DAY, as_text, as_times, convert
+from lrpipe.data.cells import MICROSECONDS_A_DAY, as_times, convert
 from lrpipe.data.columns import BLOCK, HELD_OUT, column
 from lrpipe.data.levels import factorise
 from lrpipe.data.recipe import place
@@ -72,14 +72,14 @@ class Splitter:
 
 
 def _key_numbers(keys: pl.Series) -> Array:
-    """One integer for each key, the same whether the key is stored as 7, 7.0 or "7"."""
+    """One integer for each key, the same whether the key is stored as 7, 7.0 or "007", and in any letter case."""
     if keys.dtype == pl.Int64:
         return keys.to_numpy()
     labels, codes = factorise(keys)
     whole = labels.cast(pl.Int64, strict=False)
-    is_whole = (as_text(whole) == labels).fill_null(False).to_numpy()
+    is_whole = whole.is_not_null().to_numpy()
     numbers = whole.fill_null(0).to_numpy().astype(np.uint64)
-    words = labels.filter(~is_whole).cast(pl.Binary).to_list()
+    words = labels.filter(~is_whole).str.to_lowercase().cast(pl.Binary).to_list()
     numbers[~is_whole] = np.fromiter(map(xxhash.xxh64_intdigest, words), np.uint64, len(words))
     result: Array = numbers[codes]
     return result
@@ -95,7 +95,8 @@ def splitter(settings: Split, kind: Kind | None, read: Callable[[list[str]], Str
     spread = read([settings.column or ""]).total(partial(_spread, settings, end), "Finding the cut in time")
     if not spread.size:
         return Splitter(settings, (end,))
-    training = max(spread.size - round(spread.size * settings.test), 1) if settings.after is None else spread.size
+    is_by_share = settings.after is None and settings.test
+    training = spread.nearest_gap(spread.size - round(spread.size * settings.test)) if is_by_share else spread.size
     blocks = settings.blocks
     edges = [spread.nth(max(training * (at + 1) // blocks - 1, 0)) for at in range(blocks)]
     return Splitter(settings, (*edges[:-1], edges[-1] if training < spread.size else end))

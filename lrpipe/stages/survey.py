@@ -63,7 +63,7 @@ def _look(bases: tuple[Basis, ...], split: Split, asides: Asides, kept: tuple[st
     train = sides["train"]
     dropped = batch.checked.height - batch.frame.height if batch.checked is not None else 0
     file = batch.origin.number
-    tails = {file: Tail.of(batch, bases[0].target.name)} if batch.frame.height else {}
+    tails = {file: Tail.of(batch, bases[0].target.name)}
     ledger = Ledger(Counter({file: batch.size}), dropped, train.height, sides["test"].height, tails)
     summaries = tuple(summarise(train, basis, split.blocks) for basis in bases) if train.height else ()
     times = as_times(column(train, split.column or "")) if split.method == "time" else np.zeros(0)

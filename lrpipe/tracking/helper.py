@@ -15,6 +15,7 @@ from typing import Any
 from lrpipe import errors
 from lrpipe.errors import LrpipeError, TrackingError
 from lrpipe.tracking.address import REQUEST_SECONDS, environment, sqlite_file
+from lrpipe.wording import without_secrets
 
 _SERVER_SILENCE = REQUEST_SECONDS + 5
 _LOCAL_SILENCE = 300  # a local store cannot be down, but many jobs may be queueing for it
@@ -82,7 +83,9 @@ class Helper:
             line, problem = b"", f"did not answer in {patience} seconds"
             self._process.kill()
         reply: dict[str, Any] = (
-            json.loads(line) if line else {"kind": "TrackingError", "error": f"MLflow at {self.uri} {problem}."}
+            json.loads(line)
+            if line
+            else {"kind": "TrackingError", "error": f"MLflow at {without_secrets(self.uri)} {problem}."}
         )
         return reply
 

@@ -93,7 +93,7 @@ class Session:
         if not runs:
             raise DataError(
                 f"{quoted(reference)} is not a run folder, nor a finished lrpipe run or an experiment with one in "
-                f"{self.uri}.{suggestion(reference, experiments.keys() - {reference})}",
+                f"{without_secrets(self.uri)}.{suggestion(reference, experiments.keys() - {reference})}",
                 "Check the name, or set MLFLOW_TRACKING_URI.",
             )
         folders = [Path(into) / run.info.run_id for run in runs]

@@ -10,7 +10,7 @@ from typing import Any
 
 from lrpipe.errors import LrpipeError, TrackingError
 from lrpipe.startup import hide
-from lrpipe.wording import first_line
+from lrpipe.wording import first_line, without_secrets
 
 
 def serve() -> None:
@@ -36,7 +36,10 @@ def serve() -> None:
         except LrpipeError as error:
             reply(kind=type(error).__name__, error=str(error))
         except Exception as error:  # MLflow lets through the errors of its databases, stores and transports
-            reply(kind="TrackingError", error=str(TrackingError(f"MLflow at {uri} failed: {_reason(error)}.")))
+            reply(
+                kind="TrackingError",
+                error=str(TrackingError(f"MLflow at {without_secrets(uri)} failed: {_reason(error)}.")),
+            )
         gc.freeze()
         gc.enable()
     with suppress(Exception):

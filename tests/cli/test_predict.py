@@ -163,3 +163,16 @@ def test_scoring_imports_neither_mlflow_nor_pandera(trained):
     sample().write_csv("new.csv")
     imports = cli("predict", trained.folder, "new.csv", "--out", "o.csv", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "polars" in imports and " mlflow" not in imports and "pandera" not in imports
+
+
+@pytest.mark.parametrize(("levels", "values"), [(["True", "False"], [True, False]), (["01234", "1.10"], [1234, 1.1])])
+def test_a_level_is_known_in_another_type(fit, levels, values):
+    model = fit(pl.DataFrame({"c": levels * 2, "y": [1, 5] * 2}), features={"c": {"type": "categorical"}}).model
+    assert model.predict(pl.DataFrame({"c": values}, strict=False))["prediction"].to_list() == pytest.approx([1, 5])
+
+
+def test_unnamed_columns_and_codes_come_through_unchanged(trained):
+    codes = ["A17", "+4412345678", "12E3", "-007", "1.10", "2023-01-01T00:30+02:00"]
+    write("new.csv", f",c1,c2,c3,c4,c5,a,b,g\n{','.join(codes)},50,0,p\n")
+    predict_file(trained.model, "new.csv", Path("out.parquet"))
+    assert pl.read_parquet("out.parquet").row(0)[:6] == tuple(codes)

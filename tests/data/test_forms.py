@@ -463,3 +463,25 @@ def test_no_small_csv_ends_in_a_traceback(fit, header, lines, separator, model, 
         assert (
             sum(result.metrics[f"rows_{fate}"] for fate in ("dropped", "train", "test")) == result.metrics["rows_read"]
         )
+
+
+def test_stored_numbers_are_not_read_as_if_typed_with_a_decimal_comma(fit):
+    rows = [[1.125, 2.25], [950.125, 1900.25], [3.5, 7.0]]
+    pl.DataFrame(rows, ["x", "y"], orient="row").write_ndjson("d.jsonl")
+    for path in (workbook([["x", "y"], *rows]), "d.jsonl"):
+        assert estimates(fit(path, load={"thousands": "."}))["x"] == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("ending", "sections"), [("Total,9,41\nMean,2,4.1\n", {}), ("Total,9,40.8\n", {"load": {"where": "x > 1"}})]
+)
+def test_a_row_of_totals_is_noticed_when_rounded_followed_or_filtered_around(fit, ending, sections):
+    path = write("d.csv", "name,x,y\n" + "a,1,3.6\nb,2,4.56\n" * 5 + ending)
+    with pytest.raises(DataError, match=r"line 12.*row of totals"):
+        fit(path, features=["x"], **sections)
+    assert fit(path, features=["x"], load={"where": "name in ('a', 'b')"}).metrics["rows_train"] == 10
+
+
+def test_placeholders_do_not_outvote_numbers(fit):
+    with pytest.raises(DataError, match='"-" is not a number'):
+        fit(write("d.csv", "x,y\n-,1\n-,2\n-,3\n4,4\n5,5\n"))

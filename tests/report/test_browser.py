@@ -44,7 +44,7 @@ def test_two_runs_are_listed_compared_and_their_report_opens():
         solvers = page.get_by_role("row").filter(has_text="fit.solver").first
         expect(solvers).to_contain_text("exact")
         expect(solvers).to_contain_text("gd")
-        expect(page.get_by_role("row").filter(has_text="test_adj_r2").first).to_contain_text("0.859")
+        expect(page.get_by_role("row").filter(has_text="iterations").first).to_contain_text("baseline_mse")
         page.screenshot(path="compare.png")
         page.goto(f"{link}/{runs[1]['mlflow']['run_id']}/artifacts/report.html")
         report = page.frame_locator("iframe")

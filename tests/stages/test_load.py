@@ -63,3 +63,30 @@ def test_default_features_have_no_other_role_and_do_not_leak_the_target(fit):
 def test_a_missing_column_gets_a_suggestion(fit):
     with pytest.raises(DataError, match=r'no column "aera"\. Did you mean "area"'):
         fit(sample().rename({"a": "area"}), features=["aera"])
+
+
+def test_a_saved_index_is_not_a_feature(fit):
+    frame = sample().sort("y").to_pandas().query("b > -1")
+    frame.to_parquet("d.parquet")
+    frame.to_csv("d.csv")
+    assert [list(fit(path).config.features) for path in ("d.parquet", "d.csv")] == [["a", "b", "g"]] * 2
+
+
+def test_null_values_are_for_the_files_cells_and_not_for_derived_ones(fit):
+    result = fit(
+        pl.DataFrame({"c": [0, 1, 2], "y": [0, 3, 6]}),
+        load={"null_values": -1, "derive": {"h": "c - 1"}},
+        features=["h"],
+    )
+    assert estimates(result) == pytest.approx({"(Intercept)": 3, "h": 3})
+
+
+def test_float32_values_compare_as_they_were_written(fit):
+    data = pl.DataFrame({"c": [0.1, 0.2, 0.3, -999.9], "y": [1, 2, 3, 4]}).cast({"c": pl.Float32})
+    load, rules = {"null_values": -999.9, "where": "c <= 0.3"}, {"columns": {"c": {"in_range": [0.1, 0.3]}}}
+    assert fit(data, load=load, validate=rules).metrics["rows_train"] == 3
+
+
+def test_long_decimal_codes_stay_apart(fit):
+    data = pl.DataFrame({"c": [10**17, 10**17 + 1] * 2, "y": [1, 5] * 2}).cast({"c": pl.Decimal(38, 0)})
+    assert estimates(fit(data, features={"c": {"type": "categorical"}}))[f"c={10**17 + 1}"] == pytest.approx(4)

@@ -172,3 +172,11 @@ def test_lasso_by_group_equals_separate_fits(fit):
 def test_too_few_groups_for_the_folds(fit):
     with pytest.raises(DataError, match="too few training groups to fill 5 folds"):
         fit(sample(), split={"method": "group", "column": "g", "test": 0, "folds": 5})
+
+
+def test_a_candidate_cannot_win_by_leaving_the_hard_groups_unfitted(fit):
+    random = np.random.default_rng(0)
+    group = np.r_[np.zeros(400), np.arange(1, 21).repeat(5)]
+    data = pl.DataFrame(random.normal(size=(500, 5)), list("xpqrs")).with_columns(g=group)
+    data = data.with_columns(y=20 * pl.col("x") + random.normal(size=500) * np.where(group, 3, 1))
+    assert fit(data, fit={"by": "g"}, search={"features": [["x"], list("xpqrs")]}).choices == {"features": ["x"]}

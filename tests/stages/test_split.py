@@ -88,3 +88,15 @@ def test_an_empty_side_is_refused(fit):
         fit(data, split={"method": "time", "column": "t", "after": 1000})
     with pytest.raises(DataError, match="no rows to train on"):
         fit(data, split={"method": "time", "column": "t", "after": -1})
+
+
+def test_time_cuts_at_the_nearest_side_of_a_tie(fit):
+    data = sample().with_columns(year=2020 + pl.int_range(400) // 100)
+    assert rows_of(fit(data, split={"method": "time", "column": "year"})) == list(range(300, 400))
+
+
+def test_a_key_keeps_its_side_when_a_spreadsheet_strips_its_zeros(fit):
+    data, split = sample().with_columns(key=pl.int_range(400)), {"method": "group", "column": "key"}
+    assert rows_of(fit(data.with_columns(pl.col("key").cast(str).str.zfill(5)), split=split)) == rows_of(
+        fit(data, split=split)
+    )

@@ -101,3 +101,12 @@ def test_promotion_and_loading_through_a_server(mlflow_server, monkeypatch):
     assert lrpipe.load_model("models:/served@champion").inputs == ["a", "b"]
     with pytest.raises(lrpipe.DataError, match="cannot load models:/served@nobody"):
         lrpipe.load_model("models:/served@nobody")
+
+
+def test_a_model_that_scores_fewer_rows_is_not_promoted(night):
+    data = DATA.with_columns(store=pl.when(pl.col("id") % 10 < 3).then("id").otherwise(-1))
+    night(data, ["a"])
+    assert (
+        "fewer of the held-out rows" in night(data, ["a", "b", "g"], fit={"by": "store"}).record["promotion"]["reason"]
+    )
+    assert night.champion() == 1

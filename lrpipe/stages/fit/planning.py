@@ -95,7 +95,7 @@ def check_training_rows(planned: Plan, seen: Survey, kinds: Mapping[str, Kind], 
     if not ledger.test and (split.test > 0 or split.after is not None):
         raise DataError(
             f"the {split.method} split holds out none of the {counted(ledger.train, 'row')} of {name}.",
-            "Hold out more, try another split.seed, or fit every row with split: {test: 0}.",
+            "Change split so that it holds some out, or fit every row with split: {test: 0}.",
         )
     for candidate, basis in planned.candidates:
         summary = seen.summaries[basis]

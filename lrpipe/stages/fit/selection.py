@@ -74,9 +74,9 @@ def _folds(split: Split, training: Training) -> list[tuple[Blocks, Blocks]]:
 
 
 def _fold_scores(training: Training, config: Config, alphas: list[float], learn: Blocks, judge: Blocks) -> Array:
-    """alphas × scores."""
+    """alphas × scores. Every candidate answers for the same rows, even those of groups that it cannot fit."""
     solutions = solve(training, config, learn, alphas)
     models = [each.coefficients for each in solutions]
     errors = training.errors(models, training.smearing(models, learn), judge)
-    metrics = [each.only(solutions[0].fitted).pooled().metrics() for each in errors]
+    metrics = [each.with_mean_for(~solutions[0].fitted).pooled().metrics() for each in errors]
     return np.array([[each[name][0] for name in _SCORES] for each in metrics])
