@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -29,7 +29,7 @@ def reading(name: str) -> Iterator[None]:
 @dataclass(frozen=True, kw_only=True)
 class Scanned(Table):
     scan: Callable[[], pl.LazyFrame]
-    groups: Sequence[int] | None = None  # the heights of a Parquet file's row groups
+    groups: Sequence[int] | None = None  # the heights of the parts that can be read alone
     unit: str = "row"
     typed: bool = True
 
@@ -76,19 +76,26 @@ def _cuts(groups: Sequence[int], columns: int) -> Iterator[tuple[int, int]]:
             first, rows = first + rows, 0
 
 
-def open_scan(name: str, scan: Callable[[], pl.LazyFrame], path: Path | None = None) -> Scanned:
+def open_scan(name: str, scan: Callable[[], pl.LazyFrame]) -> Scanned:
     with reading(name):
-        return Scanned(name=name, path=path, header=scan().collect_schema().names(), scan=scan)
+        return Scanned(name=name, header=scan().collect_schema().names(), scan=scan)
+
+
+def open_ipc(name: str, path: Path) -> Scanned:
+    """In slices, since one long scan keeps the whole file mapped."""
+    table = open_scan(name, partial(pl.scan_ipc, path, glob=False))
+    with reading(name):
+        whole, rest = divmod(table.scan().select(pl.len()).collect().item(), 2**16)
+    return replace(table, path=path, groups=[2**16] * whole + [rest])
 
 
 def open_parquet(name: str, path: Path) -> Scanned:
     from pyarrow import parquet  # Polars does not tell where row groups start
 
-    scan = partial(pl.scan_parquet, path, glob=False, hive_partitioning=False)
+    table = open_scan(name, partial(pl.scan_parquet, path, glob=False, hive_partitioning=False))
     with reading(name):
         metadata = parquet.read_metadata(path)
-        groups = [metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)]
-        return Scanned(name=name, path=path, header=scan().collect_schema().names(), scan=scan, groups=groups)
+    return replace(table, path=path, groups=[metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,14 +1,13 @@
 """CSV and its relatives.
 
-Polars parses each block. It pads short rows, keeps blank ones and trips on stray quotes, so its result is
-taken only when the block's lines and separators add up. Python's csv module reads any other block.
+Polars parses each block. It pads short rows and trips on stray quotes, so its result is taken only when the
+block's lines and separators add up. Python's csv module reads any other block.
 """
 
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -25,6 +24,7 @@ from lrpipe.data.columns import header_score
 from lrpipe.data.table import Chunk, Span, Table, Wanted, renamed
 from lrpipe.data.text import BadLine, TextFile
 from lrpipe.errors import DataError
+from lrpipe.numeric import Array
 from lrpipe.wording import counted, quoted
 
 SEPARATORS = "\t;|,"  # a comma comes last, as the likeliest to be part of a name
@@ -53,52 +53,62 @@ class Delimited(Table):
 
     def _parse(self, wanted: Wanted, numbers: frozenset[str], block: bytes) -> tuple[Chunk, int]:
         floats = {wanted[name] for name in numbers}
-        rows = block.rstrip(b"\r\n") + b"\n" if block.endswith((b"\n\n", b"\n\r\n")) or block[-1] != 10 else block
+        block = block if block.endswith(b"\n") else block + b"\n"
+        rows = block.lstrip(b"\r\n")  # Polars takes the number of fields from the first line
+        skipped = block.count(b"\n", 0, len(block) - len(rows))
         for typed in (floats, set[int]()) if floats else (floats,):
             schema = {str(at): pl.Float64 if at in typed else pl.String for at in range(self.width)}
             with suppress(pl.exceptions.PolarsError, OSError):
                 frame = pl.read_csv(rows, has_header=False, separator=self.separator, schema=schema)
-                if not self._is_regular(frame, rows):
+                if not (found := self._verified(frame, rows)):
                     break
-                length = frame.height if rows is block else text.count(block, b"\n")
-                return Chunk(renamed(frame, wanted), 0), length
+                chunk, length = found
+                return Chunk(renamed(chunk.frame, wanted), chunk.lines + skipped), length + skipped
         return self._parse_carefully(wanted, block)
 
-    def _is_regular(self, frame: pl.DataFrame, block: bytes) -> bool:
-        """Whether every line gave one row, with all its fields and something in them."""
+    def _verified(self, frame: pl.DataFrame, block: bytes) -> tuple[Chunk, int] | None:
+        """The rows that are not blank and the number of lines, if every such row has all its fields."""
         separator, has_quotes = self.separator.encode(), b'"' in block
-        if frame.height == 0 or any(extra.null_count() < frame.height for extra in frame[:, len(self.header) :]):
-            return False
-        if has_quotes and (text.count(block, b"\n") != frame.height or separator + b' "' in block):
-            return False
-        if _is_blank(frame.to_series(self.width - 1)).any():  # only then can a row be short or blank
-            words = [each for each in frame if each.dtype == pl.String] if has_quotes else []
-            quoted_ones = sum(each.str.count_matches(self.separator, literal=True).sum() for each in words)
-            if text.count(block, separator) - quoted_ones != frame.height * (self.width - 1):
-                return False
-            for each in range(self.width):
-                frame = frame.filter(_is_blank(frame.to_series(each)))
-                if frame.is_empty():
-                    return True
-            return False
-        return True
+        if frame.is_empty() or any(extra.null_count() < frame.height for extra in frame[:, len(self.header) :]):
+            return None
+        words = [cells for cells in frame if cells.dtype == pl.String] if has_quotes else []
+        if any(cells.str.starts_with(" ").any() and cells.str.contains('^ +"').any() for cells in words):
+            return None  # Polars takes a quote after a space as part of the value
+        blank = _is_blank(frame.to_series(self.width - 1))  # only such a row can be short or blank
+        if not blank.any() and not (has_quotes and text.count(block, b"\n") != frame.height):
+            return Chunk(frame, 0), frame.height
+        for cells in frame:
+            blank = blank & _is_blank(cells) if blank.any() else blank
+        starts, fields, length = _layout(block, separator)
+        filled = ~blank.to_numpy()
+        if len(starts) != frame.height or (fields[filled] != self.width).any():
+            return None
+        return Chunk(frame.filter(filled), starts[filled]), length
 
     def _parse_carefully(self, wanted: Wanted, block: bytes) -> tuple[Chunk, int]:
-        reader = _reader(io.StringIO(text.decoded(block), newline=""), self.separator, strict=True)
-        rows, lines, line, named = [], [], 0, len(self.header)
+        records, schema = self._records(block), dict.fromkeys(wanted, pl.String)
+        frames, lines = [pl.DataFrame(schema=schema)], list[int]()
+        while some := list(islice(records, 2000)):  # as Python's strings, a whole block would take gigabytes
+            columns = {name: [fields[at] or None for _, fields in some] for name, at in wanted.items()}
+            frames.append(pl.DataFrame(columns, schema))
+            lines += (line for line, _ in some)
+        return Chunk(pl.concat(frames, rechunk=True), np.array(lines, np.int64)), len(block.splitlines())
+
+    def _records(self, block: bytes) -> Iterator[tuple[int, list[str]]]:
+        """Each row that is not blank, after its line."""
+        lines = (line.decode() for line in block.splitlines(keepends=True))
+        text.decoded(block)  # refuses a bad byte, with its line
+        reader, line, named = _reader(lines, self.separator, strict=True), 0, len(self.header)
         try:
             for fields in reader:
                 if any(map(str.strip, fields)):
                     if len(fields) not in (self.width, named) or any(map(str.strip, fields[named:])):
                         raise self._ragged(line, fields)
-                    rows.append(fields)
-                    lines.append(line)
+                    yield line, fields
                 line = reader.line_num
         except csv.Error as error:
             advice = 'If the file is truncated, copy it again. A quote inside a quoted field is written "".'
             raise BadLine(line, f"a quoted field is not closed properly ({error})", advice) from None
-        columns = {name: [row[at] or None for row in rows] for name, at in wanted.items()}
-        return Chunk(pl.DataFrame(columns, dict.fromkeys(wanted, pl.String)), np.array(lines, np.int64)), line
 
     def _ragged(self, line: int, fields: list[str]) -> BadLine:
         problem = f"the row has {counted(len(fields), 'field')} and the header has {len(self.header)}"
@@ -110,11 +120,23 @@ class Delimited(Table):
         return BadLine(line, f"{problem}: {quoted(self.separator.join(fields))}", advice)
 
 
+def _layout(block: bytes, separator: bytes) -> tuple[Array, Array, int]:
+    """Each row's first line and its number of fields, and the number of lines. Nothing inside quotes counts."""
+    content = np.frombuffer(block, np.uint8)
+    breaks, is_separator = np.flatnonzero(content == ord("\n")), content == separator[0]
+    ends = np.arange(len(breaks))
+    if b'"' in block:
+        outside = ~np.logical_xor.accumulate(content == ord('"'))
+        ends, is_separator = ends[outside[breaks]], is_separator & outside
+    fields = np.diff(np.searchsorted(np.flatnonzero(is_separator), breaks[ends]), prepend=0) + 1
+    return np.append(0, ends + 1)[:-1], fields, len(breaks)
+
+
 def _is_blank(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
 
 
-def _reader(lines: Sequence[str] | io.StringIO, separator: str, strict: bool = False) -> Any:
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.LINE_BYTES))
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 

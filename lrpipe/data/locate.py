@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from lrpipe.config.settings import Dialect
-from lrpipe.data.columnar import open_parquet, open_scan, reading
+from lrpipe.data.columnar import open_ipc, open_parquet, open_scan, reading
 from lrpipe.data.delimited import open_delimited
 from lrpipe.data.json_lines import open_json_lines
 from lrpipe.data.table import Table
@@ -76,7 +76,7 @@ def _open_file(path: Path, name: str, dialect: Dialect, names: Sequence[str]) ->
     if kind == "parquet":
         return open_parquet(name, path)
     if kind == "ipc":
-        return open_scan(name, partial(pl.scan_ipc, path, glob=False), path)
+        return open_ipc(name, path)
     if kind == "workbook":
         from lrpipe.data.workbook import open_workbook
 

@@ -1,5 +1,6 @@
 """Frames put aside for a later pass: a few in memory, the rest in a file that vanishes with the process."""
 
+import mmap
 import os
 import tempfile
 import weakref
@@ -36,13 +37,18 @@ class Shelf:
         if self._room >= 0:
             read = partial(iter, [Chunk(frame, 0)])
         else:
-            start = self._file.tell()
+            start = self._file.seek(-self._file.tell() % mmap.ALLOCATIONGRANULARITY, os.SEEK_CUR)
             frame.write_ipc(self._file)
             read = partial(self._read, start, self._file.tell() - start)
         self._spans.append(Span(read, rows=frame.height, cells=0))
 
     def _read(self, start: int, size: int) -> Iterator[Chunk]:
-        yield Chunk(pl.read_ipc(os.pread(self._file.fileno(), size, start)), 0)
+        """Mapped and not copied, so its memory is given back as soon as the frame is let go."""
+        import pyarrow
+
+        mapped = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=start)
+        table = pyarrow.ipc.open_file(pyarrow.py_buffer(mapped)).read_all()
+        yield Chunk(pl.DataFrame(pl.from_arrow(table, rechunk=False)), 0)
 
     def frames(self) -> Iterator[pl.DataFrame]:
         return (chunk.frame for span in self._spans for chunk in span.read())

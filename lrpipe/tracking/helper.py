@@ -4,6 +4,7 @@ import atexit
 import json
 import os
 import queue
+import re
 import subprocess
 import sys
 import threading
@@ -22,9 +23,15 @@ _LOCAL_SILENCE = 300  # a local store cannot be down, but many jobs may be queue
 _FAREWELL_SECONDS = 10
 
 
+def _settings() -> dict[str, str]:
+    """The variables whose change calls for a new helper."""
+    pattern = "MLFLOW_|AWS_|AZURE_|GOOGLE_|DATABRICKS_|PG|.*_(PROXY|proxy|CA_BUNDLE)$"
+    return {name: value for name, value in environment().items() if re.match(pattern, name)}
+
+
 class Helper:
     def __init__(self) -> None:
-        self.uri, self.environment = "", environment()
+        self.uri, self.settings = "", _settings()
         self._failure: LrpipeError | None = None
         self._owed = 0
         self._replies: queue.Queue[bytes] = queue.Queue()
@@ -34,7 +41,7 @@ class Helper:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=self.environment,
+            env=environment(),
             start_new_session=True,  # out of reach of Ctrl-C, so that it can record one
         )
         threading.Thread(target=self._listen, daemon=True).start()
@@ -118,7 +125,7 @@ def helper_for(uri: str) -> Iterator[Helper]:
         helper = _spare.pop()
     except IndexError:
         helper = Helper()
-    if not helper.is_idle or helper.uri not in ("", uri) or helper.environment != environment():
+    if not helper.is_idle or helper.uri not in ("", uri) or helper.settings != _settings():
         helper.close()
         helper = Helper()
     helper.uri = uri

@@ -105,6 +105,16 @@ def test_unique_holds_across_batches_and_files(fit, small_batches, monkeypatch, 
     assert result.metrics["rows_train"] == 397
 
 
+def test_rows_that_wait_on_disk_give_the_same_result(fit, small_batches, monkeypatch):
+    small_batches()
+    data = sample().with_columns(d=pl.date(2020, 1, 1 + pl.int_range(400) % 28), flag=pl.col("b") > 0)
+    sections = {"split": {}, "fit": {"model": "huber"}, "validate": {"columns": {"a": {"less_than": 65}}} | DROP}
+    expected = fit(data, **sections)
+    monkeypatch.setattr("lrpipe.data.shelf.Shelf.__init__.__defaults__", (0,))
+    found = fit(data, **sections)
+    assert found.predictions.equals(expected.predictions) and found.rejected.equals(expected.rejected)
+
+
 def test_a_repeat_at_the_edge_of_rising_batches_is_found(fit, small_batches):
     small_batches()
     data = sample(74).with_columns(id=pl.Series([*range(37), *range(36, 73)]))

@@ -22,6 +22,7 @@ from lrpipe.wording import listed
 Blocks = tuple[int, ...]
 Task = Callable[[Encoded, pl.DataFrame], Iterable[Any]]
 
+_TILE_CELLS = 3_000_000
 _SMALL_ROWS = 20_000  # up to here, a second pass costs too little to ask whether it is needed
 _DENSE_COLUMNS = 256  # up to here, slopes by level are whitened too, which makes them dense
 
@@ -41,7 +42,9 @@ def _in_blocks(frame: pl.DataFrame, blocks: Blocks | None) -> pl.DataFrame:
 
 def _visit(layout: Layout, blocks: Blocks | None, task: Task, batch: Batch) -> _Totals:
     frame = _in_blocks(batch.frame, blocks)
-    return _Totals(tuple(task(encode(frame, layout), frame)) if frame.height else ())
+    # A task makes several copies of its rows, so it gets few at a time, though enough to outweigh its result.
+    height = max(_TILE_CELLS // min(layout.width, _DENSE_COLUMNS), 4 * len(layout.groups) * layout.width)
+    return sum((_Totals(tuple(task(encode(tile, layout), tile))) for tile in frame.iter_slices(height)), _Totals(()))
 
 
 @dataclass(frozen=True)
