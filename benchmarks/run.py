@@ -58,7 +58,8 @@ def against_copy() -> None:
 
 def at_ten_times() -> None:
     for name, workload in WORKLOADS.items():
-        once, tenfold = in_turn([run(workload.config(name)), run(workload.config("tenfold", scale=10))], 1)
+        (once,) = in_turn([run(workload.config(name))], 1)
+        tenfold = [timed(run(workload.config("tenfold", scale=10)))]
         print(f"| {workload.title} | {spelt(once)} | {spelt(tenfold)} | {ratio(tenfold, once):.1f}× |", flush=True)
 
 

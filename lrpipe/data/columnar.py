@@ -55,7 +55,7 @@ class Scanned(Table):
 
     def _slice(self, wanted: Wanted, first: int, rows: int) -> Iterator[Chunk]:
         with reading(self.name):
-            yield Chunk(self._query(wanted).slice(first, rows).collect(engine="in-memory"), first + 1)
+            yield Chunk(self._query(wanted).slice(first, rows).collect(), first + 1)
 
     def _stream(self, wanted: Wanted) -> Iterator[Chunk]:
         first = 1

@@ -77,10 +77,10 @@ def _judge(model: Model, margins: Array | None, baseline: float, ledger: Ledger,
         "unseen": (scores.any_unseen & scored).sum(),
         **(_coverage(model, margins, scores, frame) if margins is not None else {}),
     }
-    predictions = pl.DataFrame(
+    predictions = pl.DataFrame(  # of copies, or the writer would keep whole batches in memory
         {
             "row": ledger.numbers(ids),
-            "actual": values,
+            "actual": values.copy(),
             "prediction": pl.Series(scores.prediction, nan_to_null=True),
         }
         | ({"weight": weights} if basis.weights else {})
