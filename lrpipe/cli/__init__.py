@@ -50,8 +50,8 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin on the cores that are reading
-    # With few pools, Polars' allocator reuses one batch's memory for the next instead of asking for more.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{1 + (os.cpu_count() or 1) // 8}")
+    # With few pools, and leave to cut up large free blocks, Polars' allocator reuses one batch's memory for the next.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{1 + (os.cpu_count() or 1) // 8},lg_extent_max_active_fit:20")
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     code = _exit_code()
     if helper := sys.modules.get("lrpipe.tracking.helper"):
