@@ -9,7 +9,7 @@ import polars as pl
 from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_mapping, as_yaml
 from lrpipe.data.columns import LINE, POSITION_BITS, REASON, ROW, free_name
-from lrpipe.data.output import write_csv, write_frames
+from lrpipe.data.output import table_writer, write_csv
 from lrpipe.model.storage import dump_model
 from lrpipe.record import as_json
 from lrpipe.report import Report
@@ -29,8 +29,9 @@ def write_checks(folder: Path, config: Config, validation: Validation, seen: Sur
     (folder / "validation.json").write_text(as_json(summary), encoding="utf-8")
     values = seen.sample.clear().get_columns()[1:-1]
     none = pl.DataFrame([*pl.DataFrame(schema={ROW: pl.Int64, LINE: pl.Int64, REASON: pl.String}), *values])
-    frames = (_located(frame, seen) for frame in seen.shelves["rejected"].frames())
-    write_frames(frames, _located(none, seen).schema, folder / "rejected.parquet")
+    with table_writer(folder / "rejected.parquet", _located(none, seen).schema) as write:
+        for frame in seen.shelves["rejected"].frames():
+            write(_located(frame, seen))
 
 
 def _located(rejected: pl.DataFrame, seen: Survey) -> pl.DataFrame:

@@ -1,9 +1,11 @@
 """Loading a model, and scoring a file into a file."""
 
+import operator
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from lrpipe.data.cells import DTYPES, convert
 from lrpipe.data.cluster import connected
 from lrpipe.data.columns import column, folded
 from lrpipe.data.kinds import text_kind
-from lrpipe.data.output import SUFFIXES, for_spreadsheets, write_frames
+from lrpipe.data.output import SUFFIXES, Write, for_spreadsheets, table_writer
 from lrpipe.data.recipe import place
 from lrpipe.data.source import Source, Workplace, open_source
 from lrpipe.data.stream import Batch, Progress
@@ -66,6 +68,11 @@ class _Output:
     inputs: frozenset[str]  # the columns that the model reads as numbers or dates
     dialect: Dialect
     is_csv: bool
+
+    @property
+    def schema(self) -> pl.Schema:
+        dtypes = {**self.dtypes, **{name: DTYPES[kind] for name, kind in self.parsed.items()}}
+        return beside([pl.Series(name, dtype=each) for name, each in dtypes.items()], OUTPUT.to_frame()).schema
 
     def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Tally]:
         assert batch.raw
@@ -146,19 +153,9 @@ def _write(scorer: Scorer, source: Source, path: Path, suffix: str) -> Tally:
     parsed = _kinds_of_text(source, dtypes, read_as) if suffix == ".parquet" else {}
     while True:
         output = _Output(scorer, dtypes, parsed, frozenset(read_as), source.dialect, suffix != ".parquet")
-        inputs = [
-            pl.Series(name, dtype=DTYPES[parsed[name]] if name in parsed else dtype) for name, dtype in dtypes.items()
-        ]
-        total: list[Tally] = []
-
-        def frames(output: _Output = output, total: list[Tally] = total) -> Iterator[pl.DataFrame]:
-            for frame, tally in rows.map(output, "Scoring"):
-                total[:] = [total[0] + tally if total else tally]
-                yield frame
-
         try:
-            write_frames(frames(), beside(inputs, pl.DataFrame(schema=OUTPUT)).schema, path, suffix)
-            return total[0]
+            with table_writer(path, output.schema, suffix) as write:
+                return reduce(operator.add, _tallies(rows.map(output, "Scoring"), write))
         except _NotOfKind as surprise:  # start again, with a type that holds more
             name = surprise.args[0]
             parsed = (
@@ -166,6 +163,12 @@ def _write(scorer: Scorer, source: Source, path: Path, suffix: str) -> Tally:
                 if parsed[name] == "int"
                 else {key: kind for key, kind in parsed.items() if key != name}
             )
+
+
+def _tallies(batches: Iterator[tuple[pl.DataFrame, Tally]], write: Write) -> Iterator[Tally]:
+    for frame, tally in batches:
+        write(frame)
+        yield tally
 
 
 def _common_types(source: Source) -> dict[str, pl.DataType]:

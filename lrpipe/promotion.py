@@ -114,7 +114,7 @@ def _old_rows_checksum(holder: Model, lengths: Array, batch: Batch) -> Counter[i
 def _same_held_out(holder: Model, seen: Survey) -> bool:
     """Whether, among the rows that the holder read, this run holds out exactly the ones that it did."""
     files, numbers = holder.lineage.files, {origin.key: origin.number for origin in seen.ledger.origins}
-    if any(key not in numbers or seen.ledger.by_file[numbers[key]] < mark.rows for key, mark in files.items()):
+    if any(key not in numbers or seen.ledger.rows_of(numbers[key]) < mark.rows for key, mark in files.items()):
         return False
     lengths = np.array([files[key].rows if key in files else 0 for key in numbers])
     sums = seen.test.total(partial(_old_rows_checksum, holder, lengths), "Checking the holder")

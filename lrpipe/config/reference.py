@@ -54,7 +54,7 @@ def _choices(annotation: Any) -> list[str]:
 def _row(key: str, field: FieldInfo) -> str:
     text = field.description or ""
     if choices := _choices(field.annotation):
-        text += f" One of {', '.join(f'`{as_inline(each)}`' for each in choices)}."
+        text += f" One of {', '.join(f'`{each}`' if each.strip() else 'a space' for each in choices)}."
     if condition := APPLIES.get(tuple(key.split("."))):
         text += f" Only with {condition[0]}."
     is_blank = field.is_required() or field.default in (None, (), {}) or "Default:" in text

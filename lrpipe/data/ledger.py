@@ -1,12 +1,13 @@
 """What became of every row that was read."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from lrpipe.data.columns import POSITION, POSITION_BITS
+from lrpipe.data.merging import by_key
 from lrpipe.data.stream import Origin
 from lrpipe.data.totals import Tail
 from lrpipe.numeric import Array
@@ -14,7 +15,7 @@ from lrpipe.numeric import Array
 
 @dataclass(frozen=True)
 class Ledger:
-    by_file: Counter[int] = field(default_factory=Counter)
+    by_file: Mapping[int, int] = field(default_factory=dict)
     dropped: int = 0
     train: int = 0
     test: int = 0
@@ -23,21 +24,26 @@ class Ledger:
 
     def __add__(self, other: "Ledger") -> "Ledger":
         counts = self.dropped + other.dropped, self.train + other.train, self.test + other.test
-        tails = {file: self.tails[file] + tail if file in self.tails else tail for file, tail in other.tails.items()}
-        return Ledger(self.by_file + other.by_file, *counts, {**self.tails, **tails}, self.origins)
+        return Ledger(by_key(self.by_file, other.by_file), *counts, by_key(self.tails, other.tails))
 
     @property
     def read(self) -> int:
-        return self.by_file.total()
+        return sum(self.by_file.values())
 
     @property
     def filtered(self) -> int:
         return self.read - self.dropped - self.train - self.test
 
+    def rows_of(self, file: int) -> int:
+        return self.by_file.get(file, 0)
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.cumsum([0, *(self.rows_of(origin.number) for origin in self.origins)])
+
     def numbers(self, ids: Array) -> Array:
         """Row ids as numbers from 0, in source order."""
-        starts = np.cumsum([0, *(self.by_file[origin.number] for origin in self.origins)])
-        result: Array = starts[ids >> POSITION_BITS] + (ids & POSITION)
+        result: Array = self._starts[ids >> POSITION_BITS] + (ids & POSITION)
         return result
 
     def metrics(self) -> dict[str, int]:

@@ -2,9 +2,9 @@
 
 import errno
 import queue
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import polars as pl
@@ -37,32 +37,32 @@ def for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
+Write = Callable[[pl.DataFrame], None]
+
+
 def write_csv(frame: pl.DataFrame, path: Path) -> None:
-    write_frames([for_spreadsheets(frame)], frame.schema, path, ".csv")
+    with table_writer(path, frame.schema, ".csv") as write:
+        write(for_spreadsheets(frame))
 
 
-def write_frames(
-    frames: Iterable[pl.DataFrame],
-    schema: pl.Schema,
-    path: Path,
-    suffix: str = ".parquet",
-    compress: bool = True,
-) -> None:
+@contextmanager
+def table_writer(path: Path, schema: pl.Schema, suffix: str = ".parquet", compress: bool = True) -> Iterator[Write]:
     """For a CSV, the frames must have been through `for_spreadsheets`."""
     try:
         if suffix in SEPARATORS:
-            with path.open("wb") as file:
-                for at, frame in enumerate(frames):
-                    frame.write_csv(file, include_header=at == 0, separator=SEPARATORS[suffix])
+            with path.open("wb", buffering=0) as file:
+                yield lambda frame: frame.write_csv(file, include_header=not file.tell(), separator=SEPARATORS[suffix])
         else:
-            _write_parquet(frames, schema, path, compress)
+            with _parquet_writer(path, schema, compress) as write:
+                yield write
     except pl.exceptions.PolarsError as error:
         if "os error" not in str(error):
             raise
         raise OSError(errno.EIO, str(error).splitlines()[0]) from error
 
 
-def _write_parquet(frames: Iterable[pl.DataFrame], schema: pl.Schema, path: Path, compress: bool) -> None:
+@contextmanager
+def _parquet_writer(path: Path, schema: pl.Schema, compress: bool) -> Iterator[Write]:
     """Polars writes from another thread, so that this one goes on answering signals and raising its own errors."""
     waiting: queue.Queue[pl.DataFrame | None] = queue.Queue(1)
     plain = pl.Schema({str(at): dtype for at, dtype in enumerate(schema.dtypes())})
@@ -83,8 +83,7 @@ def _write_parquet(frames: Iterable[pl.DataFrame], schema: pl.Schema, path: Path
     with ThreadPoolExecutor(1) as pool:
         writing = pool.submit(lambda: query.sink_parquet(path, compression="zstd" if compress else "uncompressed"))
         try:
-            for frame in frames:
-                hand_over(frame)
+            yield hand_over
         finally:
             hand_over(None)
     writing.result()

@@ -37,6 +37,10 @@ class Recipe(Section):
         """The SQL that makes a column."""
         return {name: each.sql for name, each in self.only([name] if name else []).derived.items()}
 
+    def behind(self, condition: str) -> list[str]:
+        """The columns that a condition depends on."""
+        return list(self.only(formulas.inputs_of(condition, "load.where")).kinds)
+
     def only(self, names: Iterable[str]) -> "Recipe":
         """The part that makes these columns."""
         inputs, derived = ancestry(names, {name: each.sql for name, each in self.derived.items()})
@@ -103,9 +107,11 @@ class Prepare:
         batch = replace(batch, unfiltered=frame)
         if self.where:
             keep = formulas.evaluate(frame, self.where, "load.where", batch.origin.name)
-            # A bad cell makes the condition null. Its row stays, to be reported.
-            frame = frame.filter(keep.fill_null(frame[ROW].is_in(found[ROW].implode())) if faults else keep)
-            found = found.filter(pl.col(ROW).is_in(frame[ROW].implode())) if faults else found
+            if faults:  # a bad cell was made null, so the condition cannot judge its row, which stays to be reported
+                unjudged = found.filter(pl.col("column").is_in(self.recipe.behind(self.where)))
+                keep |= frame[ROW].is_in(unjudged[ROW].implode())
+                found = found.filter(pl.col(ROW).is_in(frame[ROW].filter(keep).implode()))
+            frame = frame.filter(keep)
         return replace(batch, frame=frame, faults=found)
 
     def _as_meant(self, name: str, cells: pl.Series) -> pl.Series:

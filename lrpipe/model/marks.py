@@ -1,6 +1,6 @@
 """Checksums of held-out rows, by which a later run can tell that it holds out the same ones."""
 
-from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,5 +15,5 @@ def checksum(positions: Array, targets: Array) -> int:
     return int(mix(mix(positions) ^ (targets + 0.0).view(np.uint64)).sum()) % MODULUS
 
 
-def reduced(checksums: Counter[int], file: int) -> int:
-    return checksums[file] % MODULUS
+def reduced(checksums: Mapping[int, int], file: int) -> int:
+    return checksums.get(file, 0) % MODULUS

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,8 @@ from lrpipe.config.settings import Gate
 from lrpipe.data.cells import as_numbers
 from lrpipe.data.columns import POSITION, POSITION_BITS, ROW, column
 from lrpipe.data.ledger import Ledger
-from lrpipe.data.output import write_frames
+from lrpipe.data.merging import by_key
+from lrpipe.data.output import table_writer
 from lrpipe.data.sample import Sample
 from lrpipe.data.stream import Batch
 from lrpipe.errors import DataError, FitError
@@ -36,7 +37,7 @@ _WORST_ROWS = 10
 class _HeldOut:
     errors: Errors
     sums: Counter[str]
-    checksums: Counter[int]
+    checksums: Mapping[int, int]
     sample: Sample
     worst: pl.DataFrame
     predictions: tuple[pl.DataFrame, ...]
@@ -45,7 +46,7 @@ class _HeldOut:
         return _HeldOut(
             self.errors + other.errors,
             self.sums + other.sums,
-            self.checksums + other.checksums,
+            by_key(self.checksums, other.checksums),
             self.sample + other.sample,
             _worst(pl.concat([self.worst, other.worst])),
             self.predictions + other.predictions,
@@ -85,7 +86,7 @@ def _judge(model: Model, margins: Array | None, baseline: float, ledger: Ledger,
         }
         | ({"weight": weights} if basis.weights else {})
     )
-    checksums = Counter({int(ids[0]) >> POSITION_BITS: checksum(ids & POSITION, values)} if len(ids) else {})
+    checksums = {int(ids[0]) >> POSITION_BITS: checksum(ids & POSITION, values)} if len(ids) else {}
     found = Errors.of(values, errors, weights, rows.keys, rows.key_count)
     return _HeldOut(found, Counter(sums), checksums, Sample.of(frame), _worst(predictions), (predictions,))
 
@@ -117,16 +118,13 @@ def evaluate(fitted: Fitted, seen: Survey, validation: Validation, folder: Path)
     baseline = float(fitted.errors.pooled().mean[0])
     judge = partial(_judge, model, margins, baseline, ledger)
     held = judge(Batch(seen.sample.clear()))
-
-    def predictions() -> Iterator[pl.DataFrame]:
-        nonlocal held
+    with table_writer(folder / "predictions.parquet", held.worst.schema, compress=False) as write:
         for part in seen.test.map(judge, "Evaluating", merge=True) if ledger.test else ():
             held += replace(part, predictions=())
-            yield from part.predictions
-
-    write_frames(predictions(), held.worst.schema, folder / "predictions.parquet", compress=False)
+            for frame in part.predictions:
+                write(frame)
     marks = {
-        each.key: FileMark(rows=ledger.by_file[each.number], held_out=reduced(held.checksums, each.number))
+        each.key: FileMark(rows=ledger.rows_of(each.number), held_out=reduced(held.checksums, each.number))
         for each in ledger.origins
     }
     metrics = {

@@ -1,11 +1,8 @@
 """The one read that every run makes. Each batch is counted, summarised, sampled and shelved together."""
 
-import operator
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,6 +11,7 @@ from lrpipe.config.settings import Split
 from lrpipe.data.cells import as_times
 from lrpipe.data.columns import BLOCK, HELD_OUT, column
 from lrpipe.data.ledger import Ledger
+from lrpipe.data.merging import by_place
 from lrpipe.data.sample import Sample
 from lrpipe.data.shelf import Shelf
 from lrpipe.data.source import Source
@@ -39,10 +37,7 @@ class _Part:
     asides: tuple[tuple[str, pl.DataFrame | None], ...]
 
     def __add__(self, other: "_Part") -> "_Part":
-        both = self.summaries and other.summaries
-        summaries = (
-            tuple(map(operator.add, self.summaries, other.summaries)) if both else self.summaries or other.summaries
-        )
+        summaries = by_place(self.summaries, other.summaries)
         sample, last_time = self.sample + other.sample, max(self.last_time, other.last_time)
         return _Part(self.ledger + other.ledger, summaries, sample, last_time, self.asides + other.asides)
 
@@ -64,7 +59,7 @@ def _look(bases: tuple[Basis, ...], split: Split, asides: Asides, kept: tuple[st
     dropped = batch.checked.height - batch.frame.height if batch.checked is not None else 0
     file = batch.origin.number
     tails = {file: Tail.of(batch, bases[0].target.name)}
-    ledger = Ledger(Counter({file: batch.size}), dropped, train.height, sides["test"].height, tails)
+    ledger = Ledger({file: batch.size}, dropped, train.height, sides["test"].height, tails)
     summaries = tuple(summarise(train, basis, split.blocks) for basis in bases) if train.height else ()
     times = as_times(column(train, split.column or "")) if split.method == "time" else np.zeros(0)
     frames = {**asides(batch), **{name: sides[name] for name in kept}}
@@ -83,12 +78,13 @@ def survey(
     workplace = source.workplace
     kept = () if workplace.cluster else kept
     shelves = {name: Shelf(workplace.scratch) for name in ("faults", "rejected", "keys", *kept)}
-    total: Any = None
+    total: _Part | None = None
     for part in rows.map(partial(_look, bases, split, asides, kept), "Reading", merge=True):
         for name, frame in part.asides:
             shelves[name].add(frame)
         part = replace(part, asides=())
         total = part if total is None else total + part
+    assert total  # a source with no rows was refused when it was opened
 
     def again(name: str) -> Stream:
         return shelves[name].stream(rows.progress) if name in kept else rows.then(partial(side, name == "test"))

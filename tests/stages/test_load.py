@@ -39,9 +39,10 @@ def test_small_integers_do_not_overflow_in_a_formula(fit):
     assert estimates(fit(data, load={"derive": {"s": "n * n"}}, features=["s"]))["s"] == pytest.approx(1)
 
 
-def test_a_bad_cell_is_not_quietly_filtered_out(fit):
+@pytest.mark.parametrize("where", ["x < 5", "x is not null"])
+def test_a_bad_cell_is_not_quietly_filtered_out(fit, where):
     with pytest.raises(DataError, match='line 3, column "x": "2x"'):
-        fit(write("d.csv", "x,y\n1,1\n2x,2\n3,4\n9,9\n"), load={"where": "x < 5"})
+        fit(write("d.csv", "x,y\n1,1\n2x,2\n3,4\n9,9\n"), load={"where": where})
 
 
 def test_a_derived_infinity_is_refused(fit):

@@ -65,12 +65,8 @@ def describe(training: Training, config: Config, solution: Solution) -> Statisti
         tests = _table(
             training, (stacked["df"] > 0) & solution.fitted[:, None], {"feature": list(known.tests)}, stacked
         )
-    scale = np.sqrt(
-        ratio(
-            factor.sse(solution.coefficients)[solution.fitted].sum(),
-            training.count(training.everything)[solution.fitted].sum(),
-        )
-    )
+    sse, rows = factor.sse(solution.coefficients), training.count(training.everything)
+    scale = np.sqrt(ratio(sse @ solution.fitted, rows @ solution.fitted))
     return Statistics(
         coefficients, tests, known.overall if known else {}, known.intervals if known else None, float(scale)
     )

@@ -1,6 +1,5 @@
 """The training rows in one basis: their summary, made accurate, and passes over them where that is not enough."""
 
-import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from lrpipe.data.columns import BLOCK
+from lrpipe.data.merging import by_place
 from lrpipe.data.stream import Batch, Stream
 from lrpipe.errors import FitError
 from lrpipe.model.basis import Encoded, Layout, actual, encode
@@ -32,8 +32,7 @@ class _Totals:
     parts: tuple[Any, ...]
 
     def __add__(self, other: "_Totals") -> "_Totals":
-        both = self.parts and other.parts
-        return _Totals(tuple(map(operator.add, self.parts, other.parts)) if both else self.parts or other.parts)
+        return _Totals(by_place(self.parts, other.parts))
 
 
 def _in_blocks(frame: pl.DataFrame, blocks: Blocks | None) -> pl.DataFrame:
