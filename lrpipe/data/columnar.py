@@ -14,7 +14,7 @@ from lrpipe.data.table import HEAD_ROWS, Chunk, Span, Table, Wanted, batch_rows,
 from lrpipe.errors import DataError
 from lrpipe.wording import first_line
 
-_SPAN_CELLS = 32_000_000  # a larger row group is decoded in parts, which costs time and saves memory
+_SPAN_CELLS = 22_000_000  # a larger row group is decoded in parts, which costs time and saves memory
 
 
 @contextmanager
