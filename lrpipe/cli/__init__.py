@@ -1,6 +1,5 @@
 """The command line: its exit codes, its signals and how it reports an error."""
 
-import gc
 import os
 import signal
 import sys
@@ -9,6 +8,8 @@ from contextlib import suppress
 from typing import NoReturn
 
 from lrpipe.errors import LrpipeError
+from lrpipe.startup import tune
+from lrpipe.tracking.helper import close_helpers, warm_up
 from lrpipe.wording import first_line, printable, without_secrets
 
 
@@ -49,13 +50,11 @@ def main() -> NoReturn:
         signal.signal(number, _stop)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin on the cores that are reading
-    # With few pools, and leave to cut up large free blocks, Polars' allocator reuses one batch's memory for the next.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{1 + (os.cpu_count() or 1) // 8},lg_extent_max_active_fit:20")
-    gc.set_threshold(200_000)  # imports make many objects and no garbage
+    if sys.argv[1:2] == ["run"] and "--no-track" not in sys.argv:  # before even the arguments are parsed
+        warm_up()
+    tune()
     code = _exit_code()
-    if helper := sys.modules.get("lrpipe.tracking.helper"):
-        helper.close_helpers()
+    close_helpers()
     with suppress(OSError):
         sys.stdout.flush()
     os._exit(code)  # all is written, and taking the libraries down in order costs a tenth of a small run

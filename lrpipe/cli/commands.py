@@ -62,10 +62,6 @@ def run(
 
     Example: lrpipe run configs/housing.yaml --set fit.solver=gd
     """
-    if not no_track:
-        from lrpipe.tracking.helper import warm_up
-
-        warm_up()
     from lrpipe import runner
     from lrpipe.cli import screens
     from lrpipe.cli.terminal import ProgressBar

@@ -62,4 +62,11 @@ def as_parameters(config: Config) -> dict[str, str]:
         name: each.model_dump(mode="json", exclude_defaults=True) for name, each in rules.items()
     }
     flat = {"features": list(features), **flattened(raw)}
-    return {key: value if isinstance(value, str) else as_inline(value) for key, value in flat.items() if value != []}
+    spelt = {repr(value): value for value in flat.values()}  # the rules of many columns hold few distinct values
+    spelt = {key: value if isinstance(value, str) else as_inline(value) for key, value in spelt.items()}
+    return {key: spelt[repr(value)] for key, value in flat.items() if value != []}
+
+
+def settled_parameters(config: Config) -> dict[str, str]:
+    """Those that no search can change."""
+    return {key: value for key, value in as_parameters(config).items() if key.startswith(("load.", "validate."))}

@@ -11,7 +11,7 @@ import polars as pl
 import xxhash
 
 from lrpipe import folder, pipeline, promotion
-from lrpipe.config.writing import as_inline, as_parameters
+from lrpipe.config.writing import as_inline, as_parameters, settled_parameters
 from lrpipe.data.cluster import connected
 from lrpipe.data.source import Data, Workplace
 from lrpipe.data.stream import Progress
@@ -39,6 +39,8 @@ def work(
         checked = pipeline.read(job.config, data, Workplace(scratch, cluster, progress))
         config, source = checked.loaded.config, checked.loaded.source
         fingerprint = background.submit(source.fingerprint)  # on the core that solving leaves idle
+        if helper:
+            helper.send("settle", parameters=settled_parameters(config))
         folder.write_checks(staged, config, checked.validation, checked.seen)
         if refusal := checked.validation.refusal:
             record = _described(job, source.name, fingerprint.result())

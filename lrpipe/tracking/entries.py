@@ -78,7 +78,9 @@ class Entry:
         tags = {"mlflow.runName": record["title"], "lrpipe.version": record["versions"]["lrpipe"]}
         tags |= {"lrpipe.held_out": record["data"]["held_out"]} if finished else {}
         tags |= {"lrpipe.gates": "passed" if record["gates_passed"] else "failed"} if record.get("gates") else {}
-        self._batch(self.id, record["parameters"], self._metrics() if finished else [], tags)
+        logged = self.run.data.params
+        parameters = {key: value for key, value in record["parameters"].items() if _safe_key(key) not in logged}
+        self._batch(self.id, parameters, self._metrics() if finished else [], tags)
         self._dataset()
         self._artifacts()
         if finished:

@@ -35,6 +35,7 @@ class Helper:
         self._failure: LrpipeError | None = None
         self._owed = 0
         self._replies: queue.Queue[bytes] = queue.Queue()
+        self._requests: queue.Queue[bytes] = queue.Queue()
         start = "import sys; sys.path.append(sys.argv[1]); from lrpipe.tracking.worker import serve; serve()"
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", start, str(Path(__file__).parents[2])],
@@ -44,7 +45,16 @@ class Helper:
             env=environment(),
             start_new_session=True,  # out of reach of Ctrl-C, so that it can record one
         )
-        threading.Thread(target=self._listen, daemon=True).start()
+        for task in (self._speak, self._listen):
+            threading.Thread(target=task, daemon=True).start()
+
+    def _speak(self) -> None:
+        """In a thread, since a long request fills the pipe of a helper that is busy or stuck."""
+        assert self._process.stdin
+        with suppress(OSError), self._process.stdin as pipe:
+            while line := self._requests.get():
+                pipe.write(line)
+                pipe.flush()
 
     def _listen(self) -> None:
         assert self._process.stdout
@@ -55,19 +65,16 @@ class Helper:
 
     def send(self, request: str, **arguments: Any) -> None:
         """Without waiting. A failure is raised by the next `ask`."""
-        assert self._process.stdin
         self._owed += 1
-        with suppress(OSError, ValueError):
-            self._process.stdin.write(json.dumps([self.uri, request, arguments], default=str).encode() + b"\n")
-            self._process.stdin.flush()
+        self._requests.put(json.dumps([self.uri, request, arguments], default=str).encode() + b"\n")
 
     def ask(self, request: str, **arguments: Any) -> Any:
-        """Once MLflow has failed, it is not waited for again."""
         self._collect()
         self.send(request, **arguments)
         return self._collect()
 
     def _collect(self) -> Any:
+        """The reply to the last request. Once MLflow has failed, it is not waited for again."""
         value = None
         while self._owed and not self._failure:
             reply = self._reply()
@@ -102,11 +109,9 @@ class Helper:
 
     def close(self) -> None:
         """The helper marks a run that is still open as killed, and exits."""
-        assert self._process.stdin
         if self._failure or not self.uri:
             self._process.kill()
-        with suppress(OSError):
-            self._process.stdin.close()
+        self._requests.put(b"")
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_FAREWELL_SECONDS)
 

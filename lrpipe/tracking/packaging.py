@@ -77,7 +77,7 @@ def write_package(folder: Path, model: Path, inputs: list[dict[str, Any]], ids: 
         },
     }
     for name, content in documents.items():
-        (folder / name).write_text(yaml.safe_dump(content), encoding="utf-8")
+        (folder / name).write_text(yaml.dump(content, Dumper=yaml.CSafeDumper), encoding="utf-8")
     (folder / "requirements.txt").write_text(_requirements(), encoding="utf-8")
     (folder / "code").mkdir()
     (folder / "code" / "lrpipe.zip").write_bytes(_source())

@@ -31,6 +31,13 @@ class Session:
         self.open_run = self._run_for(open_store(self.uri, create=True), record, is_new=True)
         prepare_package()
 
+    def settle(self, parameters: dict[str, str]) -> None:
+        """Log the parameters that are known already, while the model is being fitted."""
+        if self.open_run:
+            client = open_store(self.uri, create=True)
+            client.log_batch(self.open_run.info.run_id, params=as_params(parameters))
+            self.open_run = client.get_run(self.open_run.info.run_id)
+
     def _run_for(self, client: MlflowClient, record: Record, is_new: bool) -> Run:
         experiment = experiment_for(client, self.uri, record["name"])
         return find_or_create(client, experiment.experiment_id, record, {ID_TAG: record["id"]}, record["title"], is_new)

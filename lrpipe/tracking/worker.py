@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from lrpipe.errors import LrpipeError, TrackingError
-from lrpipe.startup import hide
+from lrpipe.startup import defer, hide
 from lrpipe.wording import first_line, without_secrets
 
 
@@ -24,6 +24,7 @@ def serve() -> None:
             stream.write(json.dumps(message) + "\n")
 
     hide("pandas", "numpy", "scipy", "polars", "pyarrow")
+    defer("mlflow.gateway")  # which imports a web framework for the sake of one constant
     gc.disable()
     from lrpipe.tracking.session import Session
 
