@@ -176,7 +176,7 @@ def _common_types(source: Source) -> dict[str, pl.DataType]:
         if len(table.header) > len(source.header):
             problem = f"{table.name} has more columns than {source.first.name}, and the output would lose them."
             raise DataError(problem, "Score the files one by one.")
-    heads = [table.head(source.places(source.header, table)).frame.clear() for table in source.tables.values()]
+    heads = [table.dtypes(source.places(source.header, table)).to_frame() for table in source.tables.values()]
     try:
         return dict(zip(source.header, pl.concat(heads, how="vertical_relaxed").dtypes, strict=True))
     except pl.exceptions.PolarsError as error:

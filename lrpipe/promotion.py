@@ -14,7 +14,7 @@ from lrpipe.data.cells import as_times
 from lrpipe.data.columns import POSITION, POSITION_BITS, ROW, column
 from lrpipe.data.stream import Batch
 from lrpipe.errors import DataError, LrpipeError, TrackingError
-from lrpipe.model.basis import actual
+from lrpipe.model.encoding import actual
 from lrpipe.model.fitted import Model
 from lrpipe.model.marks import checksum, reduced
 from lrpipe.model.scoring import Scorer

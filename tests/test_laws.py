@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 import lrpipe
+from lrpipe.data.columns import BLOCK
+from lrpipe.model.summary import summarise
 from tests.support import estimates, sample
 
 RICH = {"features": {"a": {"degree": 2}, "b": {"missing": "mean"}, "g": {}}, "interactions": [["a", "b"], ["g", "b"]]}
@@ -117,11 +119,9 @@ def test_descent_reaches_the_exact_fit_or_fails(fit, seed, independence, rate, m
 @settings(max_examples=20)
 @given(st.lists(st.integers(1, 119), min_size=1, max_size=4, unique=True))
 def test_merging_summaries_equals_summarising_the_concatenation(fit, cuts):
-    from lrpipe.model.summary import summarise
-
     rows = data().head(120).with_columns(store=pl.int_range(120) // 50).sort("g")
     basis = fit(rows, **RICH, fit={"by": "store", "weights": "w"}).model.layout.basis
-    edges = [0, *sorted(cuts), 120]
+    edges, rows = [0, *sorted(cuts), 120], rows.with_columns(pl.lit(0, pl.Int8).alias(BLOCK))
     parts = [summarise(rows[low:high], basis, 1) for low, high in pairwise(edges)]
     merged, whole = sum(parts[1:], parts[0]).sorted(), summarise(rows, basis, 1).sorted()
     assert merged.layout == whole.layout

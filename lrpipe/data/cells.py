@@ -60,17 +60,10 @@ def as_text(values: pl.Series) -> pl.Series:
 
 def as_numbers(values: pl.Series) -> pl.Series:
     """Floats, with dates and times as days since 1970-01-01."""
-    if values.dtype == pl.Datetime:
-        return values.to_physical() / MICROSECONDS_A_DAY
-    return values if values.dtype == pl.Float64 else values.to_physical().cast(pl.Float64)
-
-
-def as_matrix(frame: pl.DataFrame) -> Array:
-    """A copy as columns × rows, with NaN for null. One call, since many small ones keep threads waiting in turn."""
-    for at, dtype in enumerate(frame.dtypes):
-        if not isinstance(dtype, pl.Float64):
-            frame = frame.clone().replace_column(at, as_numbers(frame.to_series(at)))
-    return frame.to_numpy(writable=True).T
+    if isinstance(values.dtype, pl.Float64):
+        return values
+    numbers = values.to_physical()
+    return numbers / MICROSECONDS_A_DAY if values.dtype == pl.Datetime else numbers.cast(pl.Float64)
 
 
 def as_times(values: pl.Series) -> Array:

@@ -57,6 +57,10 @@ _TESTS: dict[str, Callable[[Any, Any], Any]] = _RANGES | {
 }
 
 
+def _holds_within(check: str, argument: Any, low: Any, high: Any) -> bool:
+    return check in _RANGES and _RANGES[check](low, argument) and _RANGES[check](high, argument)
+
+
 @dataclass(frozen=True)
 class Checks:
     """One column's rule, with its arguments in the column's type."""
@@ -66,6 +70,10 @@ class Checks:
     nullable: bool
     arguments: Mapping[str, Any]
 
+    def hold_within(self, bounds: tuple[float, float]) -> bool:
+        """Whether every value within these bounds passes."""
+        return all(_holds_within(name, argument, *bounds) for name, argument in self.arguments.items())
+
     def failing(self, frame: pl.DataFrame) -> Iterator[tuple[str, pl.Series]]:
         """Each check that some value fails, with a mask of those values."""
         values = column(frame, self.name)
@@ -73,9 +81,7 @@ class Checks:
         if gaps and not self.nullable:
             yield "not_nullable", values.is_null()
         for name, argument in self.arguments.items() if gaps < frame.height else ():
-            if name not in _RANGES or not (
-                _RANGES[name](values.min(), argument) and _RANGES[name](values.max(), argument)
-            ):
+            if name not in _RANGES or not _holds_within(name, argument, values.min(), values.max()):
                 passes = _TESTS[name](values, argument)
                 if not passes.all():
                     yield name, ~passes.fill_null(True)

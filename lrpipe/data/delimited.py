@@ -55,20 +55,20 @@ class Delimited(Table):
         floats = {wanted[name] for name in numbers}
         block = block if block.endswith(b"\n") else block + b"\n"
         rows = block.lstrip(b"\r\n")  # Polars takes the number of fields from the first line
+        quote = '"' if b'"' in rows else None
         skipped = block.count(b"\n", 0, len(block) - len(rows))
         for typed in (floats, set[int]()) if floats else (floats,):
             schema = {str(at): pl.Float64 if at in typed else pl.String for at in range(self.width)}
             with suppress(pl.exceptions.PolarsError, OSError):
-                frame = pl.read_csv(rows, has_header=False, separator=self.separator, schema=schema)
-                if not (found := self._verified(frame, rows)):
+                frame = pl.read_csv(rows, has_header=False, separator=self.separator, quote_char=quote, schema=schema)
+                if not (found := self._verified(frame, rows, bool(quote))):
                     break
                 chunk, length = found
-                return Chunk(renamed(chunk.frame, wanted), chunk.lines + skipped), length + skipped
+                return Chunk(renamed(chunk.frame, wanted), chunk.lines + skipped).measured(), length + skipped
         return self._parse_carefully(wanted, block)
 
-    def _verified(self, frame: pl.DataFrame, block: bytes) -> tuple[Chunk, int] | None:
+    def _verified(self, frame: pl.DataFrame, block: bytes, has_quotes: bool) -> tuple[Chunk, int] | None:
         """The rows that are not blank and the number of lines, if every such row has all its fields."""
-        separator, has_quotes = self.separator.encode(), b'"' in block
         if frame.is_empty() or any(extra.null_count() < frame.height for extra in frame[:, len(self.header) :]):
             return None
         words = [cells for cells in frame if cells.dtype == pl.String] if has_quotes else []
@@ -79,7 +79,7 @@ class Delimited(Table):
             return Chunk(frame, 0), frame.height
         for cells in frame:
             blank = blank & _is_blank(cells) if blank.any() else blank
-        starts, fields, length = _layout(block, separator)
+        starts, fields, length = _layout(block, self.separator.encode())
         filled = ~blank.to_numpy()
         if len(starts) != frame.height or (fields[filled] != self.width).any():
             return None

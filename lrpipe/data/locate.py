@@ -11,9 +11,9 @@ from typing import Any
 import polars as pl
 
 from lrpipe.config.settings import Dialect
-from lrpipe.data.columnar import open_ipc, open_parquet, open_scan, reading
 from lrpipe.data.delimited import open_delimited
 from lrpipe.data.json_lines import open_json_lines
+from lrpipe.data.scanned import open_ipc, open_parquet, open_scan, reading
 from lrpipe.data.table import Table
 from lrpipe.data.text import TextFile
 from lrpipe.errors import DataError
@@ -110,7 +110,8 @@ def _objects(url: str) -> Iterator[tuple[str, str]]:
 def _open_object(url: str, dialect: Dialect, names: Sequence[str], copy: Path) -> Table:
     name, kind = without_secrets(url), format_of(url)
     if kind in ("parquet", "ipc"):
-        return open_scan(name, partial(pl.scan_parquet if kind == "parquet" else pl.scan_ipc, url, glob=False))
+        with reading(name):
+            return open_scan(name, (pl.scan_parquet if kind == "parquet" else pl.scan_ipc)(url, glob=False))
     copy = copy.with_suffix(".jsonl" if kind == "json" else ".csv")
     with reading(name):  # Polars fetches the lines, and the reader of local text does the rest
         pl.scan_lines(url, glob=False).sink_csv(copy, include_header=False, quote_style="never")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -14,6 +15,7 @@ from lrpipe.data.cells import as_text, convert
 from lrpipe.data.columns import ROW, column, label
 from lrpipe.data.kinds import doubtful_point, setting_for
 from lrpipe.data.stream import Batch
+from lrpipe.data.table import Bounds
 from lrpipe.errors import DataError
 from lrpipe.wording import quoted
 
@@ -92,19 +94,21 @@ class Prepare:
     def __call__(self, batch: Batch) -> Batch:
         refuse_doubtful_points(batch, self.doubtful, comma_separated=False)
         faults: list[pl.DataFrame] = []
-        dtypes = dict(zip(batch.frame.columns, batch.frame.dtypes, strict=True))
-        frame = batch.frame[[ROW, *map(label, self.recipe.inputs)]]
-        for at, (name, kind) in enumerate(self.recipe.inputs.items(), 1):
-            if kind != "float" or self.recipe.dialect.null_values or not isinstance(dtypes[label(name)], pl.Float64):
-                cells = self._as_meant(name, frame.to_series(at))
-                frame.replace_column(at, _typed(batch, name, cells, kind, self.recipe.dialect, faults))
-        frame = _finite(frame, [name for name, kind in self.recipe.inputs.items() if kind == "float"], faults)
+        inputs, dialect = self.recipe.inputs, self.recipe.dialect
+        frame = batch.frame[self._labels]
+        bounds = self._still_true(batch.raw.bounds) if batch.raw and batch.raw.bounds else {}
+        unsure = [(at, name, kind) for at, (name, kind) in enumerate(inputs.items(), 1) if name not in bounds]
+        for at, name, kind in unsure:
+            cells = frame.to_series(at)
+            if kind != "float" or dialect.null_values or not isinstance(cells.dtype, pl.Float64):
+                frame.replace_column(at, _typed(batch, name, self._as_meant(name, cells), kind, dialect, faults))
+        frame = _finite(frame, [name for _, name, kind in unsure if kind == "float"], faults)
         for name, derived in self.recipe.derived.items():
             cells = formulas.evaluate(frame, derived.sql, f"load.derive.{name}", batch.origin.name)
             frame = frame.with_columns(_typed(batch, name, cells, derived.kind, Dialect(), faults))
             frame = _finite(frame, [name] if derived.kind == "float" else [], faults)
         found = pl.concat([batch.faults, *faults]) if faults else batch.faults
-        batch = replace(batch, unfiltered=frame)
+        batch = replace(batch, unfiltered=frame, bounds=bounds)
         if self.where:
             keep = formulas.evaluate(frame, self.where, "load.where", batch.origin.name)
             if faults:  # a bad cell was made null, so the condition cannot judge its row, which stays to be reported
@@ -113,6 +117,16 @@ class Prepare:
                 found = found.filter(pl.col(ROW).is_in(frame[ROW].filter(keep).implode()))
             frame = frame.filter(keep)
         return replace(batch, frame=frame, faults=found)
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        return [ROW, *map(label, self.recipe.inputs)]
+
+    def _still_true(self, bounds: Bounds) -> Bounds:
+        """Those of the columns that this step passes on as they were read."""
+        recipe = self.recipe
+        floats = (name for name, kind in recipe.inputs.items() if kind == "float" and name not in recipe.derived)
+        return {} if recipe.dialect.null_values else {name: bounds[name] for name in floats if name in bounds}
 
     def _as_meant(self, name: str, cells: pl.Series) -> pl.Series:
         """A Float32's 0.2 widens to 0.20000000298, which is not <= 0.2. Going by way of text is slow, but exact."""

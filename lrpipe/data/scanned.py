@@ -1,20 +1,28 @@
-"""Tables that carry their own types: Parquet, Arrow IPC and Polars frames."""
+"""Tables that Polars scans, and that carry their own types: Parquet, Arrow IPC and lazy frames."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import polars as pl
-import xxhash
 
-from lrpipe.data.table import HEAD_ROWS, Chunk, Span, Table, Wanted, batch_rows, renamed
+from lrpipe.data.table import HEAD_ROWS, SMALL_CELLS, Chunk, Span, Table, Wanted, batch_rows, frames_digest
+from lrpipe.data.threads import thread_map
 from lrpipe.errors import DataError
+from lrpipe.numeric import even_parts
 from lrpipe.wording import first_line
 
-_SPAN_CELLS = 22_000_000  # a larger row group is decoded in parts, which costs time and saves memory
+# A large row group is decoded in parts. Parts that share a page each unpack all of it, so where memory allows, a
+# part is no shorter than a page.
+_PART_CELLS, _MOST_PART_CELLS = 22_000_000, 64_000_000
+_PAGE_ROWS = 2**17
+_TEXT_CELLS = 4  # what a cell of text counts as
+_STRIPE_CELLS = 3_000_000
+_HEAD_CELLS = 600_000
 
 
 @contextmanager
@@ -28,34 +36,49 @@ def reading(name: str) -> Iterator[None]:
 
 @dataclass(frozen=True, kw_only=True)
 class Scanned(Table):
-    scan: Callable[[], pl.LazyFrame]
+    scan: pl.LazyFrame  # which keeps the file's metadata once it is parsed
+    types: Sequence[pl.DataType]
     groups: Sequence[int] | None = None  # the heights of the parts that can be read alone
     unit: str = "row"
     typed: bool = True
+    _first_span: list[Chunk] = field(default_factory=list)  # from `head`, until the next read
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_first_span": []}
 
     def head(self, wanted: Wanted) -> Chunk:
-        return next(self._slice(wanted, 0, HEAD_ROWS))
+        """The first rows of a very wide span cost as much as all of it, so it is kept for the pass that follows."""
+        spans, rows = self.spans(wanted, frozenset()), min(HEAD_ROWS, _HEAD_CELLS // (len(wanted) or 1) + 1)
+        if not spans or not spans[0].cells or spans[0].is_small or spans[0].rows > _PAGE_ROWS:
+            return self._chunk(wanted, 0, rows)
+        self._first_span[:] = spans[0].read()
+        return Chunk(self._first_span[0].frame[np.arange(rows)], 1)  # a copy, since a slice would hold on to it all
+
+    def dtypes(self, wanted: Wanted) -> pl.Schema:
+        return pl.Schema({name: self.types[at] for name, at in wanted.items()})
 
     def spans(self, wanted: Wanted, numbers: frozenset[str]) -> list[Span]:
         if self.groups is None:
             return [Span(partial(self._stream, wanted))]
+        size = sum(_TEXT_CELLS if self.types[at] == pl.String else 1 for at in wanted.values()) or 1
+        longest = min(max(_PART_CELLS // size, _PAGE_ROWS), _MOST_PART_CELLS // size)
         return [
             Span(partial(self._slice, wanted, first, rows), first, rows, rows * len(wanted))
-            for first, rows in _cuts(self.groups, len(wanted))
+            for first, rows in _cuts(self.groups, batch_rows(len(wanted)), longest)
         ]
 
     def digest(self) -> str:
         if self.path:
             return super().digest()
         everything = {str(at): at for at in range(len(self.header))}
-        return _digest(self.header, (chunk.frame for chunk in self._stream(everything)))
+        return frames_digest(self.header, (chunk.frame for chunk in self._stream(everything)))
 
     def _query(self, wanted: Wanted) -> pl.LazyFrame:
-        return self.scan().select(pl.nth(at).alias(name) for name, at in wanted.items())
+        return self.scan.select(pl.nth(at).alias(name) for name, at in wanted.items())
 
-    def _slice(self, wanted: Wanted, first: int, rows: int) -> Iterator[Chunk]:
+    def _chunk(self, wanted: Wanted, first: int, rows: int) -> Chunk:
         with reading(self.name):
-            yield Chunk(self._query(wanted).slice(first, rows).collect(), first + 1)
+            return Chunk(self._query(wanted).slice(first, rows).collect(), first + 1).measured()
 
     def _stream(self, wanted: Wanted) -> Iterator[Chunk]:
         first = 1
@@ -64,65 +87,55 @@ class Scanned(Table):
                 yield Chunk(frame, first)
                 first += frame.height
 
+    def _slice(self, wanted: Wanted, first: int, rows: int) -> Iterator[Chunk]:
+        decode = self._chunk if rows * len(wanted) <= SMALL_CELLS else self._in_stripes
+        yield self._kept(wanted, first, rows) or decode(wanted, first, rows)
 
-def _cuts(groups: Sequence[int], columns: int) -> Iterator[tuple[int, int]]:
-    """Whole row groups, joined up to about a batch."""
+    def _kept(self, wanted: Wanted, first: int, rows: int) -> Chunk | None:
+        with suppress(IndexError):  # there is none, or another thread has taken it
+            chunk = self._first_span.pop()
+            if (first, rows) == (0, chunk.frame.height) and wanted.keys() <= set(chunk.frame.columns):
+                return replace(chunk, frame=chunk.frame[list(wanted)])
+        return None
+
+    def _in_stripes(self, wanted: Wanted, first: int, rows: int) -> Chunk:
+        """A few columns at a time, or all their compressed bytes would be in memory too."""
+        pairs = list(wanted.items())
+        stripes = (dict(pairs[each]) for each in even_parts(len(pairs), max(_STRIPE_CELLS // rows, 1)))
+        parts = list(thread_map(partial(self._chunk, first=first, rows=rows), stripes))
+        bounds = {name: ends for part in parts for name, ends in part.bounds.items()}
+        return Chunk(pl.DataFrame([cells for part in parts for cells in part.frame]), first + 1, bounds)
+
+
+def _cuts(groups: Sequence[int], batch: int, longest: int) -> Iterator[tuple[int, int]]:
+    """Whole row groups, joined up to about a batch, or equal parts of one that is too long."""
     first = rows = 0
     for at, height in enumerate(groups):
         rows += height
-        if at + 1 == len(groups) or rows + groups[at + 1] > 1.1 * batch_rows(columns):
-            step = math.ceil(rows / math.ceil(rows * columns / _SPAN_CELLS)) if rows else 1
-            yield from ((first + start, min(step, rows - start)) for start in range(0, rows, step))
+        if at + 1 == len(groups) or rows + groups[at + 1] > batch:
+            yield from ((first + part.start, part.stop - part.start) for part in even_parts(rows, longest))
             first, rows = first + rows, 0
 
 
-def open_scan(name: str, scan: Callable[[], pl.LazyFrame]) -> Scanned:
+def open_scan(name: str, scan: pl.LazyFrame) -> Scanned:
     with reading(name):
-        return Scanned(name=name, header=scan().collect_schema().names(), scan=scan)
+        schema = scan.collect_schema()
+    return Scanned(name=name, header=schema.names(), types=schema.dtypes(), scan=scan)
 
 
 def open_ipc(name: str, path: Path) -> Scanned:
     """In slices, since one long scan keeps the whole file mapped."""
-    table = open_scan(name, partial(pl.scan_ipc, path, glob=False))
+    table = open_scan(name, pl.scan_ipc(path, glob=False))
     with reading(name):
-        whole, rest = divmod(table.scan().select(pl.len()).collect().item(), 2**16)
+        whole, rest = divmod(table.scan.select(pl.len()).collect().item(), 2**16)
     return replace(table, path=path, groups=[2**16] * whole + [rest])
 
 
 def open_parquet(name: str, path: Path) -> Scanned:
     from pyarrow import parquet  # Polars does not tell where row groups start
 
-    table = open_scan(name, partial(pl.scan_parquet, path, glob=False, hive_partitioning=False))
+    table = open_scan(name, pl.scan_parquet(path, glob=False, hive_partitioning=False))
     with reading(name):
         metadata = parquet.read_metadata(path)
-    return replace(table, path=path, groups=[metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)])
-
-
-@dataclass(frozen=True, kw_only=True)
-class InMemory(Table):
-    content: Chunk
-    unit: str = "row"
-
-    def head(self, wanted: Wanted) -> Chunk:
-        return Chunk(renamed(self.content.frame.head(HEAD_ROWS), wanted), self.content.lines)
-
-    def spans(self, wanted: Wanted, numbers: frozenset[str]) -> list[Span]:
-        spans, first = [], 0
-        for chunk in Chunk(renamed(self.content.frame, wanted), self.content.lines).slices(batch_rows(len(wanted))):
-            spans.append(Span(partial(iter, [chunk]), first, chunk.frame.height))
-            first += chunk.frame.height
-        return spans
-
-    def digest(self) -> str:
-        if self.path:
-            return super().digest()
-        frame = renamed(self.content.frame, {str(at): at for at in range(len(self.header))})
-        return _digest(self.header, frame.iter_slices(1_000_000))
-
-
-def _digest(header: Sequence[str], frames: Iterator[pl.DataFrame]) -> str:
-    """For data with no file to hash. Polars' row hashes are stable only within one of its versions."""
-    digest = xxhash.xxh3_128(repr(list(header)).encode())
-    for frame in frames:
-        digest.update(frame.select(pl.exclude(pl.Object)).hash_rows().to_numpy().tobytes())
-    return digest.hexdigest()
+    groups = [metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)]
+    return replace(table, path=path, groups=groups)

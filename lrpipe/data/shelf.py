@@ -1,6 +1,5 @@
 """Frames put aside for a later pass: a few in memory, the rest in a file that vanishes with the process."""
 
-import mmap
 import os
 import tempfile
 import weakref
@@ -22,10 +21,10 @@ class _Shelved(Piece):
 
 
 class Shelf:
-    def __init__(self, folder: Path, memory: int = 24_000_000) -> None:
+    def __init__(self, folder: Path, memory: int = 8_000_000) -> None:
         self.rows = 0
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        self._spans: list[Span] = []
+        self._items: list[tuple[int, pl.DataFrame | range]] = []  # a frame's rows, and itself or its bytes' places
         self._room = memory  # in bytes
         weakref.finalize(self, self._file.close)
 
@@ -34,24 +33,21 @@ class Shelf:
             return
         self.rows += frame.height
         self._room -= int(frame.estimated_size())
-        if self._room >= 0:
-            read = partial(iter, [Chunk(frame, 0)])
-        else:
-            start = self._file.seek(-self._file.tell() % mmap.ALLOCATIONGRANULARITY, os.SEEK_CUR)
-            frame.write_ipc(self._file)
-            read = partial(self._read, start, self._file.tell() - start)
-        self._spans.append(Span(read, rows=frame.height, cells=0))
+        self._items.append((frame.height, frame if self._room >= 0 else self._written(frame)))
 
-    def _read(self, start: int, size: int) -> Iterator[Chunk]:
-        """Mapped and not copied, so its memory is given back as soon as the frame is let go."""
-        import pyarrow
+    def _written(self, frame: pl.DataFrame) -> range:
+        start = self._file.tell()
+        frame.write_ipc(self._file)
+        return range(start, self._file.tell())
 
-        mapped = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=start)
-        table = pyarrow.ipc.open_file(pyarrow.py_buffer(mapped)).read_all()
-        yield Chunk(pl.DataFrame(pl.from_arrow(table, rechunk=False)), 0)
+    def _read(self, item: pl.DataFrame | range) -> Iterator[Chunk]:
+        if isinstance(item, range):
+            item = pl.read_ipc(os.pread(self._file.fileno(), len(item), item.start))
+        yield Chunk(item, 0)
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        return (chunk.frame for span in self._spans for chunk in span.read())
+        return (chunk.frame for _, item in self._items for chunk in self._read(item))
 
     def stream(self, progress: Progress | None = None) -> Stream:
-        return Stream(tuple(_Shelved(Origin(), span) for span in self._spans), progress=progress)
+        spans = (Span(partial(self._read, item), rows=rows, cells=0) for rows, item in self._items)
+        return Stream(tuple(_Shelved(Origin(), span) for span in spans), progress=progress)

@@ -12,11 +12,12 @@ import xxhash
 
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect, Load
-from lrpipe.data.columnar import InMemory, open_scan
 from lrpipe.data.columns import column, find_columns, label, named
+from lrpipe.data.in_memory import InMemory
 from lrpipe.data.kinds import native_kind, shows_decimal_point, text_kind, written
 from lrpipe.data.locate import open_tables
 from lrpipe.data.recipe import Prepare, Recipe, refuse_doubtful_points
+from lrpipe.data.scanned import open_scan
 from lrpipe.data.stream import Batch, Executor, Origin, Piece, Progress, Stream, numbered, stamp
 from lrpipe.data.table import Chunk, Span, Table, Wanted
 from lrpipe.errors import ConfigError, DataError
@@ -177,7 +178,7 @@ def _tables(load: Load, data: Any, names: Sequence[str], scratch: Path) -> dict[
     if isinstance(data, pl.DataFrame):
         return {"": InMemory(name="the frame", header=data.columns, content=Chunk(data, 1), typed=True)}
     if isinstance(data, pl.LazyFrame):
-        return {"": open_scan("the frame", data.clone)}
+        return {"": open_scan("the frame", data)}
     if isinstance(data, str | os.PathLike):
         return open_tables([os.fspath(data)], load.dialect(), names, scratch)
     if data is not None:

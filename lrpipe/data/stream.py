@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from lrpipe.data.columns import POSITION, POSITION_BITS, ROW
-from lrpipe.data.table import BATCH_CELLS, Chunk, Span, batch_rows
+from lrpipe.data.table import Bounds, Chunk, Span, batch_rows
 from lrpipe.data.threads import thread_map
 from lrpipe.errors import DataError
 
@@ -58,6 +58,7 @@ class Batch:
     faults: pl.DataFrame = field(default_factory=lambda: NO_FAULTS)
     unfiltered: pl.DataFrame | None = None  # the rows typed and derived, before `where`
     checked: pl.DataFrame | None = None  # the rows that met validation, failing ones included
+    bounds: Bounds = field(default_factory=dict)  # by name, of typed columns
 
     @property
     def size(self) -> int:
@@ -97,9 +98,7 @@ class Piece:
         try:
             self.origin.check_unchanged()
             for chunk in self.span.read():
-                rows = batch_rows(chunk.frame.width)
-                is_large = chunk.frame.height > 4 * rows  # and so leaves less memory for its batches
-                for part in chunk.slices(int(rows * (0.6 if is_large else 1.1))):
+                for part in chunk.slices(batch_rows(chunk.frame.width)):
                     yield numbered(part, self.origin, position)
                     position += part.frame.height
         except DataError:
@@ -109,10 +108,7 @@ class Piece:
 
 
 def map_pieces(task: Callable[[Batch], T], pieces: tuple[Piece, ...]) -> Iterator[T]:
-    def is_small(piece: Piece) -> bool:
-        return piece.span.cells is not None and piece.span.cells <= 2 * BATCH_CELLS
-
-    for small, alike in groupby(pieces, is_small):
+    for small, alike in groupby(pieces, lambda piece: piece.span.is_small):
         if small:  # each thread reads its own
             for results in thread_map(lambda piece: list(map(task, piece.batches())), alike):
                 yield from results

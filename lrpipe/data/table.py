@@ -1,6 +1,7 @@
 """What every format's reader provides."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,13 +9,15 @@ from pathlib import Path
 import polars as pl
 import xxhash
 
-from lrpipe.numeric import Array
+from lrpipe.numeric import Array, even_parts
 
-BATCH_CELLS = 5_000_000
+BATCH_CELLS = 4_200_000
+SMALL_CELLS = 10_000_000  # every thread may hold a span of this size
 FEWEST_BATCH_ROWS = 1024
 HEAD_ROWS = 4096
 
 Wanted = Mapping[str, int]  # the label to give a column, and its place in the header
+Bounds = Mapping[str, tuple[float, float]]  # for some columns of finite floats with no gaps: limits on the values
 
 
 def batch_rows(columns: int) -> int:
@@ -25,16 +28,27 @@ def batch_rows(columns: int) -> int:
 class Chunk:
     frame: pl.DataFrame
     lines: int | Array  # the first row's line if the rest follow on, or every row's
+    bounds: Bounds = field(default_factory=dict)
 
     def lines_of(self, offsets: Array) -> Array:
         return offsets + self.lines if isinstance(self.lines, int) else self.lines[offsets]
 
+    def measured(self) -> "Chunk":
+        """With its bounds, found while each column is in cache. They spare later steps a look at every value."""
+        columns, bounds = [], {}
+        for cells in self.frame:
+            if isinstance(cells.dtype, pl.Float64) and len(cells) and not cells.null_count():
+                values = (cells := cells.rechunk()).to_numpy()
+                low, high = float(values.min()), float(values.max())
+                if math.isfinite(high - low):
+                    bounds[cells.name] = low, high
+            columns.append(cells)
+        return Chunk(pl.DataFrame(columns), self.lines, bounds) if columns else self
+
     def slices(self, most: int) -> Iterator["Chunk"]:
-        height = self.frame.height
-        step = -(-height // -(-height // most)) if height else 1
-        for start in range(0, height, step):
-            lines = self.lines + start if isinstance(self.lines, int) else self.lines[start : start + step]
-            yield Chunk(self.frame.slice(start, step), lines)
+        for part in even_parts(self.frame.height, most):
+            lines = self.lines + part.start if isinstance(self.lines, int) else self.lines[part]
+            yield Chunk(self.frame.slice(part.start, part.stop - part.start), lines, self.bounds)
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,10 @@ class Span:
     first: int = 0  # its first row's position in the table
     rows: int = 0  # an estimate, for the progress bar
     cells: int | None = None  # set if it is read in one go
+
+    @property
+    def is_small(self) -> bool:
+        return self.cells is not None and self.cells <= SMALL_CELLS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +77,9 @@ class Table:
 
     def head(self, wanted: Wanted) -> Chunk:
         raise NotImplementedError
+
+    def dtypes(self, wanted: Wanted) -> pl.Schema:
+        return self.head(wanted).frame.schema
 
     def spans(self, wanted: Wanted, numbers: frozenset[str]) -> list[Span]:
         """`numbers` are the labels that a reader of text may parse itself, as plain floats."""
@@ -75,3 +96,11 @@ def renamed(frame: pl.DataFrame, places: Wanted) -> pl.DataFrame:
     if list(places) == frame.columns and list(places.values()) == list(range(frame.width)):
         return frame
     return pl.DataFrame([frame.to_series(at).alias(name) for name, at in places.items()])
+
+
+def frames_digest(header: Sequence[str], frames: Iterator[pl.DataFrame]) -> str:
+    """For data with no file to hash. Polars' row hashes are stable only within one of its versions."""
+    digest = xxhash.xxh3_128(repr(list(header)).encode())
+    for frame in frames:
+        digest.update(frame.select(pl.exclude(pl.Object)).hash_rows().to_numpy().tobytes())
+    return digest.hexdigest()

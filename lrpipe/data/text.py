@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -139,7 +139,7 @@ def parsed(
     """Parse blocks side by side. Each gives its rows, with lines counted from 0, and its number of lines."""
     try:
         for chunk, length in thread_map(parse, blocks):
-            yield Chunk(chunk.frame, chunk.lines + line)
+            yield replace(chunk, lines=chunk.lines + line)
             line += length
     except BadLine as fault:
         raise fault.located(file, line) from None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrpipe.data.cells import as_numbers
-from lrpipe.data.columns import ROW, label
+from lrpipe.data.columns import ROW, column
 from lrpipe.data.recipe import place
 from lrpipe.data.stream import Batch
 from lrpipe.errors import DataError
@@ -26,14 +26,16 @@ class Tail:
     @staticmethod
     def of(batch: Batch, target: str) -> "Tail":
         assert batch.unfiltered is not None
-        rows = batch.unfiltered[[ROW, label(target)]].drop_nulls()
-        values, used = as_numbers(rows.to_series(1)).to_numpy(), set(batch.frame[ROW][-_LAST_ROWS:])
-        ending = zip(
-            values[-_LAST_ROWS:].tolist(), rows[ROW][-_LAST_ROWS:], batch.offsets(rows[-_LAST_ROWS:]), strict=True
-        )
-        last = tuple((value, place(batch, at, target) if row in used else None) for value, row, at in ending)
+        ids, cells = batch.unfiltered[ROW], as_numbers(column(batch.unfiltered, target))
+        if cells.null_count():
+            ids, cells = ids.filter(cells.is_not_null()), cells.drop_nulls()
+        values, used = cells.to_numpy(), set(batch.frame[ROW].tail(_LAST_ROWS))
+        ending = ids.tail(_LAST_ROWS).to_frame()
+        rows = zip(values[-_LAST_ROWS:].tolist(), ending[ROW], batch.offsets(ending), strict=True)
+        last = tuple((value, place(batch, at, target) if row in used else None) for value, row, at in rows)
+        earlier = values[:-_LAST_ROWS]
         with np.errstate(over="ignore", invalid="ignore"):
-            return Tail(float(values[:-_LAST_ROWS].sum()), float(abs(values[:-_LAST_ROWS]).max(initial=0)), last)
+            return Tail(float(earlier.sum()), float(max(earlier.max(initial=0), -earlier.min(initial=0))), last)
 
     def __add__(self, later: "Tail") -> "Tail":
         both = self.last + later.last

@@ -13,9 +13,9 @@ import polars as pl
 from lrpipe import limits
 from lrpipe.config.settings import Dialect
 from lrpipe.data.cells import as_text
-from lrpipe.data.columnar import InMemory
 from lrpipe.data.columns import header_score
 from lrpipe.data.delimited import TITLE_LINES, is_units_row
+from lrpipe.data.in_memory import InMemory
 from lrpipe.data.kinds import shows_decimal_point
 from lrpipe.data.table import Chunk
 from lrpipe.errors import DataError

@@ -5,7 +5,7 @@ flag for a missing value, and one column for every level. `terms.py` maps a mode
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -15,15 +15,15 @@ import polars as pl
 
 from lrpipe import limits
 from lrpipe.config.base import Section
-from lrpipe.data.cells import as_matrix, as_numbers
-from lrpipe.data.columns import BLOCK, ROW, column, label
-from lrpipe.data.levels import Group, Level, factorise, factorise_together, in_order, level_codes, places, without_case
+from lrpipe.data.columns import label
+from lrpipe.data.levels import Group, Level, factorise, in_order, places, without_case
 from lrpipe.errors import DataError
 from lrpipe.numeric import Array
-from lrpipe.numeric.rows import Coded, Rows
 from lrpipe.wording import quoted
 
 Effect = tuple[str, ...]  # no input for the constant, one for a feature, two for an interaction
+
+_TILE_CELLS = 1_500_000
 
 
 class Input(Section):
@@ -53,8 +53,8 @@ class Input(Section):
     def spelt(self, level: Level) -> Level:
         return without_case(level) if self.fold_case and level else level
 
-    def labels(self, frame: pl.DataFrame) -> tuple[list[Level], Array]:
-        labels, codes = factorise(column(frame, self.name))
+    def labels(self, cells: pl.Series) -> tuple[list[Level], Array]:
+        labels, codes = factorise(cells)
         return list(map(self.spelt, labels)) if self.fold_case else labels.to_list(), codes
 
 
@@ -78,6 +78,10 @@ class Basis(Section):
     @cached_property
     def numeric(self) -> list[Input]:
         return [each for each in self.inputs if not each.categorical]
+
+    @cached_property
+    def numeric_labels(self) -> list[str]:
+        return [label(each.name) for each in self.numeric]
 
     @property
     def effects(self) -> list[Effect]:
@@ -140,11 +144,14 @@ class Layout:
         return {group: at for at, group in enumerate(self.groups)}
 
     @cached_property
-    def shifts(self) -> tuple[Array, Array]:
-        """For the ones, each numeric input and the target: its place among the dense columns, and its centre."""
-        numeric = self.basis.numeric
-        columns = np.array([self.constant, *(self.index[each.name,][0] for each in numeric), self.width])
-        return columns - self.constant, np.array([0.0, *(each.centre for each in (*numeric, self.basis.target))])
+    def first_powers(self) -> Array:
+        """Where the ones, each numeric input and the target are among the dense columns."""
+        columns = [self.constant, *(self.index[each.name,][0] for each in self.basis.numeric), self.width]
+        return np.subtract(columns, self.constant)
+
+    @cached_property
+    def centres(self) -> Array:
+        return np.array([each.centre for each in (*self.basis.numeric, self.basis.target)])
 
     def check_size(self, blocks: int = 1) -> None:
         for name, levels in self.levels.items():
@@ -165,6 +172,21 @@ class Layout:
                 "Use fewer groups in fit.by, fewer split.folds or fewer terms.",
             )
 
+    def tile_rows(self, blocks: int = 1) -> int:
+        """How many rows to encode at a time: few, to save memory, but enough to outweigh their summary."""
+        dense = self.width - self.constant
+        return max(_TILE_CELLS // dense, 4 * len(self.groups) * blocks * self.width**2 // dense)
+
+    def is_like(self, other: "Layout") -> bool:
+        return self.levels == other.levels and self.groups == other.groups
+
+    def joined(self, other: "Layout") -> "Layout":
+        """With the levels and groups of both."""
+        if self.is_like(other):
+            return self
+        levels = {name: in_order(each + other.levels[name]) for name, each in self.levels.items()}
+        return Layout(self.basis, levels, tuple(dict.fromkeys(self.groups + other.groups)))
+
     def places_in(self, wider: "Layout") -> Array:
         """Where each of these columns, and last the target, is in a layout with more levels."""
         moves = {name: np.r_[0, places(levels, wider.levels[name], 1)] for name, levels in self.levels.items()}
@@ -173,97 +195,3 @@ class Layout:
             axes = [moves.get(name, np.arange(size)) for name, size in zip(effect, columns.shape, strict=True)]
             found[columns] = wider.index[effect][np.ix_(*axes)]
         return found
-
-
-@dataclass(frozen=True)
-class Encoded:
-    layout: Layout
-    rows: Rows  # the basis, then the target less its centre; keyed by group if there are groups
-    codes: Mapping[str, Array]
-    known_group: Array | None
-    weights: Array | None
-    extremes: Array | None  # when the layout is this frame's own: as in `Summary`
-
-    @property
-    def inputs(self) -> Rows:
-        return self.rows.without_last()
-
-
-def encode(frame: pl.DataFrame, known: Basis | Layout, scoring: bool = False) -> Encoded:
-    """With only a basis, the levels and groups are the ones in this frame. `scoring` needs no target."""
-    basis = known.basis if isinstance(known, Layout) else known
-    labelled = {each.name: each.labels(frame) for each in basis.inputs if each.categorical}
-    groups, keys = factorise_together([column(frame, name) for name in basis.by]) if basis.by else ([()], None)
-    if isinstance(known, Layout):
-        layout = known
-    elif labelled or basis.by:
-        layout = Layout(basis, {name: in_order(labels) for name, (labels, _) in labelled.items()}, tuple(groups))
-    else:
-        layout = basis.only_layout
-    codes = {name: level_codes(labels, layout.levels[name])[at] for name, (labels, at) in labelled.items()}
-    known_group = None
-    if keys is not None and layout is known:
-        keys = np.array([layout.group_numbers.get(each, -1) for each in groups], np.int64)[keys]
-        known_group, keys = keys >= 0, np.maximum(keys, 0)
-    numbers, extremes = _numbers(frame, basis, scoring), None
-    if layout is not known:
-        extremes = np.column_stack([np.fmin.reduce(numbers[1:-1], axis=1), -np.fmax.reduce(numbers[1:-1], axis=1)])
-    with np.errstate(over="ignore", invalid="ignore"):  # what overflows is refused where it is summed
-        dense = _dense(numbers, layout)
-    coded = tuple(part for effect in layout.index for part in _coded(effect, layout, codes, dense)) if codes else ()
-    has_weights = basis.weights and not scoring
-    weights = as_numbers(column(frame, basis.weights or "")).to_numpy() if has_weights else None
-    return Encoded(
-        layout, Rows(coded, dense, layout.width + 1, keys, len(layout.groups)), codes, known_group, weights, extremes
-    )
-
-
-def actual(frame: pl.DataFrame, basis: Basis) -> Array:
-    return as_numbers(column(frame, basis.target.name)).to_numpy()
-
-
-def fitted_scale(frame: pl.DataFrame, basis: Basis) -> Array:
-    return np.log(actual(frame, basis)) if basis.log else actual(frame, basis)
-
-
-def _linear(name: str, layout: Layout, dense: Array) -> Sequence[Array]:
-    return [dense[layout.index[name,][at] - layout.constant] for at in layout.basis.named[name].linear()]
-
-
-def _numbers(frame: pl.DataFrame, basis: Basis, scoring: bool) -> Array:
-    """Ones, each numeric input and the target on the fitted scale."""
-    ones = pl.Series(ROW, np.ones(frame.height))
-    target = (ones if scoring else pl.Series(fitted_scale(frame, basis))).alias(BLOCK)
-    inputs = frame[[label(each.name) for each in basis.numeric]] if basis.numeric else pl.DataFrame(height=frame.height)
-    return as_matrix(inputs.hstack([target]).insert_column(0, ones))
-
-
-def _dense(numbers: Array, layout: Layout) -> Array:
-    first, (own, centres) = layout.constant, layout.shifts
-    numbers -= centres[:, None]
-    dense = numbers
-    if len(numbers) < layout.width + 1 - first:
-        dense = np.empty((layout.width + 1 - first, numbers.shape[1]))
-        dense[own] = numbers
-    for at, each in enumerate(layout.basis.numeric, 1):
-        if each.degree > 1 or each.missing != "error":
-            each.expand(dense[own[at] : own[at] + layout.index[each.name,].size])
-    for pair in layout.basis.interactions:
-        if not any(name in layout.levels for name in pair):
-            left, right = (_linear(name, layout, dense) for name in pair)
-            for (i, j), at in np.ndenumerate(layout.index[pair]):
-                np.multiply(left[i], right[j], out=dense[at - first])
-    return dense
-
-
-def _coded(effect: Effect, layout: Layout, codes: Mapping[str, Array], dense: Array) -> list[Coded]:
-    categories = [name for name in effect if name in codes]
-    if not categories:
-        return []
-    columns = layout.index[effect]
-    start = int(columns.flat[0])
-    if len(categories) == 2:
-        return [Coded(start, columns.size, codes[effect[0]] * columns.shape[1] + codes[effect[1]])]
-    size = len(layout.levels[categories[0]]) + 1
-    slopes = [values for name in effect if name not in codes for values in _linear(name, layout, dense)]
-    return [Coded(start + at * size, size, codes[categories[0]], each) for at, each in enumerate(slopes or [None])]

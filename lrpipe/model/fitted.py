@@ -11,7 +11,8 @@ from lrpipe.config.base import Section
 from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Split
 from lrpipe.data.recipe import Recipe
-from lrpipe.model.basis import Effect, Encoded, Layout, encode
+from lrpipe.model.basis import Effect, Layout
+from lrpipe.model.encoding import Encoded, encode
 from lrpipe.numeric import Array
 from lrpipe.numeric.inference import split_factor, t_quantile
 from lrpipe.numeric.rows import Rows

@@ -1,14 +1,17 @@
 """All that a fit needs to know of some rows, in a size that does not depend on how many they are."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 import polars as pl
 
-from lrpipe.data.columns import BLOCK
+from lrpipe.data.columns import BLOCK, HELD_OUT
 from lrpipe.data.levels import in_order, places
-from lrpipe.model.basis import Basis, Encoded, Layout, encode
-from lrpipe.numeric import Array
+from lrpipe.model.basis import Basis, Layout
+from lrpipe.model.encoding import Encoded, columns_of
+from lrpipe.numeric import Array, even_parts
 from lrpipe.numeric.metrics import group_sums
 from lrpipe.numeric.rows import Rows
 
@@ -22,10 +25,7 @@ class Summary:
     extremes: Array  # for each numeric input, its least value and its greatest negated
 
     def __add__(self, other: "Summary") -> "Summary":
-        mine, theirs = self.layout, other.layout
-        levels = {name: in_order(each + theirs.levels[name]) for name, each in mine.levels.items()}
-        groups = mine.groups if mine.groups == theirs.groups else tuple(dict.fromkeys(mine.groups + theirs.groups))
-        both = replace(mine, levels=levels, groups=groups)
+        both = self.layout.joined(other.layout)
         left, right = self.within(both), other.within(both)
         with np.errstate(invalid="ignore", over="ignore"):
             gram, sums = left.gram + right.gram, left.sums + right.sums
@@ -34,7 +34,7 @@ class Summary:
 
     def within(self, wider: Layout) -> "Summary":
         """The same rows, laid out for more levels and groups or for another order."""
-        if wider.levels == self.layout.levels and wider.groups == self.layout.groups:
+        if wider.is_like(self.layout):
             return self
         blocks = self.sums.shape[1]
         wider.check_size(blocks)
@@ -62,26 +62,29 @@ class Summary:
         return result
 
 
-def by_block(encoded: Encoded, frame: pl.DataFrame, blocks: int) -> Rows:
+def by_block(rows: Rows, labels: Array, blocks: int) -> Rows:
     """Keyed by group and block."""
-    rows = encoded.rows
     if blocks == 1:
         return rows
-    keys = frame[BLOCK].to_numpy().astype(np.int64)
-    return replace(
-        rows, keys=keys if rows.keys is None else rows.keys * blocks + keys, key_count=rows.key_count * blocks
-    )
+    keys = labels.astype(np.int64) if rows.keys is None else rows.keys * blocks + labels
+    return replace(rows, keys=keys, key_count=rows.key_count * blocks)
 
 
 def summarise(frame: pl.DataFrame, basis: Basis, blocks: int) -> Summary:
-    encoded = encode(frame, basis)
-    layout, weights = encoded.layout, encoded.weights
-    layout.check_size(blocks)
-    rows = by_block(encoded, frame, blocks)
+    """Of the frame's training rows."""
+    is_training = frame[BLOCK] != HELD_OUT
+    columns = columns_of(frame, basis, chosen=None if is_training.all() else is_training)
+    columns.layout.check_size(blocks)
+    labels = frame[BLOCK].filter(is_training).to_numpy()
+    parts = even_parts(len(labels), columns.layout.tile_rows(blocks))
+    return reduce(add, (_of(columns.encode(part, with_extremes=True), labels[part], blocks) for part in parts))
+
+
+def _of(encoded: Encoded, labels: Array, blocks: int) -> Summary:
+    layout, weights, rows = encoded.layout, encoded.weights, by_block(encoded.rows, labels, blocks)
     shape = (len(layout.groups), blocks, rows.width)
     with np.errstate(invalid="ignore", over="ignore"):
         gram = rows.gram(weights).reshape(*shape, rows.width)
         sums = gram[:, :, layout.constant].copy() if weights is None else rows.sums().reshape(shape)
     log_weights = np.zeros(shape[0]) if weights is None else group_sums(np.log(weights), encoded.rows.keys, shape[0])
-    assert encoded.extremes is not None
     return Summary(layout, gram, sums, log_weights, encoded.extremes)

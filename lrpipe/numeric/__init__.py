@@ -1,5 +1,6 @@
 """Numerics on plain arrays. A leading axis runs over groups, and has length 1 without `fit.by`."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -29,3 +30,9 @@ def squares(values: Array, axis: int) -> Array:
 
 def diagonal(matrices: Array) -> Array:
     return np.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+def even_parts(count: int, most: int) -> list[slice]:
+    """As few runs as will hold `count` items, of nearly one size."""
+    step = math.ceil(count / math.ceil(count / most)) if count else 1
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]

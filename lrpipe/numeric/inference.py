@@ -19,20 +19,21 @@ def t_p_value(statistic: Array, freedom: Array) -> Array:
     return result
 
 
-def wald(estimates: Array, covariance: Array, kept: Array, freedom: Array) -> dict[str, Array]:
-    """The F test that all the kept estimates are zero."""
-    size = estimates.shape[1]
-    bordered = np.zeros((len(estimates), size + 1, size + 1))
-    bordered[:, :size, :size], bordered[:, :size, size] = np.nan_to_num(covariance), estimates
-    root = cholesky(bordered, 1e-14)[:, :size]
-    count = kept.sum(axis=1)
-    testable = ((diagonal(root) > 0).sum(axis=1) == count) & (count > 0)
-    statistic = np.where(testable, ratio(squares(root[:, :, size], 1), count), np.nan)
-    return {
-        "df": count,
-        "f_statistic": statistic,
-        "p_value": special.fdtrc(count, np.minimum(freedom, 1e15), statistic),
-    }
+def wald(estimates: Array, covariance: Array, kept: Array, freedom: Array, sets: list[list[int]]) -> dict[str, Array]:
+    """For each group and each set of terms, the F test that all its kept estimates are zero."""
+    count, statistic = np.zeros((len(kept), len(sets)), np.int64), np.zeros((len(kept), len(sets)))
+    for size in set(map(len, sets)):  # sets of one size are tested together
+        which = [at for at, each in enumerate(sets) if len(each) == size]
+        terms = np.array([sets[at] for at in which], np.int64)
+        bordered = np.zeros((len(kept), len(which), size + 1, size + 1))
+        bordered[..., :size, :size] = np.nan_to_num(covariance[:, terms[:, :, None], terms[:, None, :]])
+        bordered[..., :size, size] = estimates[:, terms]
+        root = cholesky(bordered.reshape(-1, size + 1, size + 1), 1e-14).reshape(bordered.shape)[..., :size, :]
+        count[:, which] = used = kept[:, terms].sum(axis=2)
+        testable = (diagonal(root) > 0).sum(axis=2) == used
+        statistic[:, which] = np.where(testable, ratio(squares(root[..., size], 2), used), np.nan)
+    p_value = special.fdtrc(count, np.minimum(freedom, 1e15)[:, None], statistic)
+    return {"df": count, "f_statistic": statistic, "p_value": p_value}
 
 
 def information_criteria(sse: Array, rows: Array, rank: Array, log_weights: Array) -> dict[str, Array]:

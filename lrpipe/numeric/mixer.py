@@ -9,12 +9,14 @@ from lrpipe.numeric import Array
 
 def mix(values: Array, seed: int = 0) -> Array:
     """The SplitMix64 finaliser, at a point of its sequence that the seed chooses."""
-    state = values.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    state = values.astype(np.uint64)
+    spare = np.empty_like(state)
+    state *= np.uint64(0x9E3779B97F4A7C15)
     state += np.uint64((seed * 0xD1342543DE82EF95 + 0x2545F4914F6CDD1D) % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        state ^= state >> np.uint64(shift)
+        state ^= np.right_shift(state, np.uint64(shift), out=spare)
         state *= np.uint64(factor)
-    state ^= state >> np.uint64(31)
+    state ^= np.right_shift(state, np.uint64(31), out=spare)
     return state
 
 

@@ -25,9 +25,10 @@ class Coded:
         return slice(self.start, self.start + self.size)
 
 
-def _tiles(rows: int, cells_per_row: int, fewest: int = 1024) -> list[slice]:
-    step = max(_TILE_CELLS // cells_per_row, fewest)
-    return [slice(start, start + step) for start in range(0, rows, step)]
+def tiles(count: int, cells_each: int, fewest: int = 1024) -> list[slice]:
+    """Runs of rows or of columns that fit in cache."""
+    step = max(_TILE_CELLS // max(cells_each, 1), fewest)
+    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 @overload
@@ -101,7 +102,7 @@ class Rows:
         if self.keys is not None:
             result = np.empty((matrices.shape[2], len(self)))
             if not self.coded and matrices[0].size <= 256:  # small enough to copy one out for every row
-                for tile in _tiles(len(self), matrices[0].size):
+                for tile in tiles(len(self), matrices[0].size):
                     result[:, tile] = np.einsum("nij,in->jn", matrices[self.keys[tile]], self.dense[:, tile])
                 return result
             for key, places, rows in self.by_key():
@@ -126,6 +127,8 @@ class Rows:
 
     def gram(self, weights: Array | None = None) -> Array:
         """X'WX for each key."""
+        if not self.coded:
+            return self._dense_gram(weights)
         result = np.zeros((self.key_count, self.width, self.width))
         first = self.first_dense
         result[:, first:, first:] = self._dense_gram(weights)
@@ -145,7 +148,7 @@ class Rows:
     def quadratic(self, dense_factor: Array, coded_form: Array) -> Array:
         """‖x'F‖² + s'Cs for each row x, whose coded part is s."""
         total = np.empty(len(self))
-        for tile in _tiles(len(self), dense_factor.shape[2]) if self.keys is None else [slice(None)]:
+        for tile in tiles(len(self), dense_factor.shape[2]) if self.keys is None else [slice(None)]:
             total[tile] = squares(self.take(tile).transformed(dense_factor), 0)
         keys = 0 if self.keys is None else self.keys
         for part in self.coded:
@@ -168,12 +171,12 @@ class Rows:
         if self.keys is not None and size <= 10:  # few enough products that grouped sums beat a sort
             upper = np.triu_indices(size)
             sums = np.zeros((len(upper[0]), self.key_count))
-            for tile in _tiles(len(self), 2, 4 * self.key_count):
+            for tile in tiles(len(self), 2):
                 keys, part = self.keys[tile], dense[:, tile]
                 for total, i, j in zip(sums, *upper, strict=True):
-                    total += np.bincount(keys, part[i] * part[j], self.key_count)
+                    np.add.at(total, keys, part[i] * part[j])
             result[:, upper[0], upper[1]] = result[:, upper[1], upper[0]] = sums.T
         else:
             for key, _, rows in Rows((), dense, size, self.keys, self.key_count).by_key():
-                result[key] = rows.dense @ rows.dense.T
+                np.matmul(rows.dense, rows.dense.T, out=result[key])
         return result

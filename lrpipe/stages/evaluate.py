@@ -17,10 +17,10 @@ from lrpipe.data.columns import POSITION, POSITION_BITS, ROW, column
 from lrpipe.data.ledger import Ledger
 from lrpipe.data.merging import by_key
 from lrpipe.data.output import table_writer
-from lrpipe.data.sample import Sample
+from lrpipe.data.sample import Sample, Sampler
 from lrpipe.data.stream import Batch
 from lrpipe.errors import DataError, FitError
-from lrpipe.model.basis import actual, fitted_scale
+from lrpipe.model.encoding import actual, fitted_scale
 from lrpipe.model.fitted import FileMark, Model, Scores
 from lrpipe.model.marks import checksum, reduced
 from lrpipe.numeric import Array, ratio
@@ -54,8 +54,9 @@ class _HeldOut:
 
 
 def _worst(predictions: pl.DataFrame) -> pl.DataFrame:
-    sizes = (predictions["actual"] - predictions["prediction"]).abs().fill_null(-1.0).to_numpy()
-    return predictions[lowest(-sizes, _WORST_ROWS)].drop_nulls()
+    sizes = np.abs(predictions["actual"].to_numpy() - predictions["prediction"].to_numpy())
+    places = lowest(-sizes, _WORST_ROWS)  # NaN, where there is no prediction, sorts last
+    return predictions[places].drop_nulls()
 
 
 def _weights(model: Model, frame: pl.DataFrame) -> Array:
@@ -63,7 +64,9 @@ def _weights(model: Model, frame: pl.DataFrame) -> Array:
     return as_numbers(column(frame, name)).to_numpy() if name else np.ones(frame.height)
 
 
-def _judge(model: Model, margins: Array | None, baseline: float, ledger: Ledger, batch: Batch) -> _HeldOut:
+def _judge(
+    model: Model, margins: Array | None, baseline: float, ledger: Ledger, sampler: Sampler, batch: Batch
+) -> _HeldOut:
     frame, basis = batch.frame, model.layout.basis
     scores, values, ids = model.score(frame), actual(frame, basis), frame[ROW].to_numpy()
     _refuse_strict(model, frame, scores, ledger)
@@ -88,7 +91,7 @@ def _judge(model: Model, margins: Array | None, baseline: float, ledger: Ledger,
     )
     checksums = {int(ids[0]) >> POSITION_BITS: checksum(ids & POSITION, values)} if len(ids) else {}
     found = Errors.of(values, errors, weights, rows.keys, rows.key_count)
-    return _HeldOut(found, Counter(sums), checksums, Sample.of(frame), _worst(predictions), (predictions,))
+    return _HeldOut(found, Counter(sums), checksums, sampler(frame), _worst(predictions), (predictions,))
 
 
 def _refuse_strict(model: Model, frame: pl.DataFrame, scores: Scores, ledger: Ledger) -> None:
@@ -116,7 +119,7 @@ def evaluate(fitted: Fitted, seen: Survey, validation: Validation, folder: Path)
     model, ledger = fitted.model, seen.ledger
     margins = model.margins(fitted.config.evaluate.level) if model.intervals else None
     baseline = float(fitted.errors.pooled().mean[0])
-    judge = partial(_judge, model, margins, baseline, ledger)
+    judge = partial(_judge, model, margins, baseline, ledger, Sampler())
     held = judge(Batch(seen.sample.clear()))
     with table_writer(folder / "predictions.parquet", held.worst.schema, compress=False) as write:
         for part in seen.test.map(judge, "Evaluating", merge=True) if ledger.test else ():

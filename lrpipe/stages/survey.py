@@ -12,7 +12,7 @@ from lrpipe.data.cells import as_times
 from lrpipe.data.columns import BLOCK, HELD_OUT, column
 from lrpipe.data.ledger import Ledger
 from lrpipe.data.merging import by_place
-from lrpipe.data.sample import Sample
+from lrpipe.data.sample import Sample, Sampler
 from lrpipe.data.shelf import Shelf
 from lrpipe.data.source import Source
 from lrpipe.data.stream import Batch, Stream
@@ -53,17 +53,19 @@ class Survey:
     test: Stream
 
 
-def _look(bases: tuple[Basis, ...], split: Split, asides: Asides, kept: tuple[str, ...], batch: Batch) -> _Part:
-    sides = {name: side(name == "test", batch).frame for name in ("train", "test")}
-    train = sides["train"]
-    dropped = batch.checked.height - batch.frame.height if batch.checked is not None else 0
-    file = batch.origin.number
+def _look(
+    bases: tuple[Basis, ...], split: Split, asides: Asides, kept: tuple[str, ...], sampler: Sampler, batch: Batch
+) -> _Part:
+    frame, file = batch.frame, batch.origin.number
+    is_training = frame[BLOCK].to_numpy() != HELD_OUT
+    train = int(np.count_nonzero(is_training))
+    dropped = batch.checked.height - frame.height if batch.checked is not None else 0
     tails = {file: Tail.of(batch, bases[0].target.name)}
-    ledger = Ledger({file: batch.size}, dropped, train.height, sides["test"].height, tails)
-    summaries = tuple(summarise(train, basis, split.blocks) for basis in bases) if train.height else ()
-    times = as_times(column(train, split.column or "")) if split.method == "time" else np.zeros(0)
-    frames = {**asides(batch), **{name: sides[name] for name in kept}}
-    return _Part(ledger, summaries, Sample.of(train), times.max(initial=-np.inf), tuple(frames.items()))
+    ledger = Ledger({file: batch.size}, dropped, train, frame.height - train, tails)
+    summaries = tuple(summarise(frame, basis, split.blocks) for basis in bases) if train else ()
+    times = as_times(column(frame, split.column or ""))[is_training] if split.method == "time" else np.zeros(0)
+    frames = {**asides(batch), **{name: side(name == "test", batch).frame for name in kept}}
+    return _Part(ledger, summaries, sampler(frame, is_training), times.max(initial=-np.inf), tuple(frames.items()))
 
 
 def survey(
@@ -79,7 +81,7 @@ def survey(
     kept = () if workplace.cluster else kept
     shelves = {name: Shelf(workplace.scratch) for name in ("faults", "rejected", "keys", *kept)}
     total: _Part | None = None
-    for part in rows.map(partial(_look, bases, split, asides, kept), "Reading", merge=True):
+    for part in rows.map(partial(_look, bases, split, asides, kept, Sampler()), "Reading", merge=True):
         for name, frame in part.asides:
             shelves[name].add(frame)
         part = replace(part, asides=())

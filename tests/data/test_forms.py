@@ -309,7 +309,7 @@ def test_folders_and_globs_with_columns_in_differing_order(read, path):
 
 
 def test_a_row_group_too_large_to_hold_is_read_in_parts(read, monkeypatch):
-    monkeypatch.setattr("lrpipe.data.columnar._SPAN_CELLS", 35)
+    monkeypatch.setattr("lrpipe.data.scanned._MOST_PART_CELLS", 70)
     TYPED.write_parquet("d.parquet")
     assert read(None, "d.parquet") == pytest.approx(ANSWER)
 

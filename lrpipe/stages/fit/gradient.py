@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from lrpipe.config.settings import Fit
-from lrpipe.model.basis import Encoded
+from lrpipe.model.encoding import Encoded
 from lrpipe.numeric import Array
 from lrpipe.numeric.descent import Curvature, Descent, descend
 from lrpipe.numeric.factor import Factor

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from lrpipe.errors import FitError
-from lrpipe.model.basis import Encoded
+from lrpipe.model.encoding import Encoded
 from lrpipe.numeric import Array, apply, ratio, squares
 from lrpipe.numeric.factor import Factor, Whitening
 from lrpipe.numeric.quantiles import Quantiles

@@ -11,7 +11,7 @@ from lrpipe.config.settings import Evaluate
 from lrpipe.data.columns import column
 from lrpipe.data.levels import factorise
 from lrpipe.errors import DataError
-from lrpipe.model.basis import Encoded
+from lrpipe.model.encoding import Encoded
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.factor import Factor, Whitening
 from lrpipe.numeric.inference import split_factor

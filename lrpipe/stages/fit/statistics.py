@@ -8,7 +8,7 @@ import polars as pl
 
 from lrpipe.config.settings import Config
 from lrpipe.model.fitted import Intervals
-from lrpipe.model.terms import learn_terms
+from lrpipe.model.terms import Terms, learn_terms
 from lrpipe.numeric import Array, apply, ratio, squares
 from lrpipe.numeric.inference import information_criteria, interval_factor, t_p_value, t_quantile, wald
 from lrpipe.result import Statistics, keyed
@@ -22,7 +22,7 @@ class _Uncertainty:
     errors: Array  # of the table's terms
     unit_variances: Array  # the diagonal of their (X'X)⁻¹
     freedom: Array
-    tests: Mapping[str, Mapping[str, Array]]
+    tests: Mapping[str, Array]  # each is groups × features
     overall: Mapping[str, Array]
     intervals: Intervals | None
 
@@ -57,14 +57,8 @@ def describe(training: Training, config: Config, solution: Solution) -> Statisti
     }
     coefficients = _table(training, shown, labels, columns)
     tests = None
-    if known and known.tests:
-        stacked = {
-            name: np.column_stack([each[name] for each in known.tests.values()])
-            for name in ("df", "f_statistic", "p_value")
-        }
-        tests = _table(
-            training, (stacked["df"] > 0) & solution.fitted[:, None], {"feature": list(known.tests)}, stacked
-        )
+    if known and (features := list(_covered(terms))):
+        tests = _table(training, (known.tests["df"] > 0) & solution.fitted[:, None], {"feature": features}, known.tests)
     sse, rows = factor.sse(solution.coefficients), training.count(training.everything)
     scale = np.sqrt(ratio(sse @ solution.fitted, rows @ solution.fitted))
     return Statistics(
@@ -119,18 +113,18 @@ def _uncertainty(training: Training, config: Config, solution: Solution) -> _Unc
     freedom = freedom if is_ols else np.full(1, np.inf)  # Huber's tests are normal ones
     level = factor.flat(factor.target_mean if config.fit.intercept else 0.0)
     estimates = apply(parts.inverse, apply(parts.q, apply(factor.inputs, solution.coefficients - level)))
+    whole = wald(estimates, covariance, parts.kept, freedom, [list(range(1, len(terms.names)))])
+    overall = {"f_statistic": whole["f_statistic"][:, 0], "f_p_value": whole["p_value"][:, 0]}
+    if is_ols:
+        overall |= information_criteria(sse, rows, solution.rank, training.summary.log_weights)
+    tests = wald(estimates, covariance, parts.kept, freedom, list(_covered(terms).values()))
+    return _Uncertainty(np.sqrt(variances), unit_variances, freedom, tests, overall, intervals)
 
-    def test(chosen: list[int]) -> dict[str, Array]:
-        return wald(estimates[:, chosen], covariance[:, chosen][:, :, chosen], parts.kept[:, chosen], freedom)
 
-    # A feature's test covers its interactions too: it asks whether the model needs the feature at all.
+def _covered(terms: Terms) -> dict[str, list[int]]:
+    """A feature's test covers its interactions too: it asks whether the model needs the feature at all."""
     covered: dict[str, list[int]] = {":".join(effect): [] for effect in terms.effects[1:]}
     for at, effect in enumerate(terms.effects[1:], 1):
         for name in {*effect, ":".join(effect)}:
             covered[name].append(at)
-    everything = test(list(range(1, len(terms.names))))
-    overall = {"f_statistic": everything["f_statistic"], "f_p_value": everything["p_value"]}
-    if is_ols:
-        overall |= information_criteria(sse, rows, solution.rank, training.summary.log_weights)
-    tests = {name: test(chosen) for name, chosen in covered.items()}
-    return _Uncertainty(np.sqrt(variances), unit_variances, freedom, tests, overall, intervals)
+    return covered

@@ -12,7 +12,8 @@ from lrpipe.data.columns import BLOCK
 from lrpipe.data.merging import by_place
 from lrpipe.data.stream import Batch, Stream
 from lrpipe.errors import FitError
-from lrpipe.model.basis import Encoded, Layout, actual, encode
+from lrpipe.model.basis import Layout
+from lrpipe.model.encoding import Encoded, actual, encode
 from lrpipe.model.summary import Summary, by_block
 from lrpipe.numeric import Array, diagonal, ratio
 from lrpipe.numeric.factor import Factor, Whitening, whitening
@@ -134,7 +135,7 @@ def _original_errors(
 
 
 def _whitened_gram(whitened: Whitening, blocks: int, encoded: Encoded, frame: pl.DataFrame) -> list[Array]:
-    rows = by_block(replace(encoded, rows=whitened(encoded.rows)), frame, blocks)
+    rows = by_block(whitened(encoded.rows), frame[BLOCK].to_numpy(), blocks)
     return [rows.gram(encoded.weights).reshape(-1, blocks, rows.width, rows.width)]
 
 

@@ -121,6 +121,8 @@ class Validator:
         frame = batch.frame
         doubted, suspects = {}, np.zeros(frame.height, bool)
         for name, each in self.columns.items():
+            if name in batch.bounds and each.hold_within(batch.bounds[name]):
+                continue
             for _, mask in each.failing(frame):
                 doubted[name] = each
                 suspects |= mask.to_numpy()
