@@ -56,8 +56,7 @@ def _gather(references: Sequence[str], most: int) -> list[_Run]:
             continue
         with helper_for(resolve()) as helper, tempfile.TemporaryDirectory() as copies:
             runs += map(
-                _read,
-                map(Path, helper.ask("fetch_runs", reference=reference, most=most, files=_FILES, into=copies)),
+                _read, map(Path, helper.ask("fetch_runs", reference=reference, most=most, files=_FILES, into=copies))
             )
     return list({run.record["id"]: run for run in runs}.values())
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import polars as pl
@@ -14,11 +14,11 @@ from lrpipe.config.reading import read_config, read_load
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_inline
+from lrpipe.data.batch import Batch
 from lrpipe.data.columns import column
-from lrpipe.data.levels import without_case
-from lrpipe.data.recipe import place
+from lrpipe.data.levels import look_alikes
+from lrpipe.data.merging import by_key
 from lrpipe.data.source import Workplace
-from lrpipe.data.stream import Batch
 from lrpipe.errors import DataError
 from lrpipe.stages.load import load
 from lrpipe.wording import counted, printable, quoted, without_secrets
@@ -29,7 +29,7 @@ _RARE = 5  # rows of a level
 
 @dataclass(frozen=True)
 class _Profile:
-    rows: int
+    rows: int  # that have a target; for the target itself, all of them
     present: int
     values: Counter[Any] | None  # None once there are more than a category may have
     counts_up: bool  # whether it is the row's number
@@ -40,11 +40,7 @@ class _Profile:
         values = values if values is not None and len(values) <= limits.LEVELS else None
         counts_up = self.counts_up and other.counts_up
         return _Profile(
-            self.rows + other.rows,
-            self.present + other.present,
-            values,
-            counts_up,
-            self.first_bad or other.first_bad,
+            self.rows + other.rows, self.present + other.present, values, counts_up, self.first_bad or other.first_bad
         )
 
 
@@ -59,9 +55,9 @@ def _profile(kinds: Mapping[str, Kind], target: str, batch: Batch) -> dict[str, 
             distinct = Counter(dict(counts.iter_rows())) if counts.height <= limits.LEVELS else None
         counts_up = kinds[name] == "float" and not cells.null_count() and bool((cells.head(1000).diff() == 1).all())
         bad = batch.faults.filter(pl.col("column") == name).head(1) if batch.faults.height else batch.faults
-        first_bad = f"{place(batch, batch.offsets(bad)[0])} has {quoted(bad['value'][0])}" if bad.height else None
+        first_bad = f"{batch.place(batch.offsets(bad)[0])} has {quoted(bad['value'][0])}" if bad.height else None
         profiles[name] = _Profile(
-            int(usable.sum()),
+            len(cells) if name == target else int(usable.sum()),
             len(values),
             distinct,
             counts_up and cells[0] - batch.start in (0, 1),
@@ -91,9 +87,7 @@ def _options(kind: Kind, profile: _Profile) -> dict[str, Any]:
     if kind not in ("str", "bool"):
         return {"missing": "mean"} if profile.present < profile.rows else {}
     levels = profile.values or Counter()
-    options: dict[str, Any] = (
-        {"case": "fold"} if len({without_case(str(each)) for each in levels}) < len(levels) else {}
-    )
+    options: dict[str, Any] = {"case": "fold"} if look_alikes(map(str, levels)) else {}
     return options | ({"min_count": _RARE} if len(levels) > 10 and min(levels.values()) < _RARE else {})
 
 
@@ -102,38 +96,29 @@ def draft(data: str, target: str, overrides: Mapping[str, Any], workplace: Workp
     loaded = load(read_config({"load": {"path": data}, "target": target}, overrides), None, workplace)
     config, kinds = loaded.config, loaded.recipe.kinds
     target = config.target.column
-    parts = loaded.stream().map(partial(_profile, kinds, target), "Reading")
-    profiles = next(parts)
-    for part in parts:
-        profiles = {name: each + part[name] for name, each in profiles.items()}
+    profiles = reduce(by_key, loaded.stream().map(partial(_profile, kinds, target), "Reading"))
     own = profiles.pop(target)
     if own.first_bad or not own.present:
         problem = f"the target {quoted(target)} must hold finite numbers, but {own.first_bad or 'it is empty'}."
         raise DataError(problem, "Correct it, or add --set load.null_values=VALUE if a value means missing.")
-    has_gaps = any(loaded.stream([target]).map(lambda batch: column(batch.frame, target).null_count(), "Reading"))
     left_out = {
         name: why
         for name, each in profiles.items()
         if (why := _why_left_out(name, kinds[name], each, len(profiles) == 1))
     }
     kept = {name: each for name, each in profiles.items() if name not in left_out}
-    return "\n".join(_lines(config, kinds, kept, left_out, own.rows, has_gaps))
+    return "\n".join(_lines(config, kinds, kept, left_out, own))
 
 
 def _lines(
-    config: Config,
-    kinds: Mapping[str, Kind],
-    kept: Mapping[str, _Profile],
-    left_out: Mapping[str, str],
-    rows: int,
-    has_gaps: bool,
+    config: Config, kinds: Mapping[str, Kind], kept: Mapping[str, _Profile], left_out: Mapping[str, str], own: _Profile
 ) -> Iterator[str]:
-    target = config.target.column
+    target, rows = config.target.column, own.present
     yield "load:"
     yield f"  path: {as_inline(without_secrets(config.load.path[0]))}  # may be relative to this file"
     for name, value in config.load.dialect().model_dump(mode="json", exclude_defaults=True).items():
         yield f"  {name}: {as_inline(value)}"
-    if has_gaps:
+    if own.present < own.rows:
         condition = '"' + target.replace('"', '""') + '" is not null'
         yield f"  where: {as_inline(condition)}  # some rows have no target"
     yield f"\ntarget: {as_inline(target)}\n"

@@ -37,12 +37,7 @@ def write_checks(folder: Path, config: Config, validation: Validation, seen: Sur
 def _located(rejected: pl.DataFrame, seen: Survey) -> pl.DataFrame:
     ids, lines, reasons, *values = rejected.get_columns()
     files = pl.Series([origin.name for origin in seen.ledger.origins]).gather(ids.to_numpy() >> POSITION_BITS)
-    own = {
-        "row": pl.Series(seen.ledger.numbers(ids.to_numpy())),
-        "file": files,
-        "line": lines,
-        "reason": reasons,
-    }
+    own = {"row": pl.Series(seen.ledger.numbers(ids.to_numpy())), "file": files, "line": lines, "reason": reasons}
     taken = {*own, *rejected.columns}
     values = [each.alias(free_name(each.name, taken, "input_")) if each.name in own else each for each in values]
     return pl.DataFrame([*(each.alias(name) for name, each in own.items()), *values])

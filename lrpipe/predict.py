@@ -14,14 +14,14 @@ import polars as pl
 from lrpipe.config.reading import read_load
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect
+from lrpipe.data.batch import Batch
 from lrpipe.data.cells import DTYPES, convert
 from lrpipe.data.cluster import connected
 from lrpipe.data.columns import column, folded
 from lrpipe.data.kinds import text_kind
 from lrpipe.data.output import SUFFIXES, Write, for_spreadsheets, table_writer
-from lrpipe.data.recipe import place
 from lrpipe.data.source import Source, Workplace, open_source
-from lrpipe.data.stream import Batch, Progress
+from lrpipe.data.stream import Progress
 from lrpipe.errors import ConfigError, DataError
 from lrpipe.files import whole_file
 from lrpipe.model.drift import Profile
@@ -81,7 +81,7 @@ class _Output:
         unscored, first = scored["prediction"].null_count(), None
         if unscored:
             at = scored["prediction"].is_null().arg_true()[0]
-            first = f"{place(batch, at)}: {scored['note'][at]}"
+            first = f"{batch.place(at)}: {scored['note'][at]}"
         noted = scored.height - scored["note"].null_count() - unscored
         tally = Tally(scored.height, unscored, noted, first, Profile.of(self.scorer.model, batch.frame, scores))
         return for_spreadsheets(frame) if self.is_csv else frame, tally
@@ -119,8 +119,7 @@ def predict_file(
     suffix = out.suffix.lower()
     if suffix not in SUFFIXES or out.is_dir():
         raise ConfigError(
-            f"--out {out}: this is not the name of a CSV or Parquet file.",
-            "End it in .csv, .tsv or .parquet.",
+            f"--out {out}: this is not the name of a CSV or Parquet file.", "End it in .csv, .tsv or .parquet."
         )
     load = read_load(model.recipe.dialect.model_dump(exclude_defaults=True), overrides or {})
     with whole_file(out.resolve()) as staged, connected(address) as cluster:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,9 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lrpipe.data.batch import Batch
 from lrpipe.data.cells import as_times
 from lrpipe.data.columns import POSITION, POSITION_BITS, ROW, column
-from lrpipe.data.stream import Batch
 from lrpipe.errors import DataError, LrpipeError, TrackingError
 from lrpipe.model.encoding import actual
 from lrpipe.model.fitted import Model
@@ -26,7 +25,7 @@ from lrpipe.result import Result
 from lrpipe.stages.load import Loaded
 from lrpipe.stages.survey import Survey
 from lrpipe.tracking.helper import Helper
-from lrpipe.wording import figure, quoted
+from lrpipe.wording import figure, first_line, quoted
 
 _MOST_LOST = 0.01  # of the held-out rows. A model that scores fewer is worse, whatever its error on the rest.
 _SAFE_SPLITS = (
@@ -47,11 +46,7 @@ def judge(result: Result, loaded: Loaded, seen: Survey, helper: Helper, predicti
         file = helper.ask("fetch_model", reference=reference, into=loaded.source.workplace.scratch / "holder")
         holder = read_model(Path(file), reference)
     except LrpipeError as error:
-        cause = (
-            "MLflow could not be reached"
-            if isinstance(error, TrackingError)
-            else str(error).splitlines()[0].rstrip(".")
-        )
+        cause = "MLflow could not be reached" if isinstance(error, TrackingError) else first_line(error)
         return decision | {"reason": f"could not load the holder of {name}@{alias}: {cause}"}
     try:
         _check_unseen_by(holder, result.model, seen)
@@ -72,32 +67,25 @@ def _check_unseen_by(holder: Model, new: Model, seen: Survey) -> None:
     target = holder.layout.basis.target.name
     if target != new.layout.basis.target.name or holder.recipe.formulas(target) != new.recipe.formulas(target):
         raise DataError(f"it predicts another target, {quoted(target)}.", "Register this model under another name.")
-    then, now = holder.lineage.split, new.lineage.split
-    if (then.method, then.column) != (now.method, now.column):
-        why = f"it was split by {then.method}{f' on {quoted(then.column)}' if then.column else ''}"
-    elif now.method == "group":
-        same_keys = holder.lineage.split_formula == new.lineage.split_formula
-        why = (
-            ""
-            if then.seed == now.seed and now.test <= then.test and same_keys
-            else "split.seed, split.test or the key has changed"
-        )
-    elif now.method == "time":
-        earliest = min(seen.test.map(partial(_earliest, now.column or ""), "Checking the holder"))
-        is_later = holder.lineage.last_time is not None and earliest > holder.lineage.last_time
-        why = (
-            ""
-            if is_later and holder.lineage.split_formula == new.lineage.split_formula
-            else "its training rows reach into the held-out period"
-        )
-    else:
-        why = (
-            ""
-            if _same_held_out(holder, seen)
-            else "rows that it was trained from have since moved, changed or changed sides"
-        )
-    if why:
+    if why := _overlap(holder, new, seen):
         raise DataError(f"it may have trained on this run's held-out rows, because {why}.", _SAFE_SPLITS)
+
+
+def _overlap(holder: Model, new: Model, seen: Survey) -> str | None:
+    """Why the holder's training rows may be among the held-out ones."""
+    then, now, last_time = holder.lineage.split, new.lineage.split, holder.lineage.last_time
+    same_column = holder.lineage.split_formula == new.lineage.split_formula
+    if (then.method, then.column) != (now.method, now.column):
+        return f"it was split by {then.method}{f' on {quoted(then.column)}' if then.column else ''}"
+    if now.method == "group":
+        is_safe = same_column and then.seed == now.seed and now.test <= then.test
+        return None if is_safe else "split.seed, split.test or the key has changed"
+    if now.method == "time":
+        earliest = min(seen.test.map(partial(_earliest, now.column or ""), "Checking the holder"))
+        is_safe = same_column and last_time is not None and earliest > last_time
+        return None if is_safe else "its training rows reach into the held-out period"
+    is_safe = _same_held_out(holder, seen)
+    return None if is_safe else "rows that it was trained from have since moved, changed or changed sides"
 
 
 def _earliest(name: str, batch: Batch) -> float:
@@ -121,19 +109,15 @@ def _same_held_out(holder: Model, seen: Survey) -> bool:
     return all(reduced(sums, numbers[key]) == mark.held_out for key, mark in files.items())
 
 
-@dataclass(frozen=True)
-class _Predict:
-    scorer: Scorer
-
-    def __call__(self, batch: Batch) -> tuple[Array, pl.Series]:
-        return batch.frame[ROW].to_numpy(), self.scorer(batch)[0]["prediction"]
+def _predictions(scorer: Scorer, batch: Batch) -> tuple[Array, pl.Series]:
+    return batch.frame[ROW].to_numpy(), scorer(batch)[0]["prediction"]
 
 
 def _pairs(holder: Model, loaded: Loaded, seen: Survey, predictions: Path) -> Iterator[pl.DataFrame]:
     """The held-out rows, with both predictions. The holder reads its own columns, which this run may not use."""
-    scorer = Scorer.of(holder, [], 0.95, intervals=False)
+    scorer = Scorer.of(holder)
     recipe = scorer.recipe.model_copy(update={"dialect": loaded.recipe.dialect})
-    for ids, theirs in loaded.source.stream(recipe).map(_Predict(scorer), "Scoring the holder"):
+    for ids, theirs in loaded.source.stream(recipe).map(partial(_predictions, scorer), "Scoring the holder"):
         rows = seen.ledger.numbers(ids)
         ours = pl.scan_parquet(predictions, glob=False).filter(pl.col("row").is_between(rows[0], rows[-1])).collect()
         yield ours.with_columns(holder=theirs.gather(ours["row"] - rows[0]))

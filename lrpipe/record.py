@@ -15,18 +15,7 @@ UPLOADED = (
     *("run.json", "config.yaml", "metrics.json", "model.json", "validation.json", "report.html"),
     *("coefficients.csv", "feature_tests.csv", "groups.csv", "candidates.csv", "history.csv"),
 )
-PLOTS = (
-    "fit",
-    "predicted",
-    "residuals",
-    "qq",
-    "coefficients",
-    "influence",
-    "cost",
-    "search",
-    "groups",
-    "time",
-)
+PLOTS = ("fit", "predicted", "residuals", "qq", "coefficients", "influence", "cost", "search", "groups", "time")
 _OURS = {*PRIVATE, *UPLOADED, "plots", *(f"plots/{name}.svg" for name in PLOTS)}
 CARRIED = (".gitignore", ".DS_Store")  # what DVC and Finder leave; kept when a run replaces another
 
@@ -54,8 +43,7 @@ def read_record(folder: Path) -> Record:
         raise DataError(f"{folder / 'run.json'} is not lrpipe's.", "Give the folder of a run, as lrpipe wrote it.")
     if record["format"] > FORMAT:
         raise DataError(
-            f"{folder} has format {record['format']}, which is newer than this lrpipe's {FORMAT}.",
-            "Upgrade lrpipe.",
+            f"{folder} has format {record['format']}, which is newer than this lrpipe's {FORMAT}.", "Upgrade lrpipe."
         )
     return record
 

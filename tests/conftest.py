@@ -41,8 +41,8 @@ def small_batches(monkeypatch):
     def shrink():
         monkeypatch.setattr("lrpipe.data.table.BATCH_CELLS", 1)
         monkeypatch.setattr("lrpipe.data.table.FEWEST_BATCH_ROWS", 37)
-        monkeypatch.setattr("lrpipe.data.text.BLOCK_BYTES", 900)
-        monkeypatch.setattr("lrpipe.data.text.HEAD_BYTES", 600)
+        monkeypatch.setattr("lrpipe.data.text_table.BLOCK_BYTES", 900)
+        monkeypatch.setattr("lrpipe.data.text_table.HEAD_BYTES", 600)
 
     return shrink
 

@@ -37,13 +37,7 @@ def as_json(value: Any) -> None:
 
 
 def _rows(counts: Mapping[str, Any], failures: Sequence["Failure"]) -> None:
-    names = {
-        "read": "read",
-        "filtered": "filtered out",
-        "dropped": "dropped",
-        "train": "training",
-        "test": "held out",
-    }
+    names = {"read": "read", "filtered": "filtered out", "dropped": "dropped", "train": "training", "test": "held out"}
     say("Rows: " + ", ".join(f"{counts[f'rows_{key}']:,} {name}" for key, name in names.items()))
     for each in failures[:5]:
         say(f"  dropped {counted(each.rows, 'row')} whose {each.column} {each.complaint}", "yellow")
@@ -117,10 +111,7 @@ def checked(found: "Checked") -> None:
 def scored(model: "Model", tally: "Tally", has_intervals: bool, out: Path) -> None:
     say(f"Scored {tally.rows - tally.unscored:,} of {counted(tally.rows, 'row')} into {out}")
     if tally.unscored:
-        say(
-            f"! {counted(tally.unscored, 'row')} could not be scored. The first is {tally.first_unscored}.",
-            "yellow",
-        )
+        say(f"! {counted(tally.unscored, 'row')} could not be scored. The first is {tally.first_unscored}.", "yellow")
     if tally.noted:
         say(f"{tally.noted:,} scored with a note: an unseen level, or a value outside the training range.")
     if not has_intervals:
@@ -145,10 +136,7 @@ def comparison(found: Mapping[str, Any]) -> None:
     table(
         ["metric (* best)" if found["comparable"] else "metric", *numbers],
         [
-            [
-                name,
-                *(figure(value) + ("*" if at in each["best"] else " ") for at, value in enumerate(each["values"])),
-            ]
+            [name, *(figure(value) + ("*" if at in each["best"] else " ") for at, value in enumerate(each["values"]))]
             for name, each in metrics
         ],
     )

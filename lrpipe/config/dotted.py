@@ -28,11 +28,7 @@ def split_key(dotted: str, known_names: Mapping[str, Any] | None = None) -> Key:
 
 def with_value(raw: Mapping[str, Any], dotted: str, value: Any) -> dict[str, Any]:
     """A copy of a raw config with one setting changed."""
-    long = {
-        **raw,
-        "target": target_mapping(raw.get("target")),
-        "features": feature_mapping(raw.get("features")),
-    }
+    long = {**raw, "target": target_mapping(raw.get("target")), "features": feature_mapping(raw.get("features"))}
     features = long["features"] if isinstance(long["features"], dict) else None
     return _replaced(long, split_key(dotted, features), value)
 

@@ -29,19 +29,15 @@ apply, is an error. The dotted keys below name settings in `--set`, in `search`,
 """
 
 
-def _fields(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+def settings_of(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     for name, field in section.model_fields.items():
         key = prefix + (field.alias or name)
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from _fields(field.annotation, f"{key}.")
+            yield from settings_of(field.annotation, f"{key}.")
             continue
         yield key, field
         if key in _NAMED:
-            yield from _fields(_NAMED[key], f"{key}.NAME.")
-
-
-def dotted_keys() -> list[str]:
-    return [key for key, _ in _fields(Config)]
+            yield from settings_of(_NAMED[key], f"{key}.NAME.")
 
 
 def _choices(annotation: Any) -> list[str]:
@@ -63,7 +59,7 @@ def _row(key: str, field: FieldInfo) -> str:
 
 def page() -> str:
     lines, section = [_INTRODUCTION.rstrip()], ""
-    for key, field in _fields(Config):
+    for key, field in settings_of(Config):
         if key.split(".")[0] != section:
             section = key.split(".")[0]
             lines += ["", f"## {section}", "", "| Key | Default | Meaning |", "|---|---|---|"]

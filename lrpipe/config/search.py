@@ -9,7 +9,7 @@ from typing import Any
 from lrpipe import limits
 from lrpipe.config.coherence import Problem, inapplicable
 from lrpipe.config.dotted import with_value
-from lrpipe.config.settings import Config
+from lrpipe.config.settings import Config, Feature
 
 _SEARCHABLE = ("features", "interactions", "fit", "target.transform")
 _FIXED = ("fit", "fit.by", "fit.weights")
@@ -52,3 +52,8 @@ def candidates(config: Config) -> list[Candidate]:
         choices = {key: value for key, value in choices.items() if key not in unused}
         found.setdefault(repr(choices), Candidate(candidate, choices))
     return list(found.values())
+
+
+def searched_features(config: Config) -> list[tuple[str, Feature]]:
+    """Each feature with its options, once for each candidate that has it."""
+    return [pair for each in candidates(config) for pair in each.config.all_features().items()]

@@ -250,8 +250,7 @@ class Config(Section):
     target: Annotated[Target, BeforeValidator(target_mapping, json_schema_input_type=Target | str)]
     features: (
         Annotated[
-            Features,
-            BeforeValidator(feature_mapping, json_schema_input_type=dict[str, Feature | None] | list[Any]),
+            Features, BeforeValidator(feature_mapping, json_schema_input_type=dict[str, Feature | None] | list[Any])
         ]
         | None
     ) = None

@@ -1,8 +1,9 @@
 """Cells to values of one kind. Nothing is rounded, guessed or silently made null."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import reduce
 
 import polars as pl
 
@@ -44,6 +45,10 @@ def convert(cells: pl.Series, kind: Kind, dialect: Dialect) -> tuple[pl.Series, 
     return values, bad if bad is not None and bad.any() else None
 
 
+def is_scalar(dtype: pl.DataType) -> bool:
+    return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object))
+
+
 def is_missing(text: pl.Series, dialect: Dialect) -> pl.Series:
     stripped = text.str.strip_chars()
     return stripped.is_in(["", *dialect.null_values]) | stripped.str.to_lowercase().is_in(_MISSING)
@@ -56,6 +61,11 @@ def as_text(values: pl.Series) -> pl.Series:
     if values.dtype == pl.Datetime:
         return values.cast(pl.String).str.replace(r"( 00:00:00)?\.0+$", "")
     return values.cast(pl.String)
+
+
+def side_by_side(texts: Iterable[pl.Series]) -> pl.Series:
+    """Each row's texts as one, with commas between."""
+    return reduce(lambda joined, text: joined + ", " + text, texts)
 
 
 def as_numbers(values: pl.Series) -> pl.Series:

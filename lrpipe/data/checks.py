@@ -9,9 +9,9 @@ import polars as pl
 
 from lrpipe.config.rules import Kind, Length, Range, Rule
 from lrpipe.config.settings import Dialect
+from lrpipe.data.batch import faults_in
 from lrpipe.data.cells import convert
 from lrpipe.data.columns import column
-from lrpipe.data.recipe import faults_in
 from lrpipe.errors import ConfigError
 from lrpipe.wording import first_line, listed, quoted
 

@@ -8,7 +8,8 @@ from functools import reduce
 from importlib import import_module
 from typing import Any, TypeVar
 
-from lrpipe.data.stream import Batch, Executor, Piece, map_pieces
+from lrpipe.data.batch import Batch
+from lrpipe.data.stream import Executor, Piece, map_pieces
 from lrpipe.data.threads import in_order
 from lrpipe.errors import ConfigError, LrpipeError
 from lrpipe.version import VERSION

@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -21,9 +20,9 @@ from lrpipe import limits
 from lrpipe.config.settings import Dialect
 from lrpipe.data import text
 from lrpipe.data.columns import header_score
-from lrpipe.data.table import Chunk, Span, Table, Wanted, renamed
-from lrpipe.data.text import BadLine, TextFile
-from lrpipe.errors import DataError
+from lrpipe.data.table import Chunk, Wanted, no_rows, renamed
+from lrpipe.data.text import TextFile
+from lrpipe.data.text_table import BadLine, TextTable, decoded
 from lrpipe.numeric import Array
 from lrpipe.wording import counted, quoted
 
@@ -32,26 +31,10 @@ TITLE_LINES = 50
 
 
 @dataclass(frozen=True, kw_only=True)
-class Delimited(Table):
-    file: TextFile
-    skip: int  # lines before the first row
+class Delimited(TextTable):
     width: int  # fields in a row, which a trailing separator makes differ from the header's
-    recode: bool
-    row_bytes: int
 
-    def head(self, wanted: Wanted) -> Chunk:
-        empty = Chunk(pl.DataFrame(schema=dict.fromkeys(wanted, pl.String)), 0)
-        return next(self._read(wanted, frozenset(), text.HEAD_BYTES, 1), empty)
-
-    def spans(self, wanted: Wanted, numbers: frozenset[str]) -> list[Span]:
-        read = partial(self._read, wanted, numbers, text.BLOCK_BYTES, None)
-        return [Span(read, rows=self.file.path.stat().st_size // self.row_bytes)]
-
-    def _read(self, wanted: Wanted, numbers: frozenset[str], size: int, most: int | None) -> Iterator[Chunk]:
-        blocks = islice(self.file.blocks(self.skip, size, self.recode), most)
-        return text.parsed(self.file, blocks, partial(self._parse, wanted, numbers), self.skip + 1)
-
-    def _parse(self, wanted: Wanted, numbers: frozenset[str], block: bytes) -> tuple[Chunk, int]:
+    def parse(self, wanted: Wanted, numbers: frozenset[str], block: bytes) -> tuple[Chunk, int]:
         floats = {wanted[name] for name in numbers}
         block = block if block.endswith(b"\n") else block + b"\n"
         rows = block.lstrip(b"\r\n")  # Polars takes the number of fields from the first line
@@ -96,8 +79,7 @@ class Delimited(Table):
 
     def _records(self, block: bytes) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, after its line."""
-        lines = (line.decode() for line in block.splitlines(keepends=True))
-        text.decoded(block)  # refuses a bad byte, with its line
+        lines = decoded(block.splitlines(keepends=True))
         reader, line, named = _reader(lines, self.separator, strict=True), 0, len(self.header)
         try:
             for fields in reader:
@@ -167,7 +149,7 @@ def open_delimited(file: TextFile, dialect: Dialect, names: Sequence[str]) -> De
             if found[-1][0] == (len(names), True):
                 break
     if not found:
-        raise DataError(f"{file.name} has no rows.", "Check the export that made it, and load.skip_lines.")
+        raise no_rows(file.name)
     *_, header, separator, end = max(found)
     if dialect.units_row and lines[end:] and is_units_row(next(_reader(lines[end:], separator))):
         end += 1

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from lrpipe.data.table import HEAD_ROWS, Chunk, Span, Table, Wanted, batch_rows, frames_digest, renamed
+from lrpipe.data.table import HEAD_ROWS, Chunk, Span, Table, Wanted, batch_rows, renamed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,9 +20,3 @@ class InMemory(Table):
             spans.append(Span(partial(iter, [chunk]), first, chunk.frame.height))
             first += chunk.frame.height
         return spans
-
-    def digest(self) -> str:
-        if self.path:
-            return super().digest()
-        frame = renamed(self.content.frame, {str(at): at for at in range(len(self.header))})
-        return frames_digest(self.header, frame.iter_slices(1_000_000))

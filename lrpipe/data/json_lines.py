@@ -4,38 +4,25 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
 
 import numpy as np
 import polars as pl
 
 from lrpipe.config.settings import Dialect
-from lrpipe.data import text
-from lrpipe.data.table import Chunk, Span, Table, Wanted, renamed
-from lrpipe.data.text import BadLine, TextFile
-from lrpipe.errors import DataError
+from lrpipe.data import text, text_table
+from lrpipe.data.table import Chunk, Wanted, no_rows, renamed
+from lrpipe.data.text import TextFile
+from lrpipe.data.text_table import BadLine, TextTable, decoded
 from lrpipe.wording import first_line
 
 _BOM = "\ufeff".encode()
 
 
 @dataclass(frozen=True, kw_only=True)
-class JsonLines(Table):
-    file: TextFile
+class JsonLines(TextTable):
     respelt: frozenset[str]  # keys that hold JSON numbers, where text is read with a decimal comma
 
-    def head(self, wanted: Wanted) -> Chunk:
-        return next(self._read(wanted, frozenset(), text.HEAD_BYTES, 1))
-
-    def spans(self, wanted: Wanted, numbers: frozenset[str]) -> list[Span]:
-        return [Span(partial(self._read, wanted, numbers, text.BLOCK_BYTES, None))]
-
-    def _read(self, wanted: Wanted, numbers: frozenset[str], size: int, most: int | None) -> Iterator[Chunk]:
-        blocks = islice(self.file.blocks(0, size, self.file.encoding != "utf-8"), most)
-        return text.parsed(self.file, blocks, partial(self._parse, wanted, numbers), 1)
-
-    def _parse(self, wanted: Wanted, numbers: frozenset[str], block: bytes) -> tuple[Chunk, int]:
+    def parse(self, wanted: Wanted, numbers: frozenset[str], block: bytes) -> tuple[Chunk, int]:
         block = block.removeprefix(_BOM)
         length = text.count(block, b"\n") + (not block.endswith(b"\n"))
         for typed, is_plain in ((numbers, True), (frozenset[str](), True), (frozenset[str](), False)):
@@ -56,7 +43,7 @@ class JsonLines(Table):
 
 
 def _objects(block: bytes) -> Iterator[dict[str, object]]:
-    for offset, line in enumerate(text.decoded(block).split("\n")):
+    for offset, line in enumerate(decoded(block.split(b"\n"))):
         try:
             if line.strip():
                 yield {**json.loads(line, parse_constant=str)}
@@ -66,12 +53,21 @@ def _objects(block: bytes) -> Iterator[dict[str, object]]:
 
 
 def open_json_lines(file: TextFile, dialect: Dialect) -> JsonLines:
-    block = next(file.blocks(0, text.HEAD_BYTES, file.encoding != "utf-8"), b"")
+    recode = file.encoding != "utf-8"
+    block = next(file.blocks(0, text_table.HEAD_BYTES, recode), b"")
     try:
         pairs = [pair for each in _objects(block.removeprefix(_BOM)) for pair in each.items()]
     except BadLine as fault:
         raise fault.located(file, 1) from None
     if not pairs:
-        raise DataError(f"{file.name} has no rows.", "Check the export that made it.")
+        raise no_rows(file.name)
     respelt = frozenset(key for key, value in pairs if isinstance(value, int | float) and dialect.decimal_mark == ",")
-    return JsonLines(name=file.name, path=file.path, header=list(dict(pairs)), file=file, respelt=respelt)
+    return JsonLines(
+        name=file.name,
+        path=file.path,
+        header=list(dict(pairs)),
+        file=file,
+        recode=recode,
+        row_bytes=len(block) // (block.count(b"\n") or 1),
+        respelt=respelt,
+    )

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from lrpipe.data.batch import Origin
 from lrpipe.data.columns import POSITION, POSITION_BITS
 from lrpipe.data.merging import by_key
-from lrpipe.data.stream import Origin
 from lrpipe.data.totals import Tail
 from lrpipe.numeric import Array
 
@@ -43,8 +43,7 @@ class Ledger:
 
     def numbers(self, ids: Array) -> Array:
         """Row ids as numbers from 0, in source order."""
-        result: Array = self._starts[ids >> POSITION_BITS] + (ids & POSITION)
-        return result
+        return self._starts[ids >> POSITION_BITS] + (ids & POSITION)
 
     def metrics(self) -> dict[str, int]:
         return {f"rows_{name}": getattr(self, name) for name in ("read", "filtered", "dropped", "train", "test")}

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
@@ -55,6 +56,14 @@ def factorise_together(columns: Sequence[pl.Series]) -> tuple[list[Group], Array
 def without_case(level: str) -> str:
     """Also without the differences that no reader sees as meant: full-width letters and runs of spaces."""
     return " ".join(unicodedata.normalize("NFKC", level).casefold().split())
+
+
+def look_alikes(levels: Iterable[Level]) -> list[str]:
+    """The first levels that are one word but for letter case, width or spacing, if there are any."""
+    spellings = defaultdict(list)
+    for word in filter(None, dict.fromkeys(levels)):
+        spellings[without_case(word)].append(word)
+    return next((each for each in spellings.values() if len(each) > 1), [])
 
 
 def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from lrpipe.data.cells import is_scalar
 from lrpipe.errors import ConfigError
 
 _FORMULA = r"^(\s*[-+=@＝＋－＠]|[\t\r])"
@@ -27,7 +28,7 @@ def _inert(text: pl.Series) -> pl.Series:
 def for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
     columns = []
     for name, cells in zip(_inert(pl.Series(frame.columns, dtype=pl.String)), frame, strict=True):
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+        if not is_scalar(cells.dtype):
             raise ConfigError(f"a CSV cannot hold column {name!r}, of type {cells.dtype}.", "Write Parquet instead.")
         cells = cells.alias("")
         if cells.dtype == pl.Duration:

@@ -1,23 +1,11 @@
-"""From rows as they were read to typed, derived and filtered ones. Training and scoring share this step."""
+"""Which columns a run reads and derives, and of what kinds. A model carries its part of this."""
 
-import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-
-import polars as pl
 
 from lrpipe.config.base import Section
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect
 from lrpipe.data import formulas
-from lrpipe.data.cells import as_text, convert
-from lrpipe.data.columns import ROW, column, label
-from lrpipe.data.kinds import doubtful_point, setting_for
-from lrpipe.data.stream import Batch
-from lrpipe.data.table import Bounds
-from lrpipe.errors import DataError
-from lrpipe.wording import quoted
 
 
 class Derived(Section):
@@ -63,103 +51,3 @@ def ancestry(names: Iterable[str], derive: Mapping[str, str]) -> tuple[list[str]
             del needed[name]
             needed |= dict.fromkeys(formulas.inputs_of(derive[name], f"load.derive.{name}"))
     return list(needed), derived[::-1]
-
-
-def faults_in(frame: pl.DataFrame, mask: pl.Series, name: str, check: str, cells: pl.Series) -> pl.DataFrame:
-    found = pl.DataFrame({ROW: frame[ROW].filter(mask), "value": as_text(cells.filter(mask))})
-    return found.select(ROW, pl.lit(name).alias("column"), pl.lit(check).alias("check"), "value")
-
-
-def place(batch: Batch, offset: int, name: str | None = None) -> str:
-    row = f"{batch.origin.name}, {batch.origin.unit} {batch.line(offset):,}"
-    return f"{row}, column {quoted(name)}" if name else row
-
-
-def refuse_doubtful_points(batch: Batch, names: Iterable[str], comma_separated: bool) -> None:
-    for name in names:
-        cells = column(batch.frame, name)
-        if cells.dtype == pl.String and (at := doubtful_point(cells, comma_separated)) is not None:
-            raise DataError(
-                f"{place(batch, at, name)}: the point in {quoted(cells[at])} could mark decimals or thousands.",
-                'Set load.decimal: "." or load.thousands: ".", whichever it is.',
-            )
-
-
-@dataclass(frozen=True)
-class Prepare:
-    recipe: Recipe
-    where: str | None = None
-    doubtful: tuple[str, ...] = ()  # whole numbers so far, in a file that may mark thousands with points
-
-    def __call__(self, batch: Batch) -> Batch:
-        refuse_doubtful_points(batch, self.doubtful, comma_separated=False)
-        faults: list[pl.DataFrame] = []
-        inputs, dialect = self.recipe.inputs, self.recipe.dialect
-        frame = batch.frame[self._labels]
-        bounds = self._still_true(batch.raw.bounds) if batch.raw and batch.raw.bounds else {}
-        unsure = [(at, name, kind) for at, (name, kind) in enumerate(inputs.items(), 1) if name not in bounds]
-        for at, name, kind in unsure:
-            cells = frame.to_series(at)
-            if kind != "float" or dialect.null_values or not isinstance(cells.dtype, pl.Float64):
-                frame.replace_column(at, _typed(batch, name, self._as_meant(name, cells), kind, dialect, faults))
-        frame = _finite(frame, [name for _, name, kind in unsure if kind == "float"], faults)
-        for name, derived in self.recipe.derived.items():
-            cells = formulas.evaluate(frame, derived.sql, f"load.derive.{name}", batch.origin.name)
-            frame = frame.with_columns(_typed(batch, name, cells, derived.kind, Dialect(), faults))
-            frame = _finite(frame, [name] if derived.kind == "float" else [], faults)
-        found = pl.concat([batch.faults, *faults]) if faults else batch.faults
-        batch = replace(batch, unfiltered=frame, bounds=bounds)
-        if self.where:
-            keep = formulas.evaluate(frame, self.where, "load.where", batch.origin.name)
-            if faults:  # a bad cell was made null, so the condition cannot judge its row, which stays to be reported
-                unjudged = found.filter(pl.col("column").is_in(self.recipe.behind(self.where)))
-                keep |= frame[ROW].is_in(unjudged[ROW].implode())
-                found = found.filter(pl.col(ROW).is_in(frame[ROW].filter(keep).implode()))
-            frame = frame.filter(keep)
-        return replace(batch, frame=frame, faults=found)
-
-    @cached_property
-    def _labels(self) -> list[str]:
-        return [ROW, *map(label, self.recipe.inputs)]
-
-    def _still_true(self, bounds: Bounds) -> Bounds:
-        """Those of the columns that this step passes on as they were read."""
-        recipe = self.recipe
-        floats = (name for name, kind in recipe.inputs.items() if kind == "float" and name not in recipe.derived)
-        return {} if recipe.dialect.null_values else {name: bounds[name] for name in floats if name in bounds}
-
-    def _as_meant(self, name: str, cells: pl.Series) -> pl.Series:
-        """A Float32's 0.2 widens to 0.20000000298, which is not <= 0.2. Going by way of text is slow, but exact."""
-        is_compared = name in self.recipe.compared or self.recipe.dialect.null_values
-        return cells.cast(pl.String).cast(pl.Float64) if is_compared and cells.dtype == pl.Float32 else cells
-
-
-def _typed(
-    batch: Batch, name: str, cells: pl.Series, kind: Kind, dialect: Dialect, faults: list[pl.DataFrame]
-) -> pl.Series:
-    if not is_scalar(cells.dtype):
-        problem = f"{batch.origin.name}, column {quoted(name)}: its values are of type {cells.dtype}."
-        raise DataError(problem, "Use columns of numbers, text, booleans or dates.")
-    values, bad = convert(cells, kind, dialect)
-    if bad is not None:
-        faults.append(faults_in(batch.frame, bad, name, "dtype", cells))
-        # A cell that a setting would read is not dropped: that would drop, say, all prices over 999.
-        for offset in bad.arg_true().head(200) if cells.dtype == pl.String else ():
-            if advice := setting_for(cells[offset], kind, dialect):
-                noun = "an ISO date" if kind.startswith("date") else "a plain number"
-                raise DataError(f"{place(batch, offset, name)}: {quoted(cells[offset])} is not {noun}.", advice)
-    return values.alias(label(name))
-
-
-def is_scalar(dtype: pl.DataType) -> bool:
-    return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object))
-
-
-def _finite(frame: pl.DataFrame, names: list[str], faults: list[pl.DataFrame]) -> pl.DataFrame:
-    """NaN is a missing value, and infinity a fault. A finite sum clears a column of both."""
-    for name in names:
-        cells = column(frame, name)
-        if not math.isfinite(cells.sum()):
-            faults.append(faults_in(frame, cells.is_infinite(), name, "finite", cells))
-            frame = frame.with_columns(cells.set(~cells.is_finite(), None))
-    return frame

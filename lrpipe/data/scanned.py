@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lrpipe.data.table import HEAD_ROWS, SMALL_CELLS, Chunk, Span, Table, Wanted, batch_rows, frames_digest
+from lrpipe.data.table import HEAD_ROWS, SMALL_CELLS, Chunk, Span, Table, Wanted, batch_rows, unreadable
 from lrpipe.data.threads import thread_map
-from lrpipe.errors import DataError
 from lrpipe.numeric import even_parts
-from lrpipe.wording import first_line
 
 # A large row group is decoded in parts. Parts that share a page each unpack all of it, so where memory allows, a
 # part is no shorter than a page.
@@ -30,8 +28,7 @@ def reading(name: str) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
-        advice = "Check the URL and the store's credentials." if "://" in name else "Copy or export it again."
-        raise DataError(f"{name} is unreadable or truncated: {first_line(error)}.", advice) from error
+        raise unreadable(name, error) from error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,12 +63,6 @@ class Scanned(Table):
             Span(partial(self._slice, wanted, first, rows), first, rows, rows * len(wanted))
             for first, rows in _cuts(self.groups, batch_rows(len(wanted)), longest)
         ]
-
-    def digest(self) -> str:
-        if self.path:
-            return super().digest()
-        everything = {str(at): at for at in range(len(self.header))}
-        return frames_digest(self.header, (chunk.frame for chunk in self._stream(everything)))
 
     def _query(self, wanted: Wanted) -> pl.LazyFrame:
         return self.scan.select(pl.nth(at).alias(name) for name, at in wanted.items())

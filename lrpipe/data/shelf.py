@@ -10,7 +10,8 @@ from pathlib import Path
 
 import polars as pl
 
-from lrpipe.data.stream import Batch, Origin, Piece, Progress, Stream
+from lrpipe.data.batch import Batch, Origin
+from lrpipe.data.stream import Piece, Progress, Stream
 from lrpipe.data.table import Chunk, Span
 
 

@@ -12,15 +12,17 @@ import xxhash
 
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect, Load
+from lrpipe.data.batch import Batch, Origin, numbered, stamp
 from lrpipe.data.columns import column, find_columns, label, named
 from lrpipe.data.in_memory import InMemory
 from lrpipe.data.kinds import native_kind, shows_decimal_point, text_kind, written
 from lrpipe.data.locate import open_tables
-from lrpipe.data.recipe import Prepare, Recipe, refuse_doubtful_points
+from lrpipe.data.prepare import Prepare, refuse_doubtful_points
+from lrpipe.data.recipe import Recipe
 from lrpipe.data.scanned import open_scan
-from lrpipe.data.stream import Batch, Executor, Origin, Piece, Progress, Stream, numbered, stamp
-from lrpipe.data.table import Chunk, Span, Table, Wanted
-from lrpipe.errors import ConfigError, DataError
+from lrpipe.data.stream import Executor, Piece, Progress, Stream
+from lrpipe.data.table import Chunk, Span, Table, Wanted, no_rows
+from lrpipe.errors import ConfigError
 
 Data = pl.DataFrame | pl.LazyFrame | str | os.PathLike[str]
 
@@ -68,7 +70,7 @@ class Source:
             batch = numbered(table.head(self.places(names, table)), origin, 0)
             if batch.size:
                 return self._heads.setdefault(tuple(names), batch)
-        raise DataError(f"{self.name} has no rows.", "Check the export or the query that made it.")
+        raise no_rows(self.name)
 
     def raw(self, names: Sequence[str], numbers: frozenset[str] = frozenset()) -> Stream:
         pieces = tuple(

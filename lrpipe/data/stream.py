@@ -2,90 +2,19 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import groupby
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
-import polars as pl
-
-from lrpipe.data.columns import POSITION, POSITION_BITS, ROW
-from lrpipe.data.table import Bounds, Chunk, Span, batch_rows
+from lrpipe.data.batch import Batch, Origin, numbered
+from lrpipe.data.table import Span, batch_rows
 from lrpipe.data.threads import thread_map
 from lrpipe.errors import DataError
 
 T = TypeVar("T")
 
-FAULTS = pl.Schema({ROW: pl.Int64(), "column": pl.String(), "check": pl.String(), "value": pl.String()})
-NO_FAULTS = pl.DataFrame(schema=FAULTS)
-
-
-def stamp(path: Path | None) -> tuple[int, ...]:
-    """What changes when a file does."""
-    if path is None or not path.exists():
-        return ()
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The file that rows came from."""
-
-    number: int = 0
-    key: str = ""
-    name: str = ""
-    unit: str = "row"
-    path: Path | None = None
-    stamp: tuple[int, ...] = ()
-
-    def check_unchanged(self) -> None:
-        if stamp(self.path) != self.stamp:
-            raise DataError(
-                f"{self.name} changed or went missing while it was being read.",
-                "Run again when whatever writes it has finished. Every worker of a cluster must see it too.",
-            )
-
-
-@dataclass(frozen=True)
-class Batch:
-    frame: pl.DataFrame
-    origin: Origin = Origin()
-    start: int = 0  # the position in its file of the first row read
-    raw: Chunk | None = None  # the rows as they were read
-    faults: pl.DataFrame = field(default_factory=lambda: NO_FAULTS)
-    unfiltered: pl.DataFrame | None = None  # the rows typed and derived, before `where`
-    checked: pl.DataFrame | None = None  # the rows that met validation, failing ones included
-    bounds: Bounds = field(default_factory=dict)  # by name, of typed columns
-
-    @property
-    def size(self) -> int:
-        return self.raw.frame.height if self.raw else self.frame.height
-
-    def line(self, offset: int) -> int:
-        assert self.raw
-        return int(self.raw.lines_of(np.array([offset]))[0])
-
-    def with_faults(self, more: list[pl.DataFrame]) -> pl.DataFrame:
-        """Its faults and these. A bad cell was made null, and is not also reported as missing."""
-        found = pl.concat([self.faults, *more])
-        return found.filter((pl.col("check") != "not_nullable") | pl.struct(ROW, "column").is_first_distinct())
-
-    def offsets(self, frame: pl.DataFrame) -> np.ndarray[Any, Any]:
-        """Where some of its rows are among those read."""
-        result: np.ndarray[Any, Any] = (frame[ROW].to_numpy() & POSITION) - self.start
-        return result
-
-
 Step = Callable[[Batch], Batch]
-
-
-def numbered(chunk: Chunk, origin: Origin, start: int) -> Batch:
-    first = (origin.number << POSITION_BITS) + start
-    ids = pl.Series(ROW, np.arange(first, first + chunk.frame.height))
-    return Batch(chunk.frame.hstack([ids]), origin, start, chunk)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from pathlib import Path
 import polars as pl
 import xxhash
 
+from lrpipe.errors import DataError
 from lrpipe.numeric import Array, even_parts
+from lrpipe.wording import first_line
 
 BATCH_CELLS = 4_200_000
 SMALL_CELLS = 10_000_000  # every thread may hold a span of this size
@@ -86,9 +88,24 @@ class Table:
         raise NotImplementedError
 
     def digest(self) -> str:
-        assert self.path is not None
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+        """Of the file, or else of Polars' row hashes, which are stable only within one of its versions."""
+        if self.path:
+            with self.path.open("rb") as file:
+                return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+        digest = xxhash.xxh3_128(repr(list(self.header)).encode())
+        for span in self.spans({str(at): at for at in range(len(self.header))}, frozenset()):
+            for chunk in span.read():
+                digest.update(chunk.frame.select(pl.exclude(pl.Object)).hash_rows().to_numpy().tobytes())
+        return digest.hexdigest()
+
+
+def no_rows(name: str) -> DataError:
+    return DataError(f"{name} has no rows.", "Check the export or the query that made it, and any load.skip_lines.")
+
+
+def unreadable(name: str, error: BaseException) -> DataError:
+    advice = "Check the URL and the store's credentials." if "://" in name else "Copy or export it again."
+    return DataError(f"{name} is unreadable or truncated: {first_line(error)}.", advice)
 
 
 def renamed(frame: pl.DataFrame, places: Wanted) -> pl.DataFrame:
@@ -96,11 +113,3 @@ def renamed(frame: pl.DataFrame, places: Wanted) -> pl.DataFrame:
     if list(places) == frame.columns and list(places.values()) == list(range(frame.width)):
         return frame
     return pl.DataFrame([frame.to_series(at).alias(name) for name, at in places.items()])
-
-
-def frames_digest(header: Sequence[str], frames: Iterator[pl.DataFrame]) -> str:
-    """For data with no file to hash. Polars' row hashes are stable only within one of its versions."""
-    digest = xxhash.xxh3_128(repr(list(header)).encode())
-    for frame in frames:
-        digest.update(frame.select(pl.exclude(pl.Object)).hash_rows().to_numpy().tobytes())
-    return digest.hexdigest()

@@ -2,9 +2,9 @@
 
 import io
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,13 +12,8 @@ import numpy as np
 import xopen
 
 from lrpipe import limits
-from lrpipe.data.table import Chunk
-from lrpipe.data.threads import thread_map
+from lrpipe.data.table import unreadable
 from lrpipe.errors import DataError, LrpipeError
-from lrpipe.wording import first_line
-
-HEAD_BYTES = 1_000_000
-BLOCK_BYTES = 28_000_000
 
 
 @dataclass(frozen=True)
@@ -37,9 +32,7 @@ class TextFile:
         except UnicodeError as error:
             raise self.undecodable() from error
         except Exception as error:  # each decompressor has error classes of its own
-            raise DataError(
-                f"{self.name} is unreadable or truncated: {first_line(error)}.", "Copy or export it again."
-            ) from error
+            raise unreadable(self.name, error) from error
 
     def _decoded(self, stream: IO[bytes], newline: str | None) -> io.TextIOWrapper:
         # UTF-8 is checked where it is parsed, which knows the line.
@@ -68,12 +61,10 @@ class TextFile:
             source: Any = self._decoded(stream, None) if recode else stream
 
             def read(method: Callable[[int], Any], most: int) -> bytes:
-                found: bytes = method(most).encode(errors="surrogateescape") if recode else method(most)
-                return found
+                return method(most).encode(errors="surrogateescape") if recode else method(most)
 
             def next_line() -> bytes:
-                line: bytes = self._line(lambda most: read(source.readline, most))
-                return line
+                return self._line(lambda most: read(source.readline, most))
 
             for _ in range(skip):
                 next_line()
@@ -112,34 +103,3 @@ def _to_line_end(stream: IO[bytes], ahead: int) -> int:
 def count(block: bytes, byte: bytes) -> int:
     """As bytes.count, but several times faster and without holding the interpreter's lock."""
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == byte[0]))
-
-
-class BadLine(Exception):
-    """A fault in a block, at a line counted from the block's start."""
-
-    def __init__(self, offset: int, problem: str = "", advice: str = "") -> None:
-        self.offset, self.problem, self.advice = offset, problem, advice
-
-    def located(self, file: TextFile, first: int) -> DataError:
-        if not self.problem:
-            return file.undecodable(first + self.offset)
-        return DataError(f"{file.name}, line {first + self.offset:,}: {self.problem}.", self.advice)
-
-
-def decoded(block: bytes) -> str:
-    try:
-        return block.decode()
-    except UnicodeDecodeError as error:
-        raise BadLine(block.count(b"\n", 0, error.start)) from None
-
-
-def parsed(
-    file: TextFile, blocks: Iterable[bytes], parse: Callable[[bytes], tuple[Chunk, int]], line: int
-) -> Iterator[Chunk]:
-    """Parse blocks side by side. Each gives its rows, with lines counted from 0, and its number of lines."""
-    try:
-        for chunk, length in thread_map(parse, blocks):
-            yield replace(chunk, lines=chunk.lines + line)
-            line += length
-    except BadLine as fault:
-        raise fault.located(file, line) from None

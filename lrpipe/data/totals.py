@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lrpipe.data.batch import Batch
 from lrpipe.data.cells import as_numbers
 from lrpipe.data.columns import ROW, column
-from lrpipe.data.recipe import place
-from lrpipe.data.stream import Batch
 from lrpipe.errors import DataError
 from lrpipe.wording import figure
 
@@ -32,7 +31,7 @@ class Tail:
         values, used = cells.to_numpy(), set(batch.frame[ROW].tail(_LAST_ROWS))
         ending = ids.tail(_LAST_ROWS).to_frame()
         rows = zip(values[-_LAST_ROWS:].tolist(), ending[ROW], batch.offsets(ending), strict=True)
-        last = tuple((value, place(batch, at, target) if row in used else None) for value, row, at in rows)
+        last = tuple((value, batch.place(at, target) if row in used else None) for value, row, at in rows)
         earlier = values[:-_LAST_ROWS]
         with np.errstate(over="ignore", invalid="ignore"):
             return Tail(float(earlier.sum()), float(max(earlier.max(initial=0), -earlier.min(initial=0))), last)

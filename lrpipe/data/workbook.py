@@ -17,7 +17,7 @@ from lrpipe.data.columns import header_score
 from lrpipe.data.delimited import TITLE_LINES, is_units_row
 from lrpipe.data.in_memory import InMemory
 from lrpipe.data.kinds import shows_decimal_point
-from lrpipe.data.table import Chunk
+from lrpipe.data.table import Chunk, no_rows
 from lrpipe.errors import DataError
 from lrpipe.wording import first_line, listed, quoted
 
@@ -39,7 +39,7 @@ def open_workbook(name: str, path: Path, dialect: Dialect, names: Sequence[str])
         raise DataError(problem, "Save it again, without a password.") from error
     headers = {each: _header(cells, names) for each, cells in sheets.items() if cells.height}
     if not headers:
-        raise DataError(f"{name} has no rows.", "Check the export that made it.")
+        raise no_rows(name)
     best = max(score for score, _ in headers.values())
     sheet, *others = [each for each, (score, _) in headers.items() if score == best]
     if others and best[0] == len(names):

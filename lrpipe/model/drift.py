@@ -35,8 +35,7 @@ class Profile:
 
     def __add__(self, other: "Profile") -> "Profile":
         return Profile(
-            self.moments + other.moments,
-            {name: each + other.levels[name] for name, each in self.levels.items()},
+            self.moments + other.moments, {name: each + other.levels[name] for name, each in self.levels.items()}
         )
 
     def drifted(self, model: Model) -> Iterator[tuple[str, str]]:

@@ -31,9 +31,17 @@ class Encoded:
     def inputs(self) -> Rows:
         return self.rows.without_last()
 
+    @property
+    def weights_or_ones(self) -> Array:
+        return np.ones(len(self.rows)) if self.weights is None else self.weights
+
 
 def actual(frame: pl.DataFrame, basis: Basis) -> Array:
     return as_numbers(column(frame, basis.target.name)).to_numpy()
+
+
+def weights_in(frame: pl.DataFrame, basis: Basis) -> Array:
+    return as_numbers(column(frame, basis.weights)).to_numpy() if basis.weights else np.ones(frame.height)
 
 
 def fitted_scale(frame: pl.DataFrame, basis: Basis) -> Array:

@@ -57,8 +57,7 @@ class Scores:
 
     @property
     def any_unseen(self) -> Array:
-        result: Array = np.any([np.zeros(len(self.linear), bool), *self.unseen.values()], axis=0)
-        return result
+        return np.any([np.zeros(len(self.linear), bool), *self.unseen.values()], axis=0)
 
 
 @dataclass(frozen=True)
@@ -111,8 +110,7 @@ class Model:
     def margins(self, level: float) -> Array:
         """For each group, the half-width of the interval of a row with weight 1 and no leverage."""
         assert self.intervals
-        result: Array = t_quantile(self.intervals.freedom, level) * self.intervals.sigma
-        return result
+        return t_quantile(self.intervals.freedom, level) * self.intervals.sigma
 
     def half_widths(self, rows: Rows, weights: Array | float, margins: Array) -> Array:
         """Of prediction intervals, on the fitted scale."""

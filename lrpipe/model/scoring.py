@@ -9,13 +9,14 @@ import polars as pl
 
 from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Load
-from lrpipe.data.cells import as_numbers, as_text
+from lrpipe.data.batch import Batch
+from lrpipe.data.cells import as_numbers, as_text, side_by_side
 from lrpipe.data.checks import Checks, checks_for
 from lrpipe.data.columns import column, folded, free_name
 from lrpipe.data.recipe import Recipe
-from lrpipe.data.source import Source, Workplace, open_source
-from lrpipe.data.stream import Batch
+from lrpipe.data.source import Workplace, open_source
 from lrpipe.errors import ConfigError
+from lrpipe.model.encoding import weights_in
 from lrpipe.model.fitted import Model, Scores
 from lrpipe.numeric import Array
 
@@ -32,8 +33,9 @@ class Scorer:
     margins: Array | None  # None where there are no intervals
 
     @staticmethod
-    def of(model: Model, header: Sequence[str], level: float, intervals: bool = True) -> "Scorer":
-        if not 0 < level < 1:
+    def of(model: Model, header: Sequence[str] = (), level: float | None = None) -> "Scorer":
+        """Without a level, it gives no intervals."""
+        if level is not None and not 0 < level < 1:
             raise ConfigError(f"the level {level} is not between 0 and 1.", "For 95% intervals, give 0.95.")
         basis = model.layout.basis
         recipe = model.recipe.only(basis.columns())
@@ -41,21 +43,17 @@ class Scorer:
             name: checks_for(name, model.rules.get(name, Rule(nullable=True)), kind)
             for name, kind in recipe.kinds.items()
         }
-        has_intervals = intervals and model.intervals is not None
+        has_intervals = level is not None and model.intervals is not None
         if basis.weights and has_intervals:  # a new row's variance depends on its own weight
             weighted = model.recipe.only([*basis.columns(), basis.weights])
             has_intervals = {folded(name) for name in weighted.inputs} <= {folded(name) for name in header}
             recipe = weighted if has_intervals else recipe
-        return Scorer(model, recipe, checks, model.margins(level) if has_intervals else None)
+        return Scorer(model, recipe, checks, model.margins(level) if level and has_intervals else None)
 
     def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Scores]:
         frame, log = batch.frame, self.model.layout.basis.log
         scores = self.model.score(frame)
-        refusals = [
-            *self._faults(batch),
-            *self._unseen(frame, scores, strict=True),
-            *self._groups(frame, scores),
-        ]
+        refusals = [*self._faults(batch), *self._unseen(frame, scores, strict=True), *self._groups(frame, scores)]
         prediction = scores.prediction.copy()
         for rows, _ in refusals:
             prediction[rows] = 0.0
@@ -74,11 +72,8 @@ class Scorer:
     def _half_widths(self, frame: pl.DataFrame, scores: Scores) -> Array:
         if self.margins is None:
             return np.full(frame.height, np.nan)
-        weights: Array | float = 1.0
-        if name := self.model.layout.basis.weights:
-            given = as_numbers(column(frame, name)).to_numpy()
-            weights = np.where(given > 0, given, np.nan)
-        half = self.model.half_widths(scores.encoded.inputs, weights, self.margins)
+        weights = weights_in(frame, self.model.layout.basis)
+        half = self.model.half_widths(scores.encoded.inputs, np.where(weights > 0, weights, np.nan), self.margins)
         for mask in scores.unseen.values():
             half[mask] = np.nan
         return half
@@ -115,11 +110,7 @@ class Scorer:
 
 
 def _spelt(frame: pl.DataFrame, names: Sequence[str], rows: Array) -> pl.Series:
-    parts = [
-        (f"{name}=" + as_text(column(frame, name).gather(rows)).fill_null("(null)")).alias(str(at))
-        for at, name in enumerate(names)
-    ]
-    return pl.DataFrame(parts).select(pl.concat_str(pl.all(), separator=", ")).to_series()
+    return side_by_side(f"{name}=" + as_text(column(frame, name).gather(rows)).fill_null("(null)") for name in names)
 
 
 def _joined(notes: list[Note], height: int) -> pl.Series:
@@ -138,14 +129,10 @@ def beside(inputs: Sequence[pl.Series], scored: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([*kept, *scored])
 
 
-def scored_frames(model: Model, source: Source, level: float) -> Iterator[pl.DataFrame]:
-    scorer = Scorer.of(model, source.header, level)
-    return source.stream(scorer.recipe).map(lambda batch: scorer(batch)[0], "Scoring")
-
-
 def predict_frame(model: Model, data: pl.DataFrame | pl.LazyFrame, level: float) -> pl.DataFrame:
     frame = data.collect() if isinstance(data, pl.LazyFrame) else data
     source = open_source(Load(**model.recipe.dialect.model_dump()), frame, model.inputs, Workplace(Path()))
-    source.places(model.inputs, source.first)
-    scored = pl.concat(scored_frames(model, source, level)) if frame.height else pl.DataFrame(schema=OUTPUT)
-    return beside(frame.get_columns(), scored)
+    source.places(model.inputs, source.first)  # refuses a missing column even if there are no rows
+    scorer = Scorer.of(model, source.header, level)
+    parts = source.stream(scorer.recipe).map(lambda batch: scorer(batch)[0], "Scoring") if frame.height else ()
+    return beside(frame.get_columns(), pl.concat([OUTPUT.to_frame(), *parts]))

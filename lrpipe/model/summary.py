@@ -58,8 +58,7 @@ class Summary:
 
     def counts(self, name: str) -> Array:
         """The rows of each of a category's levels."""
-        result: Array = self.sums[:, :, self.layout.index[name,][1:]].sum(axis=(0, 1))
-        return result
+        return self.sums[:, :, self.layout.index[name,][1:]].sum(axis=(0, 1))
 
 
 def by_block(rows: Rows, labels: Array, blocks: int) -> Rows:

@@ -77,8 +77,7 @@ def learn_terms(layout: Layout, sums: Array, features: Features, intercept: bool
 
 
 def _kron(left: Array, right: Array) -> Array:
-    result: Array = np.einsum("gik,gjl->gijkl", left, right).reshape(len(left), left.shape[1] * right.shape[1], -1)
-    return result
+    return np.einsum("gik,gjl->gijkl", left, right).reshape(len(left), left.shape[1] * right.shape[1], -1)
 
 
 def _with_margins(index: dict[Effect, Array], effect: Effect, used: Sequence[slice | list[int]]) -> Array:

@@ -11,21 +11,18 @@ Array = np.ndarray[Any, Any]
 def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> Array:
     """top / bottom, where the bottom is positive."""
     shape = np.broadcast_shapes(np.shape(top), np.shape(bottom))
-    result: Array = np.divide(top, bottom, out=np.full(shape, otherwise), where=np.greater(bottom, 0))
-    return result
+    return np.divide(top, bottom, out=np.full(shape, otherwise), where=np.greater(bottom, 0))
 
 
 def apply(matrices: Array, vectors: Array) -> Array:
     """Each group's matrix times its vector."""
-    result: Array = (matrices @ vectors[..., None])[..., 0]
-    return result
+    return (matrices @ vectors[..., None])[..., 0]
 
 
 def squares(values: Array, axis: int) -> Array:
     """Sums of squares along an axis."""
     moved = np.moveaxis(values, axis, -1)
-    result: Array = np.einsum("...i,...i->...", moved, moved)
-    return result
+    return np.einsum("...i,...i->...", moved, moved)
 
 
 def diagonal(matrices: Array) -> Array:

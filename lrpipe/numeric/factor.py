@@ -73,8 +73,7 @@ class Factor:
         return Factor(whitened.restore(root[:, :, :-1]), root[:, :, -1], whitened.offset, constant)
 
     def errors(self, coefficients: Array) -> Array:
-        result: Array = apply(self.inputs, self.offset - coefficients) + self.residual
-        return result
+        return apply(self.inputs, self.offset - coefficients) + self.residual
 
     def sse(self, coefficients: Array) -> Array:
         return squares(self.errors(coefficients), 1)
@@ -90,8 +89,7 @@ class Factor:
         return ratio(apply(columns.mT, self.inputs[:, :, self.constant]), self.weight[:, None], 0.0)
 
     def centred(self, columns: Array) -> Array:
-        result: Array = columns - self.inputs[:, :, self.constant, None] * self.means(columns)[:, None, :]
-        return result
+        return columns - self.inputs[:, :, self.constant, None] * self.means(columns)[:, None, :]
 
     @cached_property
     def weight(self) -> Array:
@@ -109,5 +107,4 @@ class Factor:
     def lost_digits(self, gram: Array, columns: Array) -> Array:
         """Whether, in each group, one of `columns` is nearly a mix of those before it."""
         pivots = np.concatenate([diagonal(self.inputs), self.residual[:, -1:]], axis=1)
-        result: Array = np.any((pivots**2 < _SAFE_SHARE * diagonal(gram))[:, columns], axis=1)
-        return result
+        return np.any((pivots**2 < _SAFE_SHARE * diagonal(gram))[:, columns], axis=1)

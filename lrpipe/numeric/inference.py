@@ -10,13 +10,11 @@ from lrpipe.numeric.decompose import cholesky
 def t_quantile(freedom: Array, level: float) -> Array:
     """The half-width of an interval, in standard errors."""
     distinct, which = np.unique(freedom, return_inverse=True)
-    result: Array = special.stdtrit(np.where(distinct > 0, distinct, np.nan), (1 + level) / 2)[which]
-    return result
+    return special.stdtrit(np.where(distinct > 0, distinct, np.nan), (1 + level) / 2)[which]
 
 
 def t_p_value(statistic: Array, freedom: Array) -> Array:
-    result: Array = 2 * special.stdtr(freedom, -np.abs(statistic))
-    return result
+    return 2 * special.stdtr(freedom, -np.abs(statistic))
 
 
 def wald(estimates: Array, covariance: Array, kept: Array, freedom: Array, sets: list[list[int]]) -> dict[str, Array]:

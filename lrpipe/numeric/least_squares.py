@@ -11,8 +11,7 @@ from lrpipe.numeric.factor import Factor
 
 def rounding_floor(factor: Factor, terms: Array) -> Array:
     """For each term, the length below which it is only what rounding left of the inputs that it mixes."""
-    result: Array = 1e-13 * apply(np.abs(terms).mT, np.sqrt(squares(factor.inputs, 1)))
-    return result
+    return 1e-13 * apply(np.abs(terms).mT, np.sqrt(squares(factor.inputs, 1)))
 
 
 @dataclass(frozen=True)

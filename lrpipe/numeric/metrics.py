@@ -42,8 +42,7 @@ class Errors:
 
     def around(self, level: Array | float) -> Array:
         """The SSE of predicting one level for every row."""
-        result: Array = self.sst + self.weight * (self.mean - level) ** 2
-        return result
+        return self.sst + self.weight * (self.mean - level) ** 2
 
     def with_mean_for(self, groups: Array) -> "Errors":
         """As if these groups' rows were predicted by the mean of all the rows."""

@@ -39,8 +39,7 @@ def draw_positions(start: int, count: int, share: float, seed: int) -> tuple[Arr
 
 def deal(ranks: Array, hands: int, seed: int) -> Array:
     """Deal consecutive ranks into hands of equal size, starting each round at a random hand."""
-    result: Array = (ranks + (mix(ranks // hands, seed + 1) >> np.uint64(2)).astype(np.int64)) % hands
-    return result
+    return (ranks + (mix(ranks // hands, seed + 1) >> np.uint64(2)).astype(np.int64)) % hands
 
 
 def lowest(values: Array, count: int) -> Array:

@@ -21,8 +21,7 @@ class Standardised:
     used: Array
 
     def coefficients(self, slopes: Array) -> Array:
-        result: Array = self.base + apply(self.terms, slopes)
-        return result
+        return self.base + apply(self.terms, slopes)
 
 
 def standardise(factor: Factor, terms: Array, intercept: bool) -> Standardised:

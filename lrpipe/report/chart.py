@@ -39,6 +39,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Chart:
+    name: str  # of its file
     title: str
     caption: str
     x: Axis
@@ -56,8 +57,7 @@ def _round_steps(low: float, high: float, most: int) -> Array:
 def _labels(ticks: Array) -> list[str]:
     size = np.abs(ticks).max(initial=0.0)
     unit, suffix = next(
-        ((unit, end) for unit, end in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if 10 * unit <= size < 1e12),
-        (1, ""),
+        ((unit, end) for unit, end in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if 10 * unit <= size < 1e12), (1, "")
     )
     spelt = ([f"{tick / unit:.{digits}g}{suffix}" if tick else "0" for tick in ticks] for digits in (5, 8, 16))
     return next((each for each in spelt if len(set(each)) == len(each)), [""] * len(ticks))
@@ -111,10 +111,7 @@ def _placer(extent: tuple[float, float], start: float, end: float) -> Callable[[
 
 def placed(chart: Chart) -> dict[str, Any]:
     """Everything in the picture's own units."""
-    xs, ys = (
-        [_scaled(chart.x, each.x) for each in chart.marks],
-        [_scaled(chart.y, each.y) for each in chart.marks],
-    )
+    xs, ys = ([_scaled(chart.x, each.x) for each in chart.marks], [_scaled(chart.y, each.y) for each in chart.marks])
     across, up = _extent(xs), _extent(ys)
     x_ticks, y_ticks = _ticks(chart.x, *across), _ticks(chart.y, *up)
     left = (12 if chart.y.names else 32) + 6.4 * max((len(text) for _, text in y_ticks), default=0)

@@ -10,6 +10,7 @@ import polars as pl
 
 from lrpipe.data.cells import as_numbers
 from lrpipe.data.columns import column
+from lrpipe.data.levels import look_alikes
 from lrpipe.numeric import Array, ratio, squares
 from lrpipe.numeric.decompose import orthogonalise
 from lrpipe.result import Finding, Result
@@ -21,7 +22,7 @@ _FEWEST_ROWS = 20
 
 
 def findings(result: Result) -> list[Finding]:
-    found = [*_generalisation(result), *_terms(result), *_coverage(result)]
+    found = [*_generalisation(result), *_terms(result), *_coverage(result), *_groups(result)]
     rows, numeric = result.diagnostics.rows, result.model.layout.basis.numeric
     train = np.flatnonzero(~rows["held_out"].to_numpy())
     train = train[:: -(-len(train) * (len(numeric) + 1) // _MOST_CELLS) or 1]
@@ -107,6 +108,16 @@ def _coverage(result: Result) -> Iterator[Finding]:
         yield Finding("unseen_levels", text, "To refuse them instead, set the feature's unseen: error.")
 
 
+def _groups(result: Result) -> Iterator[Finding]:
+    layout = result.model.layout
+    for name, keys in zip(layout.basis.by, zip(*layout.groups, strict=True), strict=True):
+        if alike := look_alikes(keys):
+            text = f"{listed(alike)} in {quoted(name)} are separate groups, but differ only in case, width or spacing."
+            yield Finding(
+                "similar_groups", text, "If they are one, give them one spelling in load.derive, as by lower()."
+            )
+
+
 def _leak(result: Result, features: dict[str, Array], target: Array) -> Iterator[Finding]:
     if features and len(result.config.all_features()) > 1:
         explained = (_unit(np.array(list(features.values()))) @ _unit(target)) ** 2
@@ -133,9 +144,7 @@ def _curve(result: Result, features: dict[str, Array], residuals: Array) -> Iter
         left = (residuals - pull[:, :, None] * bends) / np.maximum(1 - bends**2, 1e-3)
         noise = np.maximum(squares(bends * left, 2), squares(left, 2) / len(residuals))
         shares = np.where(
-            pull**2 > (_CHANCE + 20 / len(residuals)) ** 2 * noise,
-            ratio(pull**2, residuals @ residuals, 0.0),
-            0.0,
+            pull**2 > (_CHANCE + 20 / len(residuals)) ** 2 * noise, ratio(pull**2, residuals @ residuals, 0.0), 0.0
         )
         at, step = np.unravel_index(shares.argmax(), shares.shape)
         best = max(best, (shares[at, step], names[at], degree + int(step) + 1))

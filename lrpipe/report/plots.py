@@ -32,9 +32,13 @@ class _Sample:
         return self.rows[name].to_numpy()
 
     def dots(self, x: Array, y: Array) -> list[Mark]:
-        held, size = self["held_out"], 2.3 if len(x) > 200 else 3.5
+        held, size = self["held_out"], _dot_size(x)
         sides = ((~held, BLUE, "training"), (held, ORANGE, "held out"))
         return [Mark("dots", x[side], y[side], colour, name, size) for side, colour, name in sides if side.any()]
+
+
+def _dot_size(values: Array) -> float:
+    return 2.3 if len(values) > 200 else 3.5
 
 
 def _guide(x: Any, y: Any) -> Mark:
@@ -54,10 +58,10 @@ def plots(result: Result) -> dict[str, Chart]:
     chosen = lowest(draws(values), PLOTTED_ROWS)
     sample = _Sample(rows[chosen], values[chosen])
     of_rows = [_fit(result, sample), _residuals(result, sample), _influence(result, sample)] if len(chosen) else []
-    return dict(pair for part in [*of_rows, _coefficients(result), _fitting(result)] for pair in part)
+    return {chart.name: chart for part in [*of_rows, _coefficients(result), _fitting(result)] for chart in part}
 
 
-def _fit(result: Result, sample: _Sample) -> Iterator[tuple[str, Chart]]:
+def _fit(result: Result, sample: _Sample) -> Iterator[Chart]:
     model, target = result.model, result.config.target.column
     basis = model.layout.basis
     if len(basis.inputs) == 1 and not basis.by and (spread := model.spreads.get(name := basis.inputs[0].name)):
@@ -72,58 +76,47 @@ def _fit(result: Result, sample: _Sample) -> Iterator[tuple[str, Chart]]:
             outline = np.r_[scores.linear - half, (scores.linear + half)[::-1]]
             marks.insert(
                 0,
-                Mark(
-                    "band",
-                    np.r_[grid, grid[::-1]],
-                    np.exp(np.minimum(outline, 700)) if basis.log else outline,
-                    GREY,
-                ),
+                Mark("band", np.r_[grid, grid[::-1]], np.exp(np.minimum(outline, 700)) if basis.log else outline, GREY),
             )
             caption = f"The band should hold {result.config.evaluate.level * 100:g}% of new rows."
-        yield "fit", Chart("The fitted line", caption, _axis(name, cells), Axis(target), marks)
+        yield Chart("fit", "The fitted line", caption, _axis(name, cells), Axis(target), marks)
     ends = _ends(np.r_[sample["actual"], sample["prediction"]])
     marks = [*sample.dots(sample["actual"], sample["prediction"]), _guide(ends, ends)]
-    yield (
+    yield Chart(
         "predicted",
-        Chart(
-            "Predicted against actual",
-            "A perfect model would put every row on the line.",
-            Axis(f"actual {target}"),
-            Axis(f"predicted {target}"),
-            marks,
-        ),
+        "Predicted against actual",
+        "A perfect model would put every row on the line.",
+        Axis(f"actual {target}"),
+        Axis(f"predicted {target}"),
+        marks,
     )
 
 
-def _residuals(result: Result, sample: _Sample) -> Iterator[tuple[str, Chart]]:
+def _residuals(result: Result, sample: _Sample) -> Iterator[Chart]:
     name, residuals = target_name(result), sample["residual"]
     up = Axis(f"{'weighted ' if result.config.fit.weights else ''}residual of {name}")
     marks = [*sample.dots(sample["fitted"], residuals), _guide(_ends(sample["fitted"]), [0, 0])]
-    yield (
+    yield Chart(
         "residuals",
-        Chart(
-            "Residuals against fitted",
-            "Look for an even band. A bend is a missed curve, and a funnel is uneven variance.",
-            Axis(f"fitted {name}"),
-            up,
-            marks,
-        ),
+        "Residuals against fitted",
+        "Look for an even band. A bend is a missed curve, and a funnel is uneven variance.",
+        Axis(f"fitted {name}"),
+        up,
+        marks,
     )
     ordered = np.sort(residuals[~sample["held_out"]])
     if len(ordered) > 2:
         normal = special.ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
         low, middle, high = np.quantile(ordered, [0.25, 0.5, 0.75])
         line = _guide(_ends(normal), middle + np.array(_ends(normal)) * (high - low) / 1.349)
-        marks = [Mark("dots", normal, ordered, BLUE, "training", 2.3 if len(ordered) > 200 else 3.5), line]
-        yield (
+        marks = [Mark("dots", normal, ordered, BLUE, "training", _dot_size(ordered)), line]
+        yield Chart(
             "qq",
-            Chart(
-                "Normal Q-Q",
-                "Ends that leave the line mean more extreme errors than the intervals assume.",
-                Axis("normal quantile"),
-                up,
-                marks,
-            ),
+            "Normal Q-Q",
+            "Ends that leave the line mean more extreme errors than the intervals assume.",
+            Axis("normal quantile"),
+            up,
+            marks,
         )
     split, kinds = result.config.split, result.model.recipe.kinds
     dates = [each.name for each in result.model.layout.basis.numeric if kinds[each.name].startswith("date")]
@@ -134,19 +127,17 @@ def _residuals(result: Result, sample: _Sample) -> Iterator[tuple[str, Chart]]:
             *sample.dots(x, residuals),
             _guide([np.nanmin(x, initial=np.inf), np.nanmax(x, initial=-np.inf)], [0, 0]),
         ]
-        yield (
+        yield Chart(
             "time",
-            Chart(
-                "Residuals over time",
-                "A drift or a wave is a trend or a season that the model misses.",
-                _axis(time, cells),
-                up,
-                marks,
-            ),
+            "Residuals over time",
+            "A drift or a wave is a trend or a season that the model misses.",
+            _axis(time, cells),
+            up,
+            marks,
         )
 
 
-def _influence(result: Result, sample: _Sample) -> Iterator[tuple[str, Chart]]:
+def _influence(result: Result, sample: _Sample) -> Iterator[Chart]:
     leverage, scale = sample["leverage"], result.diagnostics.residual_rms
     usable = ~sample["held_out"] & (leverage < 1 - 1e-9) & (leverage > 0)
     rows, rank = result.metrics["rows_train"] or 0, result.metrics["rank"] or 1
@@ -156,33 +147,24 @@ def _influence(result: Result, sample: _Sample) -> Iterator[tuple[str, Chart]]:
         cook = studentised**2 * leverage / (1 - leverage) / rank
         strong = np.isin(np.arange(len(cook)), lowest(-cook, min(5, len(cook) // 5)))
         marks = [
-            Mark(
-                "dots",
-                leverage[~strong],
-                studentised[~strong],
-                BLUE,
-                "training",
-                2.3 if len(cook) > 200 else 3.5,
-            ),
+            Mark("dots", leverage[~strong], studentised[~strong], BLUE, "training", _dot_size(cook)),
             Mark("dots", leverage[strong], studentised[strong], "#be123c", "most influential", 4),
             _guide(_ends(leverage), [0, 0]),
         ]
         caption = "Rows far to the right and far from 0 steer the fit. "
         caption += f"The largest Cook's distance shown is {cook.max():.2g}; near 1 is a concern."
         across = Axis("leverage", "log" if leverage.max() > 30 * leverage.min() else "linear")
-        yield (
+        yield Chart(
             "influence",
-            Chart(
-                "Leverage and influence",
-                caption,
-                across,
-                Axis(f"standardised residual of {target_name(result)}"),
-                marks,
-            ),
+            "Leverage and influence",
+            caption,
+            across,
+            Axis(f"standardised residual of {target_name(result)}"),
+            marks,
         )
 
 
-def _coefficients(result: Result) -> Iterator[tuple[str, Chart]]:
+def _coefficients(result: Result) -> Iterator[Chart]:
     table = result.coefficients.filter(pl.col("std_estimate") != 0)
     if result.config.fit.by or table.is_empty():
         return
@@ -196,30 +178,25 @@ def _coefficients(result: Result) -> Iterator[tuple[str, Chart]]:
     ]
     intervals = f", with {result.config.evaluate.level * 100:g}% intervals" if np.isfinite(ends).any() else ""
     across = Axis(f"SDs of {target_name(result)} per SD of the term")
-    yield (
+    yield Chart(
         "coefficients",
-        Chart(
-            "Largest coefficients",
-            f"Standardised, so that their sizes compare{intervals}.",
-            across,
-            Axis("", names=table["term"].to_list()),
-            marks,
-        ),
+        "Largest coefficients",
+        f"Standardised, so that their sizes compare{intervals}.",
+        across,
+        Axis("", names=table["term"].to_list()),
+        marks,
     )
 
 
-def _fitting(result: Result) -> Iterator[tuple[str, Chart]]:
+def _fitting(result: Result) -> Iterator[Chart]:
     target = result.config.target.column
     if result.history is not None:
         history = result.history[np.unique(np.geomspace(1, result.history.height, 400).round().astype(int) - 1)]
         marks = [Mark("line", history["iteration"].to_numpy(), history["cost"].to_numpy())]
         up = Axis(f"cost for {target_name(result)}", "log")
-        yield (
-            "cost",
-            Chart("The descent's cost", "It should fall, then flatten.", Axis("iteration"), up, marks),
-        )
+        yield Chart("cost", "The descent's cost", "It should fall, then flatten.", Axis("iteration"), up, marks)
     if result.candidates is not None:
-        yield "search", _search(result.candidates.drop_nulls("cv_mse"), f"cross-validated MSE of {target}")
+        yield _search(result.candidates.drop_nulls("cv_mse"), f"cross-validated MSE of {target}")
     if result.groups is not None:
         side = "test" if result.groups["test_rmse"].count() else "train"
         errors = np.sort(result.groups[f"{side}_rmse"].drop_nulls().to_numpy())
@@ -227,10 +204,7 @@ def _fitting(result: Result) -> Iterator[tuple[str, Chart]]:
         marks = [Mark("dots", 100 * (shown + 1) / len(errors), errors[shown], size=3)]
         across = Axis(f"% of the groups of {' and '.join(result.config.fit.by)}, best first")
         up = Axis(f"{'held-out' if side == 'test' else 'training'} RMSE of {target}")
-        yield (
-            "groups",
-            Chart("The spread over groups", "groups.csv has each group's metrics.", across, up, marks),
-        )
+        yield Chart("groups", "The spread over groups", "groups.csv has each group's metrics.", across, up, marks)
 
 
 def _search(trials: pl.DataFrame, measure: str) -> Chart:
@@ -247,6 +221,7 @@ def _search(trials: pl.DataFrame, measure: str) -> Chart:
             Mark("dots", scores[:1], places[:1], ORANGE, "chosen", 5),
         ]
         return Chart(
+            "search",
             "The search",
             f"{caption}Lower is better.",
             Axis(measure),
@@ -260,6 +235,7 @@ def _search(trials: pl.DataFrame, measure: str) -> Chart:
     marks.append(Mark("dots", best["alpha"].to_numpy()[:1], best["cv_mse"].to_numpy()[:1], ORANGE, size=5))
     which = "The best four candidates are drawn. " if best.height > 4 else ""
     return Chart(
+        "search",
         "The search",
         f"{which}{caption}The dot is the one chosen.",
         Axis("alpha", "log"),

@@ -65,8 +65,7 @@ def run(
                 )
             except TrackingError as error:
                 problem = TrackingError(
-                    str(error),
-                    f"The run is saved. Log it later with: lrpipe sync {shlex.quote(str(job.folder))}",
+                    str(error), f"The run is saved. Log it later with: lrpipe sync {shlex.quote(str(job.folder))}"
                 )
     if problem := _gate_failure(result, problem):
         problem.result = result

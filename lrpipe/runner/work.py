@@ -26,12 +26,7 @@ from lrpipe.version import VERSION
 
 
 def work(
-    job: Job,
-    data: Data | None,
-    scratch: Path,
-    helper: Helper | None,
-    address: str | None,
-    progress: Progress | None,
+    job: Job, data: Data | None, scratch: Path, helper: Helper | None, address: str | None, progress: Progress | None
 ) -> Result:
     staged = scratch / "run"
     staged.mkdir()

@@ -7,13 +7,13 @@ import polars as pl
 
 from lrpipe import limits
 from lrpipe.config.rules import Kind
-from lrpipe.config.search import candidates
+from lrpipe.config.search import searched_features
 from lrpipe.config.settings import CATEGORICAL_OPTIONS, NUMERIC_OPTIONS, Config, Feature
 from lrpipe.data import formulas
-from lrpipe.data.cells import DTYPES
+from lrpipe.data.cells import DTYPES, is_scalar
 from lrpipe.data.columns import column, folded, is_row_label, label
 from lrpipe.data.kinds import native_kind
-from lrpipe.data.recipe import Derived, Recipe, ancestry, is_scalar
+from lrpipe.data.recipe import Derived, Recipe, ancestry
 from lrpipe.data.source import Data, Source, Workplace, open_source
 from lrpipe.data.stream import Stream
 from lrpipe.errors import ConfigError, DataError
@@ -45,14 +45,10 @@ def _where_inputs(config: Config) -> list[str]:
     return formulas.inputs_of(config.load.where, "load.where") if config.load.where else []
 
 
-def _features(config: Config) -> list[tuple[str, Feature]]:
-    return [pair for each in candidates(config) for pair in each.config.all_features().items()]
-
-
 def _named(config: Config) -> list[str]:
     """Every column that the config mentions."""
     rules = [*config.validation.columns, *config.validation.unique]
-    names = [*config.roles(), *dict(_features(config)), *rules, *_where_inputs(config), *config.load.derive]
+    names = [*config.roles(), *dict(searched_features(config)), *rules, *_where_inputs(config), *config.load.derive]
     return list(dict.fromkeys(names))
 
 
@@ -69,16 +65,16 @@ def _spare_columns(config: Config, source: Source) -> list[str]:
     if len(source.header) > limits.TERMS:
         problem = f"{source.name} has {len(source.header):,} columns; the limit is {limits.TERMS:,} terms."
         raise DataError(problem, "List the features to use.")
-    head = source.head(source.header).frame
+    dtypes = source.first.dtypes(source.places(source.header, source.first))
     # The config's own spelling of a name wins, so that its rules and interactions apply to the feature.
     spelling = {folded(name): name for name in _named(config) if name not in source.header}
-    names = [spelling.get(folded(name), name) for name in source.header if is_scalar(column(head, name).dtype)]
+    names = [spelling.get(folded(name), name) for name in source.header if is_scalar(dtypes[label(name)])]
     return [name for name in dict.fromkeys([*names, *derive]) if folded(name) not in taken and not is_row_label(name)]
 
 
 def _recipe(config: Config, source: Source) -> Recipe:
     inputs, derive = ancestry(_named(config), config.load.derive)
-    features, rules = _features(config), config.validation.columns
+    features, rules = searched_features(config), config.validation.columns
     declared = {name: kind for name, rule in rules.items() if (kind := rule.kind())}
     numeric = {config.target.column, config.fit.weights or ""}
     numeric |= {name for name, options in features if options.type == "numeric"}
@@ -124,7 +120,7 @@ def _check_kinds(config: Config, kinds: dict[str, Kind], source: Source) -> None
             raise DataError(f"{holds(name)}, and its role needs numbers.", "Derive a number from it in load.derive.")
     if config.split.method == "time" and kinds[name := config.split.column or ""] in ("str", "bool"):
         raise DataError(f"{holds(name)}, and a time split needs dates or numbers.", "For dates, set load.date_format.")
-    for name, options in _features(config):
+    for name, options in searched_features(config):
         categorical = options.is_categorical(kinds[name])
         if not categorical and kinds[name] == "str":
             raise DataError(f"{holds(name)}, so it cannot be numeric.", f"Remove features.{name}.type.")

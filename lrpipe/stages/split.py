@@ -13,11 +13,11 @@ import xxhash
 
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect, Split
+from lrpipe.data.batch import Batch
 from lrpipe.data.cells import MICROSECONDS_A_DAY, as_times, convert
 from lrpipe.data.columns import BLOCK, HELD_OUT, column
 from lrpipe.data.levels import factorise
-from lrpipe.data.recipe import place
-from lrpipe.data.stream import Batch, Stream
+from lrpipe.data.stream import Stream
 from lrpipe.errors import ConfigError, DataError
 from lrpipe.numeric import Array
 from lrpipe.numeric.mixer import deal, draw_positions, mix
@@ -47,8 +47,7 @@ class Splitter:
         blocks = held * np.int8(HELD_OUT)
         if self.settings.folds:
             blocks[~held] = self._folds(batch.start - before + np.arange(batch.size - held.sum()), batch)
-        result: Array = blocks if batch.frame.height == batch.size else blocks[batch.offsets(batch.frame)]
-        return result
+        return blocks if batch.frame.height == batch.size else blocks[batch.offsets(batch.frame)]
 
     def _group(self, batch: Batch) -> Array:
         keys = column(batch.frame, self.settings.column or "")
@@ -66,7 +65,7 @@ class Splitter:
         words = labels.str.to_lowercase().to_numpy()
         if len(other := np.flatnonzero(~np.isin(words, ["train", "test"])[codes])):
             found = labels[int(codes[other[0]])]
-            problem = f"{place(batch, offsets[other[0]], name)}: {quoted(found)} is neither train nor test."
+            problem = f"{batch.place(offsets[other[0]], name)}: {quoted(found)} is neither train nor test."
             raise DataError(problem, "Relabel such rows in load.derive, or leave them out with load.where.")
         return np.where((words == "test")[codes], HELD_OUT, self._folds(batch.start + offsets, batch))
 
@@ -81,8 +80,7 @@ def _key_numbers(keys: pl.Series) -> Array:
     numbers = whole.fill_null(0).to_numpy().astype(np.uint64)
     words = labels.filter(~is_whole).str.to_lowercase().cast(pl.Binary).to_list()
     numbers[~is_whole] = np.fromiter(map(xxhash.xxh64_intdigest, words), np.uint64, len(words))
-    result: Array = numbers[codes]
-    return result
+    return numbers[codes]
 
 
 def splitter(settings: Split, kind: Kind | None, read: Callable[[list[str]], Stream]) -> Splitter:

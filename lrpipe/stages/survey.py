@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from lrpipe.config.settings import Split
+from lrpipe.data.batch import Batch
 from lrpipe.data.cells import as_times
 from lrpipe.data.columns import BLOCK, HELD_OUT, column
 from lrpipe.data.ledger import Ledger
@@ -15,7 +16,7 @@ from lrpipe.data.merging import by_place
 from lrpipe.data.sample import Sample, Sampler
 from lrpipe.data.shelf import Shelf
 from lrpipe.data.source import Source
-from lrpipe.data.stream import Batch, Stream
+from lrpipe.data.stream import Stream
 from lrpipe.data.totals import Tail
 from lrpipe.model.basis import Basis
 from lrpipe.model.summary import Summary, summarise
@@ -69,12 +70,7 @@ def _look(
 
 
 def survey(
-    rows: Stream,
-    source: Source,
-    bases: tuple[Basis, ...],
-    split: Split,
-    asides: Asides,
-    kept: tuple[str, ...],
+    rows: Stream, source: Source, bases: tuple[Basis, ...], split: Split, asides: Asides, kept: tuple[str, ...]
 ) -> Survey:
     """The sides in `kept` are shelved for later passes. The others, and all on a cluster, are read again."""
     workplace = source.workplace

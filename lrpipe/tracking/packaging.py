@@ -13,17 +13,7 @@ from typing import Any
 import mlflow
 import yaml
 
-_SCORING_NEEDS = (
-    "filelock",
-    "numpy",
-    "polars",
-    "pydantic",
-    "pyyaml",
-    "scipy",
-    "threadpoolctl",
-    "xopen",
-    "xxhash",
-)
+_SCORING_NEEDS = ("filelock", "numpy", "polars", "pydantic", "pyyaml", "scipy", "threadpoolctl", "xopen", "xxhash")
 _PACKAGE = Path(__file__).parents[1]
 _OUTPUTS = [
     *({"type": "double", "name": name, "required": False} for name in ("prediction", "lower", "upper")),
@@ -55,12 +45,7 @@ def write_package(folder: Path, model: Path, inputs: list[dict[str, Any]], ids: 
     python = platform.python_version()
     # MLflow would refuse integers for a double, and floats for a long. lrpipe checks the types itself.
     columns = [{"type": "any", "name": each["name"], "required": each["required"]} for each in inputs]
-    flavor = {
-        "loader_module": "lrpipe_loader",
-        "code": "code",
-        "data": "model.json",
-        "python_version": python,
-    }
+    flavor = {"loader_module": "lrpipe_loader", "code": "code", "data": "model.json", "python_version": python}
     description = {
         "flavors": {"python_function": flavor | {"env": {"virtualenv": "python_env.yaml", "conda": "conda.yaml"}}},
         "mlflow_version": mlflow.__version__,
@@ -71,10 +56,7 @@ def write_package(folder: Path, model: Path, inputs: list[dict[str, Any]], ids: 
     documents = {
         "MLmodel": description,
         "python_env.yaml": {"python": python, "build_dependencies": ["pip"], "dependencies": pip},
-        "conda.yaml": {
-            "channels": ["conda-forge"],
-            "dependencies": [f"python={python}", "pip", {"pip": pip}],
-        },
+        "conda.yaml": {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": pip}]},
     }
     for name, content in documents.items():
         (folder / name).write_text(yaml.dump(content, Dumper=yaml.CSafeDumper), encoding="utf-8")

@@ -12,7 +12,8 @@ import lrpipe
 from lrpipe import ConfigError, LrpipeError
 from lrpipe.config.document import parse_document, parse_setting
 from lrpipe.config.reading import read_config
-from lrpipe.config.reference import dotted_keys
+from lrpipe.config.reference import settings_of
+from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_mapping, as_yaml
 from tests.support import ROOT, sample, write
 
@@ -174,7 +175,7 @@ VALUES = st.one_of(
 )
 KEYS = [
     key.replace("NAME", name)
-    for key in dotted_keys()
+    for key, _ in settings_of(Config)
     for name in ("a", "g")
     if not key.startswith(("track", "load.database"))
 ]

@@ -13,7 +13,7 @@ import xopen
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lrpipe import DataError, LrpipeError
+from lrpipe import ConfigError, DataError, LrpipeError
 from tests.support import estimates, write
 
 HEADER = ["area", "city", "sold", "y"]
@@ -377,17 +377,33 @@ def test_a_workbook_that_unpacks_too_large_is_refused(fit, monkeypatch):
             fit(path)
 
 
-def test_limits_on_levels_terms_and_groups(fit):
+def test_limits_on_levels_terms_groups_and_clusters(fit):
     row = pl.int_range(100_000)
-    data = pl.select(many=row % 5000, a=row % 300, b=row % 299, y=row)
+    data = pl.select(many=row % 5000, a=row % 300, b=row % 299, y_id=row, y=row)
     categorical = {"type": "categorical"}
     for sections, message in [
         ({"features": {"many": categorical}}, "more than 4,000 levels"),
         ({"features": {"a": categorical, "b": categorical}, "interactions": [["a", "b"]]}, "the limit is 5,000"),
         ({"features": {"a": categorical}, "fit": {"by": "many"}}, "5,000 groups"),
+        (
+            {"features": {"a": categorical}, "evaluate": {"std_errors": {"cluster": "y_id"}}},
+            "clusters of .* over the limit",
+        ),
     ]:
         with pytest.raises(DataError, match=message):
             fit(data, **sections)
+
+
+@pytest.mark.parametrize("before", [0, 300])
+def test_a_line_over_the_limit_is_refused(fit, before):
+    path = write("d.csv", "x,y\n" + "1,2\n" * before + "3" * 40_000_000 + ",4\n")
+    with pytest.raises(DataError, match="a line over the limit of 8,000,000 bytes"):
+        fit(path)
+
+
+def test_the_limit_on_folds(fit):
+    with pytest.raises(ConfigError, match=r"split\.folds: must be less than or equal to 100"):
+        fit(write("d.csv", CLEAN), split={"folds": 101})
 
 
 def test_input_that_changes_between_passes(fit, monkeypatch):

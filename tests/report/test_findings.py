@@ -2,6 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tests.support import sample
+
 
 def clean(rows, seed=0):
     random = np.random.default_rng(seed)
@@ -52,3 +54,12 @@ def test_clean_data_is_quiet(fit, rows, seeds):
 def test_the_remedy_silences_the_finding(fit):
     curved = clean(2000).with_columns(y=y + b**2).drop("e")
     assert names(fit(curved, features={"a": {}, "b": {"degree": 2}, "c": {}})) == set()
+
+
+def test_groups_that_differ_only_in_case_are_named(fit):
+    data = sample().with_columns(pl.col("g").replace({"q": "P"}))
+    (text,) = [each.text for each in fit(data, fit={"by": "g"}).findings if each.name == "similar_groups"]
+    assert '"P", "p"' in text
+    folded = fit(data, fit={"by": "g"}, load={"derive": {"g": "lower(g)"}})
+    assert folded.metrics["groups"] == 3
+    assert "similar_groups" not in [each.name for each in folded.findings]

@@ -41,7 +41,7 @@ def _mini_batches(
     while True:
         for encoded in rows():
             inputs = encoded.inputs
-            weights = np.ones(len(inputs)) if encoded.weights is None else encoded.weights / encoded.weights.mean()
+            weights = encoded.weights_or_ones / encoded.weights_or_ones.mean()
             order = random.permutation(len(inputs))
             for start in range(0, max(len(order) - size, 0) + 1, size):
                 chosen = order[start : start + size]
@@ -49,5 +49,4 @@ def _mini_batches(
 
 
 def _curvature(rows: Rows, weights: Array, terms: Array, penalty: Array, shift: Array) -> Array:
-    result: Array = rows.sums(weights * rows.times((terms @ shift)[None]))[0] @ terms + penalty * shift
-    return result
+    return rows.sums(weights * rows.times((terms @ shift)[None]))[0] @ terms + penalty * shift

@@ -22,7 +22,7 @@ _MOST_PASSES = 1000
 def _weigh(around: Whitening, limit: float, encoded: Encoded, _: pl.DataFrame) -> tuple[Any, ...]:
     """The cross-products with each row weighed down by how far past `limit` its residual is."""
     rows = around(encoded.rows)
-    prior = 1.0 if encoded.weights is None else encoded.weights
+    prior = encoded.weights_or_ones
     sizes = np.abs(rows.dense[-1]) * np.sqrt(prior)
     clipped = np.minimum(sizes, limit)
     gram = rows.gram(prior * ratio(clipped, sizes, 1.0))
@@ -57,9 +57,5 @@ def reweight(
             # Huber's first correction for small samples (H1), as in statsmodels.
             share = inside / rows
             correction = 1 + rank / rows * (1 - share) / share
-            return (
-                coefficients,
-                ratio(np.array([(correction / share) ** 2 * psi_squares]), rows - rank),
-                costs,
-            )
+            return (coefficients, ratio(np.array([(correction / share) ** 2 * psi_squares]), rows - rank), costs)
     raise FitError(f"the Huber fit did not settle in {_MOST_PASSES:,} passes.", "Use fewer terms, or fit.model: ols.")

@@ -1,7 +1,6 @@
 """Before the read, the bases to summarise in. After it, whether the rows can support a model at all."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import compress
@@ -15,7 +14,7 @@ from lrpipe.config.settings import Config, Dialect, Feature
 from lrpipe.data.cells import as_numbers
 from lrpipe.data.columns import column
 from lrpipe.data.kinds import text_kind, written
-from lrpipe.data.levels import without_case
+from lrpipe.data.levels import look_alikes
 from lrpipe.data.stream import Stream
 from lrpipe.errors import DataError
 from lrpipe.model.basis import Basis, Input
@@ -113,10 +112,7 @@ def check_training_rows(planned: Plan, seen: Survey, kinds: Mapping[str, Kind], 
 def _check_levels(where: str, name: str, options: Feature, summary: Summary, judge: bool) -> None:
     levels, counts = summary.layout.levels[name], summary.counts(name)
     words = [level for level in levels if level is not None]
-    spellings = defaultdict(list)
-    for word in words:
-        spellings[without_case(word)].append(word)
-    if options.case is None and (alike := next((each for each in spellings.values() if len(each) > 1), None)):
+    if options.case is None and (alike := look_alikes(words)):
         raise DataError(
             f"{where}: {listed(alike)} differ only in letter case, width or spacing.",
             f"Set features.{name}.case: fold if they are one level, or keep if they are not.",

@@ -55,7 +55,7 @@ def _cluster_scores(offset: Array, name: str, encoded: Encoded, frame: pl.DataFr
     residuals = encoded.rows.dense[-1] - inputs.times(offset)
     labels, codes = factorise(column(frame, name))
     _check_size(name, len(labels), inputs.width)
-    pulls = residuals if encoded.weights is None else residuals * encoded.weights
+    pulls = residuals * encoded.weights_or_ones
     return [_Clusters(name, ((labels, replace(inputs, keys=codes, key_count=len(labels)).sums(pulls)),))]
 
 
@@ -63,7 +63,7 @@ def _squared_scores(
     around: Whitening, forms: tuple[Array, Array] | None, encoded: Encoded, _: pl.DataFrame
 ) -> list[Array]:
     rows = around(encoded.rows)
-    weights = 1.0 if encoded.weights is None else encoded.weights
+    weights = encoded.weights_or_ones
     pulls = weights * rows.dense[-1]
     if forms:  # a row of leverage 1, such as a level's only one, has no residual to inflate
         room = 1 - weights * encoded.inputs.quadratic(*forms)
@@ -72,12 +72,7 @@ def _squared_scores(
 
 
 def meat(
-    training: Training,
-    settings: Evaluate,
-    coefficients: Array,
-    spread: Array,
-    leverage: Array,
-    freedom: Array,
+    training: Training, settings: Evaluate, coefficients: Array, spread: Array, leverage: Array, freedom: Array
 ) -> tuple[Array, Array]:
     """The covariance of the scores along the orthonormal columns `spread`, and the tests' degrees of freedom."""
     blocks, around = training.everything, training.around(coefficients)

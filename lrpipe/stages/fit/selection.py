@@ -65,8 +65,7 @@ def _folds(split: Split, training: Training) -> list[tuple[Blocks, Blocks]]:
         what = {"group": "groups", "time": "distinct times"}.get(split.method, "rows")
         problem = f"there are too few training {what} to fill {split.folds} folds."
         raise DataError(
-            problem,
-            "Lower split.folds" + (", or try another split.seed." if split.method == "group" else "."),
+            problem, "Lower split.folds" + (", or try another split.seed." if split.method == "group" else ".")
         )
     if split.method == "time":
         return [(blocks[:at], (at,)) for at in blocks[1:]]

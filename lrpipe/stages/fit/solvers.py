@@ -12,7 +12,7 @@ from lrpipe.numeric import Array, ratio, squares
 from lrpipe.numeric.factor import Factor
 from lrpipe.numeric.least_squares import Decomposition, decompose
 from lrpipe.numeric.penalised import alpha_path, solve_path
-from lrpipe.numeric.standardised import Standardised, standardise
+from lrpipe.numeric.standardised import standardise
 from lrpipe.stages.fit.gradient import by_descent
 from lrpipe.stages.fit.huber import reweight
 from lrpipe.stages.fit.training import Blocks, Training
@@ -74,8 +74,8 @@ def _least_squares(training: Training, settings: Fit, blocks: Blocks, terms: Ter
         problem = f"{which}{counted(int(rows.max()), 'training row')} cannot determine {counted(wanted.max(), 'term')}."
         raise FitError(problem, "Use fewer features or more rows, or set fit.model: ridge or lasso.")
     if settings.solver == "gd":
-        problem_ = standardise(factor, parts.terms * parts.kept[:, None, :], settings.intercept)
-        coefficients, costs = by_descent(problem_, factor, settings, 0.0, lambda: training.encoded(blocks))
+        scaled = standardise(factor, parts.terms * parts.kept[:, None, :], settings.intercept)
+        coefficients, costs = by_descent(scaled, factor, settings, 0.0, lambda: training.encoded(blocks))
         return Solution(terms, coefficients, parts.kept, rank, fitted, costs, parts)
     start = factor.flat(factor.target_mean if settings.intercept else 0.0)
     return Solution(terms, parts.solve(factor, start), parts.kept, rank, fitted, None, parts)
@@ -89,8 +89,7 @@ def _tolerance(training: Training, factor: Factor) -> Array:
     offsets = factor.means(columns) + [each.centre / each.scale for each in numeric]
     blur = ratio(np.abs(offsets), np.sqrt(ratio(squares(factor.centred(columns), 1), factor.weight[:, None], 0.0)), 0.0)
     blur[blur > 1e14] = 0.0  # a constant column says nothing of the others
-    result: Array = np.clip(16 * np.finfo(float).eps * blur.max(axis=1, initial=0.0), 1e-10, 1e-7)
-    return result
+    return np.clip(16 * np.finfo(float).eps * blur.max(axis=1, initial=0.0), 1e-10, 1e-7)
 
 
 def _penalised(
@@ -108,12 +107,7 @@ def _penalised(
         found = [by_descent(problem, factor, settings, alpha, lambda: training.encoded(blocks)) for alpha in alphas]
         return [Solution(terms, each, used, used.sum(axis=1), fitted, costs) for each, costs in found]
     path = solve_path(problem.hessian, problem.pull, np.array(alphas), settings.lasso_share)
+    ranks = [((each != 0) & problem.used).sum(axis=1) + settings.intercept for each in path]
     return [
-        Solution(terms, problem.coefficients(each), used, _nonzero(problem, each) + settings.intercept, fitted)
-        for each in path
+        Solution(terms, problem.coefficients(each), used, rank, fitted) for each, rank in zip(path, ranks, strict=True)
     ]
-
-
-def _nonzero(problem: Standardised, slopes: Array) -> Array:
-    result: Array = ((slopes != 0) & problem.used).sum(axis=1)
-    return result

@@ -67,10 +67,7 @@ def describe(training: Training, config: Config, solution: Solution) -> Statisti
 
 
 def _table(
-    training: Training,
-    shown: Array,
-    labels: Mapping[str, Sequence[str | None]],
-    columns: Mapping[str, Array],
+    training: Training, shown: Array, labels: Mapping[str, Sequence[str | None]], columns: Mapping[str, Array]
 ) -> pl.DataFrame:
     """One row for each group and label that is shown."""
     groups, which = np.nonzero(shown)

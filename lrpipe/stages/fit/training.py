@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lrpipe.data.batch import Batch
 from lrpipe.data.columns import BLOCK
 from lrpipe.data.merging import by_place
-from lrpipe.data.stream import Batch, Stream
+from lrpipe.data.stream import Stream
 from lrpipe.errors import FitError
 from lrpipe.model.basis import Layout
 from lrpipe.model.encoding import Encoded, actual, encode
@@ -64,8 +65,7 @@ class Training:
         return tuple(range(self.gram.shape[1]))
 
     def sums(self, blocks: Blocks) -> Array:
-        result: Array = self.summary.sums[:, list(blocks)].sum(axis=1)
-        return result
+        return self.summary.sums[:, list(blocks)].sum(axis=1)
 
     def count(self, blocks: Blocks) -> Array:
         return self.sums(blocks)[:, self.layout.constant]
@@ -111,16 +111,12 @@ class Training:
         return [Errors(rows, factor.weight, factor.target_mean, factor.sst, factor.sse(each)) for each in models]
 
 
-def _weights(encoded: Encoded) -> Array:
-    return np.ones(len(encoded.rows)) if encoded.weights is None else encoded.weights
-
-
 def _exponentiated_residuals(offsets: Sequence[Array], encoded: Encoded, _: pl.DataFrame) -> Iterator[Array]:
     rows = encoded.rows
     for offset in offsets:
         with np.errstate(over="ignore"):
             ratios = np.exp(rows.dense[-1] - encoded.inputs.times(offset))
-        yield group_sums(_weights(encoded) * ratios, rows.keys, rows.key_count)
+        yield group_sums(encoded.weights_or_ones * ratios, rows.keys, rows.key_count)
 
 
 def _original_errors(
@@ -130,7 +126,7 @@ def _original_errors(
     for coefficients, factors in zip(models, smearing, strict=True):
         with np.errstate(over="ignore", invalid="ignore"):
             errors = values - np.exp(rows.times(coefficients)) * rows.pick(factors)
-            found = Errors.of(values, errors, _weights(encoded), rows.keys, rows.key_count)
+            found = Errors.of(values, errors, encoded.weights_or_ones, rows.keys, rows.key_count)
         yield found
 
 

@@ -14,12 +14,12 @@ import numpy as np
 import polars as pl
 
 from lrpipe.config.rules import Kind, Rule
-from lrpipe.config.search import candidates
+from lrpipe.config.search import candidates, searched_features
 from lrpipe.config.settings import Config
-from lrpipe.data.cells import DTYPES, as_text
+from lrpipe.data.batch import Batch, as_faults
+from lrpipe.data.cells import DTYPES, as_text, side_by_side
 from lrpipe.data.checks import Checks, checks_for
 from lrpipe.data.columns import LINE, REASON, ROW, column
-from lrpipe.data.stream import FAULTS, Batch
 from lrpipe.errors import LrpipeError
 from lrpipe.numeric import Array
 
@@ -29,17 +29,13 @@ _PANDERA = threading.Lock()  # its configuration is global to the process
 
 def rules_for(config: Config, kinds: Mapping[str, Kind]) -> dict[str, Rule]:
     """The config's rules, and the least that each column's role needs."""
-    configs = [each.config for each in candidates(config)]
-    features = [pair for each in configs for pair in each.all_features().items()]
+    configs, features = [each.config for each in candidates(config)], searched_features(config)
     filled = {name for name, options in features if options.missing != "error"}
     needed = {
         name for name, options in features if options.missing == "error" and not options.is_categorical(kinds[name])
     }
     needed |= {*config.roles()}
-    positive = {
-        config.fit.weights,
-        *(each.target.column for each in configs if each.target.transform == "log"),
-    }
+    positive = {config.fit.weights, *(each.target.column for each in configs if each.target.transform == "log")}
     rules = {}
     for name in kinds:
         rule = config.validation.columns.get(name, Rule(nullable=True))
@@ -100,13 +96,7 @@ def pandera_faults(frame: pl.DataFrame, columns: list[Checks]) -> Iterator[pl.Da
     for (name, number), found in cases.group_by("column", "check_number", maintain_order=True):
         at = int(name[1:])
         check = "not_nullable" if number is None else list(columns[at].arguments)[number]
-        values = [
-            frame[ROW].gather(found["index"]),
-            columns[at].name,
-            check,
-            as_text(cells[at].gather(found["index"])),
-        ]
-        yield pl.DataFrame(dict(zip(FAULTS, values, strict=True)))
+        yield as_faults(frame[ROW].gather(found["index"]), columns[at].name, check, cells[at].gather(found["index"]))
 
 
 @dataclass(frozen=True)
@@ -141,10 +131,8 @@ class Validator:
         for names, rows in self.repeats.items() if frame.height else ():
             low, high = np.searchsorted(rows, [frame[ROW][0], frame[ROW][-1] + 1])
             copies = frame.filter(frame[ROW].is_in(pl.Series(rows[low:high]).implode()))
-            parts = pl.DataFrame({str(at): as_text(column(copies, name)) for at, name in enumerate(names)})
-            values = parts.select(pl.concat_str(pl.all(), separator=", ")).to_series()
-            yield pl.DataFrame({ROW: copies[ROW], "value": values}).select(
-                ROW, pl.lit(", ".join(names)).alias("column"), pl.lit("unique").alias("check"), "value"
+            yield as_faults(
+                copies[ROW], ", ".join(names), "unique", side_by_side(as_text(column(copies, name)) for name in names)
             )
 
     def checks(self, name: str) -> Checks:

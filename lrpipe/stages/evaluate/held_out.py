@@ -1,0 +1,117 @@
+"""The pass over the held-out rows."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lrpipe.data.batch import Batch
+from lrpipe.data.columns import POSITION, POSITION_BITS, ROW, column
+from lrpipe.data.ledger import Ledger
+from lrpipe.data.merging import by_key
+from lrpipe.data.output import table_writer
+from lrpipe.data.sample import Sample, Sampler
+from lrpipe.errors import DataError, FitError
+from lrpipe.model.encoding import actual, fitted_scale, weights_in
+from lrpipe.model.fitted import Model, Scores
+from lrpipe.model.marks import checksum
+from lrpipe.numeric import Array
+from lrpipe.numeric.metrics import Errors
+from lrpipe.numeric.mixer import lowest
+from lrpipe.stages.survey import Survey
+from lrpipe.wording import quoted
+
+_WORST_ROWS = 10
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    errors: Errors
+    sums: Counter[str]
+    checksums: Mapping[int, int]
+    sample: Sample
+    worst: pl.DataFrame
+    predictions: tuple[pl.DataFrame, ...]
+
+    def __add__(self, other: "HeldOut") -> "HeldOut":
+        return HeldOut(
+            self.errors + other.errors,
+            self.sums + other.sums,
+            by_key(self.checksums, other.checksums),
+            self.sample + other.sample,
+            _worst(pl.concat([self.worst, other.worst])),
+            self.predictions + other.predictions,
+        )
+
+
+def _worst(predictions: pl.DataFrame) -> pl.DataFrame:
+    sizes = np.abs(predictions["actual"].to_numpy() - predictions["prediction"].to_numpy())
+    places = lowest(-sizes, _WORST_ROWS)  # NaN, where there is no prediction, sorts last
+    return predictions[places].drop_nulls()
+
+
+def _judge(
+    model: Model, margins: Array | None, baseline: float, ledger: Ledger, sampler: Sampler, batch: Batch
+) -> HeldOut:
+    frame, basis = batch.frame, model.layout.basis
+    scores, values, ids = model.score(frame), actual(frame, basis), frame[ROW].to_numpy()
+    _refuse_strict(model, frame, scores, ledger)
+    scored, rows = ~np.isnan(scores.linear), scores.encoded.rows
+    errors, weights = np.where(scored, values - scores.prediction, 0.0), weights_in(frame, model.layout.basis) * scored
+    if not np.abs(errors).max(initial=0.0) < 1e150:
+        row = ledger.numbers(ids)[~(np.abs(errors) < 1e150)][0]
+        raise FitError(f"the error on held-out row {row:,} (from 0) is too large to hold.", "Check that row's values.")
+    sums = {
+        "absolute": weights @ np.abs(errors),
+        "baseline_absolute": weights @ np.abs(values - baseline),
+        "unseen": (scores.any_unseen & scored).sum(),
+        **(_coverage(model, margins, scores, frame) if margins is not None else {}),
+    }
+    predictions = pl.DataFrame(  # of copies, or the writer would keep whole batches in memory
+        {
+            "row": ledger.numbers(ids),
+            "actual": values.copy(),
+            "prediction": pl.Series(scores.prediction, nan_to_null=True),
+        }
+        | ({"weight": weights} if basis.weights else {})
+    )
+    checksums = {int(ids[0]) >> POSITION_BITS: checksum(ids & POSITION, values)} if len(ids) else {}
+    found = Errors.of(values, errors, weights, rows.keys, rows.key_count)
+    return HeldOut(found, Counter(sums), checksums, sampler(frame), _worst(predictions), (predictions,))
+
+
+def _refuse_strict(model: Model, frame: pl.DataFrame, scores: Scores, ledger: Ledger) -> None:
+    for name in model.strict:
+        for at in np.flatnonzero(scores.unseen.get((name,), False) & ~np.isnan(scores.linear))[:1].tolist():
+            row, level = ledger.numbers(frame[ROW].to_numpy())[at], column(frame, name)[at]
+            raise DataError(
+                f"held-out row {row:,} (from 0), column {quoted(name)}: {quoted(level)} is not among the levels seen.",
+                f"Set features.{name}.unseen: average, or leave such rows out with load.where.",
+            )
+
+
+def _coverage(model: Model, margins: Array, scores: Scores, frame: pl.DataFrame) -> dict[str, Any]:
+    rows, weights = scores.encoded.inputs, weights_in(frame, model.layout.basis)
+    misses = np.abs(fitted_scale(frame, model.layout.basis) - scores.linear)
+    has_interval = ~np.isnan(misses + rows.pick(margins)) & ~scores.any_unseen
+    # Leverage only widens an interval, so it is needed just for the rows that miss without it.
+    doubtful = np.flatnonzero(has_interval & (misses * np.sqrt(weights) > rows.pick(margins)))
+    missed = misses[doubtful] > model.half_widths(rows.take(doubtful), weights[doubtful], margins)
+    return {"with_interval": has_interval.sum(), "missed": missed.sum()}
+
+
+def score_held_out(model: Model, seen: Survey, baseline: float, level: float, path: Path) -> HeldOut:
+    """The predictions are written as they come, since they need not fit in memory."""
+    judge = partial(_judge, model, model.margins(level) if model.intervals else None, baseline, seen.ledger, Sampler())
+    held = judge(Batch(seen.sample.clear()))
+    with table_writer(path, held.worst.schema, compress=False) as write:
+        for part in seen.test.map(judge, "Evaluating", merge=True) if seen.ledger.test else ():
+            held += replace(part, predictions=())
+            for frame in part.predictions:
+                write(frame)
+    return held
