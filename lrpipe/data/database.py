@@ -1,13 +1,17 @@
 """A query's result, read once in one read-only statement and kept as a file for the length of the run."""
 
-import csv
 import os
 import re
 import sqlite3
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
+
+import polars as pl
 
 from lrpipe.config.settings import Dialect
 from lrpipe.data.delimited import open_delimited
@@ -43,20 +47,29 @@ def _refusal(reason: str) -> DataError:
 def _copy_sqlite(url: str, query: str, target: Path) -> dict[int, str]:
     path = Path(url.partition(":///")[2]).absolute()
     try:
-        with (
-            closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection,
-            target.open("w", encoding="utf-8", newline="") as file,
-        ):
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection, target.open("wb") as file:
             connection.execute("PRAGMA query_only = ON")
             cursor = connection.execute(f"SELECT * FROM (\n{query}\n)")
             first = cursor.fetchmany(1000)
-            writer = csv.writer(file)
-            writer.writerows([[each[0] for each in cursor.description], *first])
-            writer.writerows(cursor)
+            rest = iter(partial(cursor.fetchmany, 200_000 // len(cursor.description)), [])
+            for rows in chain([[[each[0] for each in cursor.description]], first], rest):
+                file.write(_as_csv(rows).encode())
     except sqlite3.Error as error:
         raise _refusal(f"{first_line(error)} ({path})") from None
-    types = [set(map(type, values)) - {type(None)} for values in zip(*first, strict=True)]
-    return {at: "str" for at, found in enumerate(types) if found == {str}}
+    return {at: "str" for at, values in enumerate(zip(*first, strict=True)) if _types(values) == {str}}
+
+
+def _types(values: Sequence[object]) -> set[type]:
+    return set(map(type, values)) - {type(None)}
+
+
+def _as_csv(rows: Sequence[Sequence[object]]) -> str:
+    """By Polars, which spells floats several times faster than Python. A column of mixed types goes as text."""
+    columns = {}
+    for at, values in enumerate(zip(*rows, strict=True)):
+        is_plain = _types(values) in ({float}, {int}, {str})
+        columns[str(at)] = pl.Series(values if is_plain else [None if each is None else str(each) for each in values])
+    return pl.DataFrame(columns).write_csv(include_header=False)
 
 
 def _copy_postgres(url: str, query: str, target: Path) -> dict[int, str]:

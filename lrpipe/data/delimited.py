@@ -35,7 +35,8 @@ class Delimited(TextTable):
     width: int  # fields in a row, which a trailing separator makes differ from the header's
 
     def parse(self, wanted: Wanted, numbers: frozenset[str], block: bytes) -> tuple[Chunk, int]:
-        floats = {wanted[name] for name in numbers}
+        # With a decimal comma, Polars would take a point for the mark too.
+        floats = set() if self.decimal_comma and b"." in block else {wanted[name] for name in numbers}
         block = block if block.endswith(b"\n") else block + b"\n"
         rows = block.lstrip(b"\r\n")  # Polars takes the number of fields from the first line
         quote = '"' if b'"' in rows else None
@@ -43,7 +44,8 @@ class Delimited(TextTable):
         for typed in (floats, set[int]()) if floats else (floats,):
             schema = {str(at): pl.Float64 if at in typed else pl.String for at in range(self.width)}
             with suppress(pl.exceptions.PolarsError, OSError):
-                frame = pl.read_csv(rows, has_header=False, separator=self.separator, quote_char=quote, schema=schema)
+                marks: dict[str, Any] = {"quote_char": quote, "decimal_comma": self.decimal_comma and bool(typed)}
+                frame = pl.read_csv(rows, has_header=False, separator=self.separator, schema=schema, **marks)
                 if not (found := self._verified(frame, rows, bool(quote))):
                     break
                 chunk, length = found
@@ -164,5 +166,6 @@ def open_delimited(file: TextFile, dialect: Dialect, names: Sequence[str]) -> De
         skip=dialect.skip_lines + end,
         width=max(len(header), max(sorted(widths), key=widths.__getitem__, default=0)),
         recode=file.encoding != "utf-8" or any(line.endswith("\r") for line in lines),
+        decimal_comma=dialect.decimal_mark == ",",
         row_bytes=len(lines[-1]),
     )

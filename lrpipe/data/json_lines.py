@@ -25,6 +25,7 @@ class JsonLines(TextTable):
     def parse(self, wanted: Wanted, numbers: frozenset[str], block: bytes) -> tuple[Chunk, int]:
         block = block.removeprefix(_BOM)
         length = text.count(block, b"\n") + (not block.endswith(b"\n"))
+        numbers = frozenset() if self.decimal_comma else numbers
         for typed, is_plain in ((numbers, True), (frozenset[str](), True), (frozenset[str](), False)):
             schema = {self.header[at]: pl.Float64 if name in typed else pl.String for name, at in wanted.items()}
             with suppress(pl.exceptions.PolarsError):
@@ -61,13 +62,15 @@ def open_json_lines(file: TextFile, dialect: Dialect) -> JsonLines:
         raise fault.located(file, 1) from None
     if not pairs:
         raise no_rows(file.name)
-    respelt = frozenset(key for key, value in pairs if isinstance(value, int | float) and dialect.decimal_mark == ",")
+    decimal_comma = dialect.decimal_mark == ","
+    respelt = frozenset(key for key, value in pairs if isinstance(value, int | float) and decimal_comma)
     return JsonLines(
         name=file.name,
         path=file.path,
         header=list(dict(pairs)),
         file=file,
         recode=recode,
+        decimal_comma=decimal_comma,
         row_bytes=len(block) // (block.count(b"\n") or 1),
         respelt=respelt,
     )

@@ -87,15 +87,15 @@ class Source:
         texts = {name: column(head.frame, name) for name, kind in recipe.inputs.items() if kind in ("float", "int")}
         texts = {name: cells for name, cells in texts.items() if cells.dtype == pl.String}
         doubtful = self._doubtful(head, texts)
-        plain = frozenset(
-            label(name)
-            for name, cells in texts.items()
-            if recipe.inputs[name] == "float"
-            and cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
+        floats = (
+            {} if as_written or doubtful else {name: texts[name] for name in texts if recipe.inputs[name] == "float"}
         )
-        if as_written or doubtful or self.dialect.decimal_mark == ",":
-            plain = frozenset()
+        plain = frozenset(label(name) for name, cells in floats.items() if self._is_plain(cells))
         return self.raw(names, plain).then(Prepare(recipe, where, doubtful))
+
+    def _is_plain(self, cells: pl.Series) -> bool:
+        numbers = cells.str.replace(self.dialect.decimal_mark, ".", literal=True).cast(pl.Float64, strict=False)
+        return numbers.null_count() == cells.null_count()
 
     def _doubtful(self, head: Batch, texts: Mapping[str, pl.Series]) -> tuple[str, ...]:
         """Refuse 1.234 where nothing settles it, and name the columns in which it may yet turn up."""

@@ -41,6 +41,7 @@ class TextTable(Table):
     file: TextFile
     skip: int = 0  # lines before the first row
     recode: bool
+    decimal_comma: bool
     row_bytes: int  # roughly
 
     def parse(self, wanted: Wanted, numbers: frozenset[str], block: bytes) -> tuple[Chunk, int]:

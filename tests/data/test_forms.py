@@ -308,6 +308,19 @@ def test_folders_and_globs_with_columns_in_differing_order(read, path):
     assert read(None, path) == pytest.approx(ANSWER)
 
 
+@pytest.mark.parametrize("separator", [";", ","])
+def test_a_late_point_among_decimal_commas_is_not_taken_for_the_mark(fit, small_batches, separator):
+    small_batches()
+    lines = [f"x{separator}y", *(f'"{at},5"{separator}{2 * at}' for at in range(400))]
+    assert estimates(fit(write("d.csv", "\n".join(lines)), load={"decimal": ","})) == pytest.approx(
+        {"(Intercept)": -1, "x": 2}
+    )
+    path = write("d.csv", "\n".join([*lines, f"1.234{separator}2467"]))
+    with pytest.raises(DataError, match=r'line 402, column "x": "1\.234"'):
+        fit(path, load={"decimal": ","})
+    assert estimates(fit(path, load={"decimal": ",", "thousands": "."}))["x"] == pytest.approx(2)
+
+
 def test_a_row_group_too_large_to_hold_is_read_in_parts(read, monkeypatch):
     monkeypatch.setattr("lrpipe.data.scanned._MOST_PART_CELLS", 70)
     TYPED.write_parquet("d.parquet")

@@ -146,3 +146,18 @@ def test_object_store(fit, put):
         with pytest.raises(lrpipe.DataError, match="s3://sales/no"):
             fit(None, load={"path": url})
     assert b"dummy-secret" not in everything_written()
+
+
+def test_sqlite_columns_of_mixed_types_lose_nothing(fit):
+    rows = [(2**62 + at, at / 3 if at % 2 else at, None if at < 1500 else 'a "b",\nc', at / 7) for at in range(3000)]
+    with closing(sqlite3.connect("d.db")) as database, database:
+        database.execute("CREATE TABLE t (id, x, g, y)")
+        database.executemany("INSERT INTO t VALUES (?, ?, ?, ?)", [*rows, (2**62, "oops", None, 1.0)])
+    load, rules = (
+        {"database": "sqlite:///d.db", "query": "SELECT * FROM t"},
+        {"id": {"unique": True}, "x": {"lt": 2990}},
+    )
+    result = fit(None, load=load, validate={"columns": rules, "on_failure": "drop"})
+    *large, last = result.rejected.select("id", "x", "g", "y", "reason").rows()
+    assert [(str(row[0]), *row[1:4]) for row in large] == [(str(row[0]), *row[1:]) for row in rows[2990::2]]
+    assert '"oops" is not a number' in last[-1]
