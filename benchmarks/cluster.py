@@ -1,35 +1,43 @@
-"""What a piece costs on a cluster: the bytes that it sends each way, and a worker's time."""
+"""What a piece costs on a real cluster: the bytes that cross the network, and the workers' time."""
 
-import pickle
 import tempfile
-import time
 from pathlib import Path
 
+import psutil
+from distributed import LocalCluster
 from workloads import WORKLOADS
 
 from lrpipe import pipeline
 from lrpipe.config.reading import read_config
-from lrpipe.data.cluster import bundles, work
+from lrpipe.data.cluster import bundles, connected
 from lrpipe.data.source import Workplace
+
+WORKERS = 2
+
+
+def spent(workers: list[psutil.Process]) -> tuple[int, float]:
+    """Every hop counts, and so does Dask's own chatter, since all of it crosses the loopback interface."""
+    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent, sum(sum(each.cpu_times()[:2]) for each in workers)
 
 
 def cost_of_a_piece() -> None:
-    """Tasks are pickled as Dask would, and run here."""
+    config = read_config(WORKLOADS["parquet"].config("parquet"))
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=WORKERS, **options) as cluster,
+        connected(cluster.scheduler_address) as execute,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        workers, rows = [psutil.Process(each.pid) for each in cluster.workers.values()], []
 
-    def execute(task, pieces, merge):
-        sent = received = count = 0
-        start = time.process_time()
-        for bundle in bundles(pieces, workers=1):
-            results = work(task, bundle, merge)
-            sent, received = sent + len(pickle.dumps((task, bundle))), received + len(pickle.dumps(results))
-            count += 1
-            yield from results
-        rows, seconds = sum(piece.span.rows for piece in pieces), time.process_time() - start
-        print(
-            f"| {rows // count:,} rows | {sent / count / 1e3:.0f} kB | "
-            f"{received / count / 1e6:.1f} MB | {seconds / count:.2f} s |"
-        )
+        def measured(task, pieces, merge):
+            before, count = spent(workers), len(list(bundles(pieces, WORKERS)))
+            yield from execute(task, pieces, merge)
+            size, seconds = ((now - then) / count for now, then in zip(spent(workers), before, strict=True))
+            height = sum(piece.span.rows for piece in pieces) // count
+            rows.append(f"{height:,} rows | {size / 1e6:.1f} MB | {seconds:.2f} s")
 
-    with tempfile.TemporaryDirectory() as scratch:
-        config = read_config(WORKLOADS["parquet"].config("parquet"))
-        pipeline.finish(pipeline.read(config, None, Workplace(Path(scratch), execute)), Path(scratch))
+        for _ in range(2):  # the first run makes the workers import lrpipe
+            pipeline.finish(pipeline.read(config, None, Workplace(Path(scratch), measured)), Path(scratch))
+    for name, row in zip(("Summarise", "Evaluate"), rows[-2:], strict=True):
+        print(f"| {name} | {row} |")

@@ -2,7 +2,9 @@
 
 import gzip
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from datetime import date, timedelta
 
 import numpy as np
@@ -16,7 +18,14 @@ FEATURES = [*(f"x{at}" for at in range(13)), "c0", "c1"]
 DROP = {"on_failure": "drop", "max_dropped": 1}
 RUNS = {
     "Parquet": {},
-    **{name: {"file": name} for name in ("csv", "csv.gz", "quoted.csv", "blank-rows.csv", "arrow", "jsonl")},
+    "CSV": {"file": "csv"},
+    "CSV, gzip": {"file": "csv.gz"},
+    "CSV, all quoted": {"file": "quoted.csv"},
+    "CSV with blank rows": {"file": "blank-rows.csv"},
+    "Arrow IPC": {"file": "arrow"},
+    "JSON Lines": {"file": "jsonl"},
+    "Excel, up to 100,000 rows": {"file": "xlsx"},
+    "SQLite": {"file": "db"},
     "decimal commas": {"file": "comma.csv", "load": {"decimal": ","}},
     "`unique`, shuffled text": {"validate": {"columns": {"code": {"unique": True}}}},
     "a pattern": {"validate": {"columns": {"code": {"str_matches": r"K\d+"}}}},
@@ -51,12 +60,19 @@ def files(rows: int) -> str:
                 file.write(part.write_csv(include_header=at == 0) + "\n")
         with open(f"{stem}.csv", "rb") as plain, gzip.open(f"{stem}.csv.gz", "wb", 1) as packed:
             shutil.copyfileobj(plain, packed)
+        frame.head(100_000).write_excel(f"{stem}.xlsx")
+        with closing(sqlite3.connect(f"{stem}.db")) as database, database:
+            database.execute(f"CREATE TABLE sales ({', '.join(frame.columns)})")
+            values = frame.cast({"day": pl.String}).iter_rows()
+            database.executemany(f"INSERT INTO sales VALUES ({', '.join('?' * frame.width)})", values)
         frame.write_ndjson(f"{stem}.jsonl")
     return str(stem)
 
 
 def config(stem: str, file: str = "parquet", load: dict | None = None, **sections: object) -> str:
-    content = {"load": {"path": f"{stem}.{file}", **(load or {})}, "target": "y", "features": FEATURES, **sections}
+    query = {"database": f"sqlite:///{stem}.db", "query": "SELECT * FROM sales"}
+    source = query if file == "db" else {"path": f"{stem}.{file}"}
+    content = {"load": {**source, **(load or {})}, "target": "y", "features": FEATURES, **sections}
     (WORK / "feature.yaml").write_text(yaml.safe_dump(content))
     return "feature.yaml"
 
