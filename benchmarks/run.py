@@ -11,7 +11,7 @@ from features import every_feature
 from timing import LRPIPE, in_turn, ratio, spelt, timed
 from workloads import TALL, WORK, WORKLOADS
 
-ROUNDS = int(os.environ.get("ROUNDS", "3"))
+ROUNDS = int(os.environ.get("ROUNDS", "5"))
 PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
 
 

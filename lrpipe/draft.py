@@ -15,7 +15,8 @@ from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_inline
 from lrpipe.data.batch import Batch
-from lrpipe.data.columns import column
+from lrpipe.data.cells import is_scalar
+from lrpipe.data.columns import column, folded
 from lrpipe.data.levels import look_alikes
 from lrpipe.data.merging import by_key
 from lrpipe.data.source import Workplace
@@ -94,7 +95,7 @@ def _options(kind: Kind, profile: _Profile) -> dict[str, Any]:
 def draft(data: str, target: str, overrides: Mapping[str, Any], workplace: Workplace) -> str:
     read_load({}, overrides)
     loaded = load(read_config({"load": {"path": data}, "target": target}, overrides), None, workplace)
-    config, kinds = loaded.config, loaded.recipe.kinds
+    config, kinds, source = loaded.config, loaded.recipe.kinds, loaded.source
     target = config.target.column
     profiles = reduce(by_key, loaded.stream().map(partial(_profile, kinds, target), "Reading"))
     own = profiles.pop(target)
@@ -106,6 +107,9 @@ def draft(data: str, target: str, overrides: Mapping[str, Any], workplace: Workp
         for name, each in profiles.items()
         if (why := _why_left_out(name, kinds[name], each, len(profiles) == 1))
     }
+    for name, dtype in zip(source.header, source.dtypes().values(), strict=True):
+        if name not in kinds and folded(name) != folded(target):
+            left_out[name] = "a saved index" if is_scalar(dtype) else f"its values are of type {dtype}"
     kept = {name: each for name, each in profiles.items() if name not in left_out}
     return "\n".join(_lines(config, kinds, kept, left_out, own))
 

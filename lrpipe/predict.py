@@ -91,7 +91,11 @@ class _Output:
             return cells if cells.dtype == self.dtypes[name] else cells.cast(self.dtypes[name])
         kind, is_input = self.parsed[name], name in self.inputs
         values, bad = convert(cells, kind, self.dialect if is_input else Dialect())
-        if bad is not None or not (is_input or _spelling_survives(cells.filter(values.is_not_null()), kind)):
+        if is_input:  # read as the model reads it, but 02139 is still more than a number
+            survives = kind not in ("float", "int") or not cells.str.contains(r"^\s*0\d{2}\d*\s*$").any()
+        else:
+            survives = _spelling_survives(cells.filter(values.is_not_null()), kind)
+        if bad is not None or not survives:
             raise _NotOfKind(name)
         return values
 
@@ -175,7 +179,7 @@ def _common_types(source: Source) -> dict[str, pl.DataType]:
         if len(table.header) > len(source.header):
             problem = f"{table.name} has more columns than {source.first.name}, and the output would lose them."
             raise DataError(problem, "Score the files one by one.")
-    heads = [table.dtypes(source.places(source.header, table)).to_frame() for table in source.tables.values()]
+    heads = [source.dtypes(table).to_frame() for table in source.tables.values()]
     try:
         return dict(zip(source.header, pl.concat(heads, how="vertical_relaxed").dtypes, strict=True))
     except pl.exceptions.PolarsError as error:

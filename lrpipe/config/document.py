@@ -28,9 +28,12 @@ class Document:
     name: str
     value: Any
     lines: dict[Key, int] = field(default_factory=dict)
+    overridden: tuple[str, ...] = ()  # dotted keys whose values are not the file's
 
     def place(self, key: Key) -> str:
         """The file, the line of the nearest key that was written, and the dotted key."""
+        if f"{'.'.join(key)}.".startswith(tuple(f"{each}." for each in self.overridden)):
+            return f"{self.name} as overridden, {'.'.join(key)}"
         written = next((key[:n] for n in range(len(key), 0, -1) if key[:n] in self.lines), None)
         line = f", line {self.lines[written]}" if written else ""
         return f"{self.name}{line}{', ' if key else ''}{'.'.join(key)}"

@@ -48,9 +48,7 @@ def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None
         if key.startswith("features.") and raw.get("features") is None:
             raise ConfigError(f"{key} needs the features to be listed.", "Add features: [...] to the config.")
         raw = with_value(raw, key, value)
-    overridden = tuple(f"{key}." for key in overrides or {})
-    lines = {key: n for key, n in document.lines.items() if not ".".join((*key, "")).startswith(overridden)}
-    document = replace(document, value=raw, lines=lines)
+    document = replace(document, value=raw, overridden=tuple(overrides or ()))
     config = _parsed(Config, document)
     _refuse(document, search_problems(config))
     return _completed(config, _coherent_candidates(config, document), folder)

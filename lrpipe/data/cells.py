@@ -46,7 +46,7 @@ def convert(cells: pl.Series, kind: Kind, dialect: Dialect) -> tuple[pl.Series, 
 
 
 def is_scalar(dtype: pl.DataType) -> bool:
-    return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object))
+    return not (dtype.is_nested() or isinstance(dtype, pl.Binary | pl.Object | pl.BaseExtension))
 
 
 def is_missing(text: pl.Series, dialect: Dialect) -> pl.Series:

@@ -63,6 +63,10 @@ def find_columns(names: Iterable[str], header: Sequence[str], file: str, hint: s
             found[name] = places[0]
         elif places:
             problems.append(f"{file}: {quoted(name)} could be any of {listed(header[at] for at in places)}.")
+        elif f"/{name}=" in file:
+            problems.append(
+                f"{file}: {quoted(name)} is only in a folder's name, which adds no column. Store it in the files."
+            )
         elif len(problems) < 20:
             problems.append(f"{file}: there is no column {quoted(name)}.{suggestion(name, exact)}")
     if problems:

@@ -13,6 +13,7 @@ from lrpipe.data import text, text_table
 from lrpipe.data.table import Chunk, Wanted, no_rows, renamed
 from lrpipe.data.text import TextFile
 from lrpipe.data.text_table import BadLine, TextTable, decoded
+from lrpipe.errors import DataError
 from lrpipe.wording import first_line
 
 _BOM = "\ufeff".encode()
@@ -56,6 +57,9 @@ def _objects(block: bytes) -> Iterator[dict[str, object]]:
 def open_json_lines(file: TextFile, dialect: Dialect) -> JsonLines:
     recode = file.encoding != "utf-8"
     block = next(file.blocks(0, text_table.HEAD_BYTES, recode), b"")
+    if block.removeprefix(_BOM).lstrip().startswith(b"["):
+        advice = "Save one object to a line, as pandas does with to_json(orient='records', lines=True)."
+        raise DataError(f"{file.name} holds a JSON array, not JSON Lines.", advice)
     try:
         pairs = [pair for each in _objects(block.removeprefix(_BOM)) for pair in each.items()]
     except BadLine as fault:

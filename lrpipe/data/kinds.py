@@ -57,6 +57,14 @@ def text_kind(cells: pl.Series, dialect: Dialect, is_label: bool) -> Kind:
     return "float" if 2 * numbers.sum() >= len(cells) else "str"
 
 
+def is_padded_code(cells: pl.Series) -> bool:
+    """Whether text is all digits of one length, some with zeros in front, as postcodes are and months are not."""
+    if cells.dtype != pl.String or not cells.str.contains(r"^\s*0\d{2}").any():
+        return False
+    digits = written(cells, Dialect())
+    return bool(digits.str.contains(r"^\d+$").all() and digits.str.len_bytes().n_unique() == 1)
+
+
 def shows_decimal_point(cells: pl.Series) -> bool:
     """Whether some cell's point cannot be a thousands mark."""
     return bool((cells.str.contains(r"^\s*[-+]?\d*\.\d+") & ~_grouped_by_points(cells)).any())

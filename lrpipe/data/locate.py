@@ -73,6 +73,10 @@ def _files(path: Path) -> list[tuple[str, str]]:
 
 def _open_file(path: Path, name: str, dialect: Dialect, names: Sequence[str]) -> Table:
     kind = "json" if path.suffix.lower() == ".json" else format_of(path)
+    if re.search(r"\.(zip|7z|rar|tgz|tar(\.\w+)?)$", path.name.lower()):
+        raise DataError(
+            f"{name} is an archive.", "Unpack it, and give the file inside. A .gz or .zst needs no unpacking."
+        )
     if kind == "parquet":
         return open_parquet(name, path)
     if kind == "ipc":

@@ -59,6 +59,10 @@ class Source:
         hint = _HEADER_HINT if table.unit == "line" else ""
         return {label(name): at for name, at in find_columns(names, table.header, table.name, hint).items()}
 
+    def dtypes(self, table: Table | None = None) -> pl.Schema:
+        """Of all the columns, as they are read from one file: by default the first."""
+        return (table or self.first).dtypes(self.places(self.header, table or self.first))
+
     def head(self, names: Sequence[str]) -> Batch:
         """The first rows of the first file that has any, as they were read."""
         for known, batch in self._heads.items():

@@ -1,5 +1,6 @@
 """Excel workbooks. A sheet is read whole, and whatever is not a number is treated as a CSV's cells are."""
 
+import logging
 import re
 import zipfile
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ from lrpipe.errors import DataError
 from lrpipe.wording import first_line, listed, quoted
 
 _LINE = "line"
+
+logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it warns of every empty column
 
 
 def open_workbook(name: str, path: Path, dialect: Dialect, names: Sequence[str]) -> InMemory:

@@ -12,7 +12,7 @@ from lrpipe.config.settings import CATEGORICAL_OPTIONS, NUMERIC_OPTIONS, Config,
 from lrpipe.data import formulas
 from lrpipe.data.cells import DTYPES, is_scalar
 from lrpipe.data.columns import column, folded, is_row_label, label
-from lrpipe.data.kinds import native_kind
+from lrpipe.data.kinds import is_padded_code, native_kind
 from lrpipe.data.recipe import Derived, Recipe, ancestry
 from lrpipe.data.source import Data, Source, Workplace, open_source
 from lrpipe.data.stream import Stream
@@ -65,7 +65,7 @@ def _spare_columns(config: Config, source: Source) -> list[str]:
     if len(source.header) > limits.TERMS:
         problem = f"{source.name} has {len(source.header):,} columns; the limit is {limits.TERMS:,} terms."
         raise DataError(problem, "List the features to use.")
-    dtypes = source.first.dtypes(source.places(source.header, source.first))
+    dtypes = source.dtypes()
     # The config's own spelling of a name wins, so that its rules and interactions apply to the feature.
     spelling = {folded(name): name for name in _named(config) if name not in source.header}
     names = [spelling.get(folded(name), name) for name in source.header if is_scalar(dtypes[label(name)])]
@@ -85,6 +85,8 @@ def _recipe(config: Config, source: Source) -> Recipe:
     stated = {name: declared[name] for name in inputs if name in declared and name not in derive}
     found = source.kinds(inputs, labels - {*derive}, numeric, stated)
     found |= {name: "float" for name, options in features if options.type == "numeric" and found.get(name) == "bool"}
+    in_formulas = {*_where_inputs(config), *ancestry(derive, config.load.derive)[0]}
+    found |= dict.fromkeys(_codes(config, source.head(inputs).frame, {*inputs} - numeric - in_formulas), "str")
     schema = pl.Schema({label(name): DTYPES[kind] for name, kind in found.items()})
     derived = {}
     for name in derive:
@@ -95,10 +97,18 @@ def _recipe(config: Config, source: Source) -> Recipe:
         schema[label(name)] = DTYPES[derived[name].kind]
     if config.load.where and formulas.check_formula(config.load.where, "load.where", schema) != pl.Boolean:
         raise ConfigError("load.where: this is not a condition.", "Write a comparison, such as area <= 4000.")
-    compared = {*labels, *_where_inputs(config), *ancestry(derive, config.load.derive)[0]}
+    compared = labels | in_formulas
     compared |= {name for name, rule in rules.items() if rule.checks()}
     compared &= found.keys()
     return Recipe(dialect=source.dialect, inputs=found, derived=derived, compared=tuple(sorted(compared)))
+
+
+def _codes(config: Config, head: pl.DataFrame, names: set[str]) -> list[str]:
+    """Features such as 02139, of which the config says nothing. As text, they make the fit ask what they are."""
+    features = searched_features(config)
+    names = (names & dict(features).keys()) - {*config.roles(), *config.validation.columns}
+    names -= {name for name, options in features if {*options.changed()} & {*NUMERIC_OPTIONS}}
+    return [name for name in names if is_padded_code(column(head, name))]
 
 
 def _check_kinds(config: Config, kinds: dict[str, Kind], source: Source) -> None:

@@ -16,7 +16,10 @@ class _Predictor:
     def predict(self, data: Any, params: object = None) -> Any:
         frame = pl.DataFrame([_column(str(name), data[name]) for name in data.columns], height=len(data))
         scored = self.model.predict(frame).select("prediction", "lower", "upper", "note")
-        return scored.to_pandas().set_axis(data.index)
+        notes = scored["note"].to_numpy()  # with None, where pandas' own text would have NaN, which is not JSON
+        result = scored.to_pandas().astype({"note": object}).set_axis(data.index)
+        result.loc[:, "note"] = notes
+        return result
 
 
 def _column(name: str, values: Any) -> pl.Series:
@@ -26,6 +29,6 @@ def _column(name: str, values: Any) -> pl.Series:
 
 
 def _load_pyfunc(path: str) -> _Predictor:
-    if find_spec("lrpipe") is None:
+    if not getattr(find_spec("lrpipe"), "origin", None):  # a mere folder of that name has no origin
         sys.path.append(str(Path(path).parent / "code" / "lrpipe.zip"))
     return _Predictor(import_module("lrpipe").load_model(path))

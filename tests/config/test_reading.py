@@ -225,3 +225,9 @@ def test_no_text_ends_in_a_traceback(parts):
         assert read_config(write("c.yaml", "".join(parts).encode(errors="surrogateescape"))).target.column
     except ConfigError as error:
         assert "c.yaml" in str(error)
+
+
+def test_a_bad_override_is_not_blamed_on_a_line_of_the_file():
+    path = write("c.yaml", "target: y\nfit:\n  model: ols\n")
+    with pytest.raises(ConfigError, match=r"^c\.yaml as overridden, fit\.modle: is not a setting"):
+        read_config(path, {"fit.modle": "ridge"})

@@ -1,10 +1,11 @@
 from datetime import date
 
+import pandas as pd
 import polars as pl
 import pytest
 
 from lrpipe import ConfigError, DataError
-from tests.support import estimates, sample, write
+from tests.support import cli, estimates, sample, write
 
 
 def test_derive_and_where_equal_preparing_the_frame(fit):
@@ -91,3 +92,60 @@ def test_float32_values_compare_as_they_were_written(fit):
 def test_long_decimal_codes_stay_apart(fit):
     data = pl.DataFrame({"c": [10**17, 10**17 + 1] * 2, "y": [1, 5] * 2}).cast({"c": pl.Decimal(38, 0)})
     assert estimates(fit(data, features={"c": {"type": "categorical"}}))[f"c={10**17 + 1}"] == pytest.approx(4)
+
+
+CODES = "zip,month,y\n" + "".join(
+    f"{('01234', '02139', '10001')[at % 3]},{at % 12 + 1:02},{at % 3 * 5 + at % 12}\n" for at in range(60)
+)
+
+
+def test_padded_codes_are_not_taken_for_numbers_unasked(fit):
+    path = write("d.csv", CODES)
+    with pytest.raises(DataError, match=r'"01234".*\nSet features.zip.type: numeric, or categorical'):
+        fit(path)
+    found = estimates(fit(path, features={"zip": {"type": "categorical"}, "month": {}}))
+    assert found == pytest.approx({"(Intercept)": -1, "zip=02139": 5, "zip=10001": 10, "month": 1})
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        {"features": {"zip": {"type": "numeric"}}},
+        {"features": {"zip": {"missing": 0}}},
+        {"validate": {"columns": {"zip": {"dtype": "float"}}}},
+        {"load": {"where": "zip > 0"}},
+    ],
+)
+def test_padded_codes_are_numbers_where_the_config_treats_them_so(fit, sections):
+    result = fit(write("d.csv", CODES), **sections)
+    assert "zip" in estimates(result)
+    cli("predict", result.folder, "d.csv", "--out", "scored.parquet")
+    assert pl.read_parquet("scored.parquet")["zip"][0] == "01234"
+
+
+def test_init_drafts_codes_as_text_and_names_every_column_left_out():
+    assert "zip: {dtype: str}" in cli("init", write("d.csv", CODES), "--target", "y").stdout
+    frame = sample().to_pandas().assign(month=pd.period_range("2020-01", periods=400, freq="M"), tags=[["a"]] * 400)
+    frame.sample(frac=1, random_state=0).to_parquet("d.parquet")
+    draft = cli("init", "d.parquet", "--target", "y").stdout
+    assert all(f"# left out {name}: " in draft for name in ("month", "tags", "__index_level_0__"))
+    cli("run", write("d.yaml", draft), "--no-track", "--out", "out")
+    assert "cannot hold column" in cli("predict", "out", "d.parquet", "--out", "scored.csv", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("d.csv.zip", b"PK\x03\x04\xff", "is an archive"),
+        ("d.json", '[{"x": 1, "y": 2}]', "a JSON array"),
+        ("parts/x=1/d.csv", "y\n1\n", "only in a folder's name"),
+    ],
+)
+def test_a_layout_that_is_not_read_is_named(fit, name, content, message):
+    with pytest.raises(DataError, match=message):
+        fit(write(name, content), features=["x"])
+
+
+def test_a_workbook_with_an_empty_first_column_reads_quietly():
+    sample().to_pandas().to_excel("d.xlsx", startcol=1, index=False, engine="xlsxwriter")
+    assert cli("init", "d.xlsx", "--target", "y").stderr == ""

@@ -179,6 +179,7 @@ def test_pyfunc_scores_as_lrpipe_does_from_integers_or_floats(logged, monkeypatc
     assert model.metadata.get_input_schema().input_names() == rows.columns
     for frame in (rows, rows.cast({"a": pl.Float64}), rows.with_columns(pl.col("d").str.to_date())):
         assert pl.from_pandas(model.predict(frame.to_pandas())).rows() == expected.rows()
+    assert model.predict(rows.to_pandas())["note"].tolist() == expected["note"].to_list()  # None, never NaN
 
 
 def test_mlflow_models_serve_scores_as_lrpipe_does(logged):
@@ -228,6 +229,7 @@ def test_a_logged_model_carries_its_code_and_never_asks_an_index_for_lrpipe(logg
     assert not list(package.rglob("*.pkl"))
     assert "lrpipe/model/scoring.py" in zipfile.ZipFile(package / "code/lrpipe.zip").namelist()
     logged[0].write_parquet("rows.parquet")
+    Path("lrpipe").mkdir()  # a checkout of that name is not the package
     # Without the site module, an editable install of lrpipe is out of sight.
     script = (
         f"import sys; sys.path += [{str(package / 'code')!r}, {str(Path(pl.__file__).parents[1])!r}]\n"
