@@ -21,7 +21,7 @@ def tune() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_GLIBC_ARENA_MAX, pools)
         mallopt(_GLIBC_MMAP_THRESHOLD, 2**25)
-        mallopt(_GLIBC_TRIM_THRESHOLD, 2**25)
+        mallopt(_GLIBC_TRIM_THRESHOLD, 2**27)
     defer("numpy.f2py", "numpy.ma", "numpy.testing")  # which SciPy imports and does not use
 
 

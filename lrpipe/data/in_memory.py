@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from lrpipe.data.table import HEAD_ROWS, Chunk, Span, Table, Wanted, batch_rows, renamed
+from lrpipe.data.table import HEAD_ROWS, Chunk, Span, Table, Wanted, renamed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +16,7 @@ class InMemory(Table):
 
     def spans(self, wanted: Wanted, numbers: frozenset[str]) -> list[Span]:
         spans, first = [], 0
-        for chunk in Chunk(renamed(self.content.frame, wanted), self.content.lines).slices(batch_rows(len(wanted))):
+        for chunk in Chunk(renamed(self.content.frame, wanted), self.content.lines).batches():
             spans.append(Span(partial(iter, [chunk]), first, chunk.frame.height))
             first += chunk.frame.height
         return spans

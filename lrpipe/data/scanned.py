@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lrpipe.data.table import HEAD_ROWS, SMALL_CELLS, Chunk, Span, Table, Wanted, batch_rows, unreadable
+from lrpipe.data.table import BATCH_SLACK, HEAD_ROWS, SMALL_CELLS, Chunk, Span, Table, Wanted, batch_rows, unreadable
 from lrpipe.data.threads import thread_map
 from lrpipe.numeric import even_parts
 
@@ -19,7 +19,7 @@ from lrpipe.numeric import even_parts
 _PART_CELLS, _MOST_PART_CELLS = 22_000_000, 64_000_000
 _PAGE_ROWS = 2**17
 _TEXT_CELLS = 4  # what a cell of text counts as
-_STRIPE_CELLS = 3_000_000
+_STRIPE_CELLS = 2_000_000
 _HEAD_CELLS = 600_000
 
 
@@ -103,7 +103,7 @@ def _cuts(groups: Sequence[int], batch: int, longest: int) -> Iterator[tuple[int
     first = rows = 0
     for at, height in enumerate(groups):
         rows += height
-        if at + 1 == len(groups) or rows + groups[at + 1] > batch:
+        if at + 1 == len(groups) or rows + groups[at + 1] > BATCH_SLACK * batch:
             yield from ((first + part.start, part.stop - part.start) for part in even_parts(rows, longest))
             first, rows = first + rows, 0
 

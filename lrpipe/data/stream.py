@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any, Protocol, TypeVar
 
 from lrpipe.data.batch import Batch, Origin, numbered
-from lrpipe.data.table import Span, batch_rows
+from lrpipe.data.table import Span
 from lrpipe.data.threads import thread_map
 from lrpipe.errors import DataError
 
@@ -27,7 +27,7 @@ class Piece:
         try:
             self.origin.check_unchanged()
             for chunk in self.span.read():
-                for part in chunk.slices(batch_rows(chunk.frame.width)):
+                for part in chunk.batches():
                     yield numbered(part, self.origin, position)
                     position += part.frame.height
         except DataError:

@@ -15,6 +15,7 @@ from lrpipe.wording import first_line
 
 BATCH_CELLS = 4_200_000
 SMALL_CELLS = 10_000_000  # every thread may hold a span of this size
+BATCH_SLACK = 1.3  # a batch may be this much larger, where that saves cutting or joins two row groups
 FEWEST_BATCH_ROWS = 1024
 HEAD_ROWS = 4096
 
@@ -47,8 +48,9 @@ class Chunk:
             columns.append(cells)
         return Chunk(pl.DataFrame(columns), self.lines, bounds) if columns else self
 
-    def slices(self, most: int) -> Iterator["Chunk"]:
-        for part in even_parts(self.frame.height, most):
+    def batches(self) -> Iterator["Chunk"]:
+        height, most = self.frame.height, batch_rows(self.frame.width)
+        for part in even_parts(height, most if height > BATCH_SLACK * most else height):
             lines = self.lines + part.start if isinstance(self.lines, int) else self.lines[part]
             yield Chunk(self.frame.slice(part.start, part.stop - part.start), lines, self.bounds)
 

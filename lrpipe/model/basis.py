@@ -23,7 +23,7 @@ from lrpipe.wording import quoted
 
 Effect = tuple[str, ...]  # no input for the constant, one for a feature, two for an interaction
 
-_TILE_CELLS = 1_500_000
+_TILE_CELLS = 1_200_000
 
 
 class Input(Section):
