@@ -50,6 +50,8 @@ class Chunk:
 
     def batches(self) -> Iterator["Chunk"]:
         height, most = self.frame.height, batch_rows(self.frame.width)
+        if height > 8 * most:  # so large that it leaves little memory for its batches
+            most = most * 3 // 5
         for part in even_parts(height, most if height > BATCH_SLACK * most else height):
             lines = self.lines + part.start if isinstance(self.lines, int) else self.lines[part]
             yield Chunk(self.frame.slice(part.start, part.stop - part.start), lines, self.bounds)
