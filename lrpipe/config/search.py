@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +54,6 @@ def candidates(config: Config) -> list[Candidate]:
     return list(found.values())
 
 
-def searched_features(config: Config) -> list[tuple[str, Feature]]:
+def features_of(found: Iterable[Candidate]) -> list[tuple[str, Feature]]:
     """Each feature with its options, once for each candidate that has it."""
-    return [pair for each in candidates(config) for pair in each.config.all_features().items()]
+    return [pair for each in found for pair in each.config.all_features().items()]

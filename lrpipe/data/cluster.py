@@ -21,7 +21,7 @@ CONNECT_SECONDS = 5
 _PIECE_ROWS = 1_000_000  # small pieces are sent together, so that a task outweighs its overhead
 
 
-def work(task: Callable[[Batch], T], pieces: tuple[Piece, ...], merge: bool) -> list[T]:
+def _work(task: Callable[[Batch], T], pieces: tuple[Piece, ...], merge: bool) -> list[T]:
     results = map_pieces(task, pieces)
     if not merge:
         return list(results)
@@ -60,7 +60,7 @@ def connected(address: str | None) -> Iterator[Executor | None]:
         def execute(task: Callable[[Batch], T], pieces: tuple[Piece, ...], merge: bool) -> Iterator[T]:
             # A lost worker's bundle is computed again elsewhere, and each bundle's result is taken once.
             def submit(bundle: tuple[Piece, ...]) -> Any:
-                return client.submit(work, task, bundle, merge, pure=False)
+                return client.submit(_work, task, bundle, merge, pure=False)
 
             try:
                 for results in in_order(submit, bundles(pieces, workers), 2 * workers + 1):

@@ -50,9 +50,9 @@ def _copy_sqlite(url: str, query: str, target: Path) -> dict[int, str]:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection, target.open("wb") as file:
             connection.execute("PRAGMA query_only = ON")
             cursor = connection.execute(f"SELECT * FROM (\n{query}\n)")
-            first = cursor.fetchmany(1000)
-            rest = iter(partial(cursor.fetchmany, 200_000 // len(cursor.description)), [])
-            for rows in chain([[[each[0] for each in cursor.description]], first], rest):
+            header, first = [each[0] for each in cursor.description], cursor.fetchmany(1000)
+            rest = iter(partial(cursor.fetchmany, 200_000 // len(header)), [])
+            for rows in chain([[header], first], rest):
                 file.write(_as_csv(rows).encode())
     except sqlite3.Error as error:
         raise _refusal(f"{first_line(error)} ({path})") from None

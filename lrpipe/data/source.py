@@ -98,8 +98,8 @@ class Source:
         return self.raw(names, plain).then(Prepare(recipe, where, doubtful))
 
     def _is_plain(self, cells: pl.Series) -> bool:
-        numbers = cells.str.replace(self.dialect.decimal_mark, ".", literal=True).cast(pl.Float64, strict=False)
-        return numbers.null_count() == cells.null_count()
+        numbers = cells.str.replace(",", ".", literal=True) if self.dialect.decimal_mark == "," else cells
+        return numbers.cast(pl.Float64, strict=False).null_count() == cells.null_count()
 
     def _doubtful(self, head: Batch, texts: Mapping[str, pl.Series]) -> tuple[str, ...]:
         """Refuse 1.234 where nothing settles it, and name the columns in which it may yet turn up."""

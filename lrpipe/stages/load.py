@@ -7,7 +7,7 @@ import polars as pl
 
 from lrpipe import limits
 from lrpipe.config.rules import Kind
-from lrpipe.config.search import searched_features
+from lrpipe.config.search import candidates, features_of
 from lrpipe.config.settings import CATEGORICAL_OPTIONS, NUMERIC_OPTIONS, Config, Feature
 from lrpipe.data import formulas
 from lrpipe.data.cells import DTYPES, is_scalar
@@ -18,6 +18,8 @@ from lrpipe.data.source import Data, Source, Workplace, open_source
 from lrpipe.data.stream import Stream
 from lrpipe.errors import ConfigError, DataError
 from lrpipe.wording import listed, quoted
+
+Searched = list[tuple[str, Feature]]  # the features of every candidate
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,13 @@ class Loaded:
 
 
 def load(config: Config, data: Data | None, workplace: Workplace) -> Loaded:
-    source = open_source(config.load, data, ancestry(_named(config), config.load.derive)[0], workplace)
+    named = _named(config, features_of(candidates(config)))
+    source = open_source(config.load, data, ancestry(named, config.load.derive)[0], workplace)
     if config.features is None:
-        config = config.model_copy(update={"features": dict.fromkeys(_spare_columns(config, source), Feature())})
-    recipe = _recipe(config, source)
-    _check_kinds(config, recipe.kinds, source)
+        config = config.model_copy(update={"features": dict.fromkeys(_spare_columns(config, named, source), Feature())})
+    features = features_of(candidates(config))
+    recipe = _recipe(config, features, source)
+    _check_kinds(config, features, recipe.kinds, source)
     return Loaded(config, source, recipe)
 
 
@@ -45,14 +49,14 @@ def _where_inputs(config: Config) -> list[str]:
     return formulas.inputs_of(config.load.where, "load.where") if config.load.where else []
 
 
-def _named(config: Config) -> list[str]:
+def _named(config: Config, features: Searched) -> list[str]:
     """Every column that the config mentions."""
     rules = [*config.validation.columns, *config.validation.unique]
-    names = [*config.roles(), *dict(searched_features(config)), *rules, *_where_inputs(config), *config.load.derive]
+    names = [*config.roles(), *dict(features), *rules, *_where_inputs(config), *config.load.derive]
     return list(dict.fromkeys(names))
 
 
-def _spare_columns(config: Config, source: Source) -> list[str]:
+def _spare_columns(config: Config, named: list[str], source: Source) -> list[str]:
     """Columns with no other role. A unique one names the row, and one made like the target leaks it."""
     derive = config.load.derive
     target_inputs = {
@@ -67,14 +71,14 @@ def _spare_columns(config: Config, source: Source) -> list[str]:
         raise DataError(problem, "List the features to use.")
     dtypes = source.dtypes()
     # The config's own spelling of a name wins, so that its rules and interactions apply to the feature.
-    spelling = {folded(name): name for name in _named(config) if name not in source.header}
+    spelling = {folded(name): name for name in named if name not in source.header}
     names = [spelling.get(folded(name), name) for name in source.header if is_scalar(dtypes[label(name)])]
     return [name for name in dict.fromkeys([*names, *derive]) if folded(name) not in taken and not is_row_label(name)]
 
 
-def _recipe(config: Config, source: Source) -> Recipe:
-    inputs, derive = ancestry(_named(config), config.load.derive)
-    features, rules = searched_features(config), config.validation.columns
+def _recipe(config: Config, features: Searched, source: Source) -> Recipe:
+    inputs, derive = ancestry(_named(config, features), config.load.derive)
+    rules = config.validation.columns
     declared = {name: kind for name, rule in rules.items() if (kind := rule.kind())}
     numeric = {config.target.column, config.fit.weights or ""}
     numeric |= {name for name, options in features if options.type == "numeric"}
@@ -86,7 +90,9 @@ def _recipe(config: Config, source: Source) -> Recipe:
     found = source.kinds(inputs, labels - {*derive}, numeric, stated)
     found |= {name: "float" for name, options in features if options.type == "numeric" and found.get(name) == "bool"}
     in_formulas = {*_where_inputs(config), *ancestry(derive, config.load.derive)[0]}
-    found |= dict.fromkeys(_codes(config, source.head(inputs).frame, {*inputs} - numeric - in_formulas), "str")
+    found |= dict.fromkeys(
+        _codes(config, features, source.head(inputs).frame, {*inputs} - numeric - in_formulas), "str"
+    )
     schema = pl.Schema({label(name): DTYPES[kind] for name, kind in found.items()})
     derived = {}
     for name in derive:
@@ -103,15 +109,14 @@ def _recipe(config: Config, source: Source) -> Recipe:
     return Recipe(dialect=source.dialect, inputs=found, derived=derived, compared=tuple(sorted(compared)))
 
 
-def _codes(config: Config, head: pl.DataFrame, names: set[str]) -> list[str]:
+def _codes(config: Config, features: Searched, head: pl.DataFrame, names: set[str]) -> list[str]:
     """Features such as 02139, of which the config says nothing. As text, they make the fit ask what they are."""
-    features = searched_features(config)
     names = (names & dict(features).keys()) - {*config.roles(), *config.validation.columns}
     names -= {name for name, options in features if {*options.changed()} & {*NUMERIC_OPTIONS}}
     return [name for name in names if is_padded_code(column(head, name))]
 
 
-def _check_kinds(config: Config, kinds: dict[str, Kind], source: Source) -> None:
+def _check_kinds(config: Config, features: Searched, kinds: dict[str, Kind], source: Source) -> None:
     def holds(name: str) -> str:
         what = {"str": "text", "bool": "true and false"}.get(kinds[name], "dates")
         examples = ""
@@ -130,7 +135,7 @@ def _check_kinds(config: Config, kinds: dict[str, Kind], source: Source) -> None
             raise DataError(f"{holds(name)}, and its role needs numbers.", "Derive a number from it in load.derive.")
     if config.split.method == "time" and kinds[name := config.split.column or ""] in ("str", "bool"):
         raise DataError(f"{holds(name)}, and a time split needs dates or numbers.", "For dates, set load.date_format.")
-    for name, options in searched_features(config):
+    for name, options in features:
         categorical = options.is_categorical(kinds[name])
         if not categorical and kinds[name] == "str":
             raise DataError(f"{holds(name)}, so it cannot be numeric.", f"Remove features.{name}.type.")

@@ -22,7 +22,8 @@ OFFLINE = [
 def test_two_runs_are_listed_compared_and_their_report_opens():
     from playwright.sync_api import expect, sync_playwright
 
-    runs = [lrpipe.run(ROOT / f"configs/{name}.yaml").record for name in ("housing", "housing_gd")]
+    results = [lrpipe.run(ROOT / f"configs/{name}.yaml") for name in ("housing", "housing_gd")]
+    runs = [each.record for each in results]
     port = free_port()
     with (
         serving(["-m", "lrpipe", "ui", "--port", port], port, "/health", stdout=subprocess.PIPE, text=True) as server,
@@ -45,6 +46,8 @@ def test_two_runs_are_listed_compared_and_their_report_opens():
         expect(solvers).to_contain_text("exact")
         expect(solvers).to_contain_text("gd")
         expect(page.get_by_role("row").filter(has_text="iterations").first).to_contain_text("baseline_mse")
+        # Metrics' names and values are in separate grids.
+        expect(page.get_by_text(str(results[1].metrics["iterations"]), exact=True).first).to_be_attached()
         page.screenshot(path="compare.png")
         page.goto(f"{link}/{runs[1]['mlflow']['run_id']}/artifacts/report.html")
         report = page.frame_locator("iframe")

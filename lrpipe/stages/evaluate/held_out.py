@@ -62,7 +62,7 @@ def _judge(
     scores, values, ids = model.score(frame), actual(frame, basis), frame[ROW].to_numpy()
     _refuse_strict(model, frame, scores, ledger)
     scored, rows = ~np.isnan(scores.linear), scores.encoded.rows
-    errors, weights = np.where(scored, values - scores.prediction, 0.0), weights_in(frame, model.layout.basis) * scored
+    errors, weights = np.where(scored, values - scores.prediction, 0.0), weights_in(frame, basis) * scored
     if not np.abs(errors).max(initial=0.0) < 1e150:
         row = ledger.numbers(ids)[~(np.abs(errors) < 1e150)][0]
         raise FitError(f"the error on held-out row {row:,} (from 0) is too large to hold.", "Check that row's values.")

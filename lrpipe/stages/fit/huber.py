@@ -57,5 +57,5 @@ def reweight(
             # Huber's first correction for small samples (H1), as in statsmodels.
             share = inside / rows
             correction = 1 + rank / rows * (1 - share) / share
-            return (coefficients, ratio(np.array([(correction / share) ** 2 * psi_squares]), rows - rank), costs)
+            return coefficients, ratio(np.array([(correction / share) ** 2 * psi_squares]), rows - rank), costs
     raise FitError(f"the Huber fit did not settle in {_MOST_PASSES:,} passes.", "Use fewer terms, or fit.model: ols.")

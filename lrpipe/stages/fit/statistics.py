@@ -22,6 +22,7 @@ class _Uncertainty:
     errors: Array  # of the table's terms
     unit_variances: Array  # the diagonal of their (X'X)⁻¹
     freedom: Array
+    features: Sequence[str]
     tests: Mapping[str, Array]  # each is groups × features
     overall: Mapping[str, Array]
     intervals: Intervals | None
@@ -57,8 +58,9 @@ def describe(training: Training, config: Config, solution: Solution) -> Statisti
     }
     coefficients = _table(training, shown, labels, columns)
     tests = None
-    if known and (features := list(_covered(terms))):
-        tests = _table(training, (known.tests["df"] > 0) & solution.fitted[:, None], {"feature": features}, known.tests)
+    if known and known.features:
+        tested = (known.tests["df"] > 0) & solution.fitted[:, None]
+        tests = _table(training, tested, {"feature": known.features}, known.tests)
     sse, rows = factor.sse(solution.coefficients), training.count(training.everything)
     scale = np.sqrt(ratio(sse @ solution.fitted, rows @ solution.fitted))
     return Statistics(
@@ -114,8 +116,9 @@ def _uncertainty(training: Training, config: Config, solution: Solution) -> _Unc
     overall = {"f_statistic": whole["f_statistic"][:, 0], "f_p_value": whole["p_value"][:, 0]}
     if is_ols:
         overall |= information_criteria(sse, rows, solution.rank, training.summary.log_weights)
-    tests = wald(estimates, covariance, parts.kept, freedom, list(_covered(terms).values()))
-    return _Uncertainty(np.sqrt(variances), unit_variances, freedom, tests, overall, intervals)
+    covered = _covered(terms)
+    tests = wald(estimates, covariance, parts.kept, freedom, list(covered.values()))
+    return _Uncertainty(np.sqrt(variances), unit_variances, freedom, list(covered), tests, overall, intervals)
 
 
 def _covered(terms: Terms) -> dict[str, list[int]]:

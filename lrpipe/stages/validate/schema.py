@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from lrpipe.config.rules import Kind, Rule
-from lrpipe.config.search import candidates, searched_features
+from lrpipe.config.search import candidates, features_of
 from lrpipe.config.settings import Config
 from lrpipe.data.batch import Batch, as_faults
 from lrpipe.data.cells import DTYPES, as_text, side_by_side
@@ -29,7 +29,8 @@ _PANDERA = threading.Lock()  # its configuration is global to the process
 
 def rules_for(config: Config, kinds: Mapping[str, Kind]) -> dict[str, Rule]:
     """The config's rules, and the least that each column's role needs."""
-    configs, features = [each.config for each in candidates(config)], searched_features(config)
+    found = candidates(config)
+    configs, features = [each.config for each in found], features_of(found)
     filled = {name for name, options in features if options.missing != "error"}
     needed = {
         name for name, options in features if options.missing == "error" and not options.is_categorical(kinds[name])
