@@ -9,8 +9,8 @@ from workloads import WORKLOADS
 
 from lrpipe import pipeline
 from lrpipe.config.reading import read_config
-from lrpipe.data.cluster import bundles, connected
-from lrpipe.data.source import Workplace
+from lrpipe.inputs.source import Workplace
+from lrpipe.stream.cluster import bundles, connected
 
 WORKERS = 2
 

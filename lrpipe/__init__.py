@@ -7,10 +7,10 @@ from lrpipe.errors import ConfigError, DataError, FitError, GateError, LrpipeErr
 from lrpipe.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from lrpipe.model.fitted import Model
-    from lrpipe.predict import load_model
-    from lrpipe.result import Result
-    from lrpipe.runner import run
+    from lrpipe.jobs.predict import load_model
+    from lrpipe.jobs.run import run
+    from lrpipe.model.model import Model
+    from lrpipe.stages.results import Result
 
 __all__ = [
     "ConfigError",
@@ -26,7 +26,7 @@ __all__ = [
     "run",
 ]
 
-_HOMES = {"run": "runner", "load_model": "predict", "Model": "model.fitted", "Result": "result"}
+_HOMES = {"run": "jobs.run", "load_model": "jobs.predict", "Model": "model.model", "Result": "stages.results"}
 
 
 def __getattr__(name: str) -> Any:

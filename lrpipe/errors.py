@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from lrpipe.wording import without_secrets
 
 if TYPE_CHECKING:
-    from lrpipe.result import Result
+    from lrpipe.stages.results import Result
 
 
 class LrpipeError(Exception):

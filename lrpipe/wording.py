@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _URL_PASSWORD = r"(://[^\s:/]*):(?!\$\{\w+\}@)(?:[^SPACE/]*|(?!\d+/)[^SPACE@]*)@"
@@ -20,15 +21,20 @@ def without_secrets(text: str) -> str:
     return _URL_TOKEN.sub("", _URL_USER_TOKEN.sub(r"\1", text))
 
 
+def shown(path: Path) -> str:
+    """The path as a message names it: relative to the working folder, if it is inside that."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
 def quoted(value: object) -> str:
     text = str(value)
     return json.dumps(text if len(text) <= 80 else text[:77] + "...", ensure_ascii=False)
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:
-    shown = [quoted(value) for value in values]
-    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
+    texts = [quoted(value) for value in values]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
 
 
 def counted(count: int, noun: str) -> str:

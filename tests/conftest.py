@@ -39,10 +39,10 @@ def small_batches(monkeypatch):
     """Call it to make even a small table arrive in many batches."""
 
     def shrink():
-        monkeypatch.setattr("lrpipe.data.table.BATCH_CELLS", 1)
-        monkeypatch.setattr("lrpipe.data.table.FEWEST_BATCH_ROWS", 37)
-        monkeypatch.setattr("lrpipe.data.text_table.BLOCK_BYTES", 900)
-        monkeypatch.setattr("lrpipe.data.text_table.HEAD_BYTES", 600)
+        monkeypatch.setattr("lrpipe.io.table.BATCH_CELLS", 1)
+        monkeypatch.setattr("lrpipe.io.table.FEWEST_BATCH_ROWS", 37)
+        monkeypatch.setattr("lrpipe.io.text_table.BLOCK_BYTES", 900)
+        monkeypatch.setattr("lrpipe.io.text_table.HEAD_BYTES", 600)
 
     return shrink
 

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 import lrpipe
-from lrpipe.data.columns import BLOCK
-from lrpipe.model.summary import summarise
+from lrpipe.design.summary import summarise
+from lrpipe.stream.columns import FOLD
 from tests.support import estimates, sample
 
 RICH = {"features": {"a": {"degree": 2}, "b": {"missing": "mean"}, "g": {}}, "interactions": [["a", "b"], ["g", "b"]]}
@@ -121,7 +121,7 @@ def test_descent_reaches_the_exact_fit_or_fails(fit, seed, independence, rate, m
 def test_merging_summaries_equals_summarising_the_concatenation(fit, cuts):
     rows = data().head(120).with_columns(store=pl.int_range(120) // 50).sort("g")
     basis = fit(rows, **RICH, fit={"by": "store", "weights": "w"}).model.layout.basis
-    edges, rows = [0, *sorted(cuts), 120], rows.with_columns(pl.lit(0, pl.Int8).alias(BLOCK))
+    edges, rows = [0, *sorted(cuts), 120], rows.with_columns(pl.lit(0, pl.Int8).alias(FOLD))
     parts = [summarise(rows[low:high], basis, 1) for low, high in pairwise(edges)]
     merged, whole = sum(parts[1:], parts[0]).sorted(), summarise(rows, basis, 1).sorted()
     assert merged.layout == whole.layout

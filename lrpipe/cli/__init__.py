@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from lrpipe.errors import LrpipeError
 from lrpipe.startup import tune
-from lrpipe.tracking.helper import close_helpers, warm_up
+from lrpipe.tracking.client import close_clients, warm_up
 from lrpipe.wording import first_line, printable, without_secrets
 
 
@@ -54,7 +54,7 @@ def main() -> NoReturn:
         warm_up()
     tune()
     code = _exit_code()
-    close_helpers()
+    close_clients()
     with suppress(OSError):
         sys.stdout.flush()
     os._exit(code)  # all is written, and taking the libraries down in order costs a tenth of a small run

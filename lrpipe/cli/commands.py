@@ -62,10 +62,10 @@ def run(
 
     Example: lrpipe run configs/housing.yaml --set fit.solver=gd
     """
-    from lrpipe import runner
     from lrpipe.cli import screens
     from lrpipe.cli.terminal import ProgressBar
     from lrpipe.errors import LrpipeError
+    from lrpipe.jobs import run as runner
 
     if not cluster:
         hide(*UNUSED)
@@ -108,7 +108,7 @@ def check(config: ConfigPath, settings: Settings = None) -> None:
     from lrpipe import pipeline
     from lrpipe.cli import screens
     from lrpipe.cli.terminal import ProgressBar
-    from lrpipe.data.source import Workplace
+    from lrpipe.inputs.source import Workplace
 
     with tempfile.TemporaryDirectory() as scratch, ProgressBar() as bar:
         checked = pipeline.read(settled, None, Workplace(Path(scratch), progress=bar), will_fit=False)
@@ -127,8 +127,8 @@ def init(
     Example: lrpipe init sales.csv --target price > sales.yaml
     """
     from lrpipe.cli.terminal import ProgressBar
-    from lrpipe.data.source import Workplace
-    from lrpipe.draft import draft
+    from lrpipe.inputs.source import Workplace
+    from lrpipe.jobs.init import draft
 
     with tempfile.TemporaryDirectory() as scratch, ProgressBar() as bar:
         text = draft(data, target, _overrides(settings), Workplace(Path(scratch), progress=bar))
@@ -151,7 +151,7 @@ def predict(
     """
     from lrpipe.cli import screens
     from lrpipe.cli.terminal import ProgressBar
-    from lrpipe.predict import load_model, predict_file
+    from lrpipe.jobs.predict import load_model, predict_file
 
     loaded = load_model(model)
     with ProgressBar() as bar:
@@ -171,8 +171,8 @@ def compare(
 
     Example: lrpipe compare housing
     """
-    from lrpipe import compare as comparing
     from lrpipe.cli import screens
+    from lrpipe.jobs import compare as comparing
 
     (screens.as_json if as_json else screens.comparison)(comparing.compare(runs, last))
 
@@ -183,8 +183,8 @@ def sync(folders: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...", hel
 
     Example: lrpipe sync runs/housing/*
     """
-    from lrpipe import runner
     from lrpipe.cli.terminal import say
+    from lrpipe.jobs import run as runner
 
     for folder in folders:
         ids, was_logged = runner.sync(folder)

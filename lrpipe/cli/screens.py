@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import to_json
 
 from lrpipe.cli.terminal import say, table
-from lrpipe.files import shown
 from lrpipe.tracking.ui import is_server, runs_link
-from lrpipe.wording import counted, figure
+from lrpipe.wording import counted, figure, shown
 
 if TYPE_CHECKING:
-    from lrpipe.model.fitted import Model
+    from lrpipe.jobs.predict import Tally
+    from lrpipe.model.model import Model
     from lrpipe.pipeline import Checked
-    from lrpipe.predict import Tally
-    from lrpipe.result import Failure, Result
+    from lrpipe.stages.results import Failure, Result
 
 _MOST_TERMS = 24
 _COMPARED = (
@@ -96,9 +95,9 @@ def run_json(found: "Result") -> None:
 def checked(found: "Checked") -> None:
     config = found.loaded.config
     say(f"{config.name}: the config and its data are fit to run.", "bold")
-    _rows(found.seen.ledger.metrics(), found.validation.failures)
-    levels = found.seen.summaries[0].layout.levels
-    kinds = found.loaded.recipe.kinds
+    _rows(found.scanned.row_counts.metrics(), found.validation.failures)
+    levels = found.scanned.summaries[0].layout.levels
+    kinds = found.loaded.spec.kinds
     rows = [
         [name, counted(len(levels[name]), "level") if name in levels else kinds[name]] for name in config.all_features()
     ]

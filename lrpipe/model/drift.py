@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from lrpipe.data.cells import as_numbers
-from lrpipe.data.columns import column
-from lrpipe.model.fitted import Model, Scores
+from lrpipe.inputs.cells import as_numbers
+from lrpipe.model.model import Model, Scores
 from lrpipe.numeric import Array
+from lrpipe.stream.columns import column
 
 # A change must be large, and beyond what a small batch gives by chance.
 _MEAN_SHIFT = 0.5  # training SDs
@@ -41,7 +41,7 @@ class Profile:
     def drifted(self, model: Model) -> Iterator[tuple[str, str]]:
         """Each feature that has drifted, and how."""
         for (name, spread), (count, total, squares) in zip(model.spreads.items(), self.moments.tolist(), strict=True):
-            if not count or model.recipe.kinds[name].startswith("date"):  # new rows are expected to be later
+            if not count or model.spec.kinds[name].startswith("date"):  # new rows are expected to be later
                 continue
             shift = total / count
             sd = max(squares / count - shift * shift, 0.0) ** 0.5

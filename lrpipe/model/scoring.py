@@ -9,16 +9,16 @@ import polars as pl
 
 from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Load
-from lrpipe.data.batch import Batch
-from lrpipe.data.cells import as_numbers, as_text, side_by_side
-from lrpipe.data.checks import Checks, checks_for
-from lrpipe.data.columns import column, folded, free_name
-from lrpipe.data.recipe import Recipe
-from lrpipe.data.source import Workplace, open_source
+from lrpipe.design.encoding import weights_in
 from lrpipe.errors import ConfigError
-from lrpipe.model.encoding import weights_in
-from lrpipe.model.fitted import Model, Scores
+from lrpipe.inputs.cells import as_numbers, as_text, side_by_side
+from lrpipe.inputs.checks import Checks, checks_for
+from lrpipe.inputs.source import Workplace, open_source
+from lrpipe.inputs.spec import InputSpec
+from lrpipe.model.model import Model, Scores
 from lrpipe.numeric import Array
+from lrpipe.stream.batch import Batch
+from lrpipe.stream.columns import column, folded, free_name
 
 OUTPUT = pl.Schema({"prediction": pl.Float64(), "lower": pl.Float64(), "upper": pl.Float64(), "note": pl.String()})
 
@@ -28,7 +28,7 @@ Note = tuple[Array, pl.Series | str]  # some rows' places, and what to say of th
 @dataclass(frozen=True)
 class Scorer:
     model: Model
-    recipe: Recipe
+    spec: InputSpec
     checks: dict[str, Checks]
     margins: Array | None  # None where there are no intervals
 
@@ -38,17 +38,17 @@ class Scorer:
         if level is not None and not 0 < level < 1:
             raise ConfigError(f"the level {level} is not between 0 and 1.", "For 95% intervals, give 0.95.")
         basis = model.layout.basis
-        recipe = model.recipe.only(basis.columns())
+        spec = model.spec.only(basis.columns())
         checks = {
             name: checks_for(name, model.rules.get(name, Rule(nullable=True)), kind)
-            for name, kind in recipe.kinds.items()
+            for name, kind in spec.kinds.items()
         }
         has_intervals = level is not None and model.intervals is not None
         if basis.weights and has_intervals:  # a new row's variance depends on its own weight
-            weighted = model.recipe.only([*basis.columns(), basis.weights])
+            weighted = model.spec.only([*basis.columns(), basis.weights])
             has_intervals = {folded(name) for name in weighted.inputs} <= {folded(name) for name in header}
-            recipe = weighted if has_intervals else recipe
-        return Scorer(model, recipe, checks, model.margins(level) if level and has_intervals else None)
+            spec = weighted if has_intervals else spec
+        return Scorer(model, spec, checks, model.margins(level) if level and has_intervals else None)
 
     def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Scores]:
         frame, log = batch.frame, self.model.layout.basis.log
@@ -131,8 +131,8 @@ def beside(inputs: Sequence[pl.Series], scored: pl.DataFrame) -> pl.DataFrame:
 
 def predict_frame(model: Model, data: pl.DataFrame | pl.LazyFrame, level: float) -> pl.DataFrame:
     frame = data.collect() if isinstance(data, pl.LazyFrame) else data
-    source = open_source(Load(**model.recipe.dialect.model_dump()), frame, model.inputs, Workplace(Path()))
+    source = open_source(Load(**model.spec.dialect.model_dump()), frame, model.inputs, Workplace(Path()))
     source.places(model.inputs, source.first)  # refuses a missing column even if there are no rows
     scorer = Scorer.of(model, source.header, level)
-    parts = source.stream(scorer.recipe).map(lambda batch: scorer(batch)[0], "Scoring") if frame.height else ()
+    parts = source.stream(scorer.spec).map(lambda batch: scorer(batch)[0], "Scoring") if frame.height else ()
     return beside(frame.get_columns(), pl.concat([OUTPUT.to_frame(), *parts]))

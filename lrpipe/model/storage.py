@@ -10,10 +10,10 @@ from pydantic import Field
 
 from lrpipe.config.base import Section
 from lrpipe.config.rules import Rule
-from lrpipe.data.recipe import Recipe
+from lrpipe.design.basis import Basis, Layout
 from lrpipe.errors import DataError, LrpipeError
-from lrpipe.model.basis import Basis, Layout
-from lrpipe.model.fitted import Intervals, Lineage, Model, Spread
+from lrpipe.inputs.spec import InputSpec
+from lrpipe.model.model import Intervals, Lineage, Model, Spread
 from lrpipe.wording import first_line
 
 FORMAT = 1
@@ -27,7 +27,7 @@ class _Intervals(Section):
 
 class _File(Section):
     format: int
-    recipe: Recipe
+    recipe: InputSpec
     rules: dict[str, Rule]
     basis: Basis
     levels: dict[str, tuple[str | None, ...]]
@@ -57,7 +57,7 @@ def dump_model(model: Model) -> bytes:
         )
     file = _File(
         format=FORMAT,
-        recipe=model.recipe,
+        recipe=model.spec,
         rules=dict(model.rules),
         basis=model.layout.basis,
         levels=dict(model.layout.levels),
@@ -105,7 +105,7 @@ def _model(file: _File) -> Model:
             np.reshape(file.intervals.sigma, groups), np.reshape(file.intervals.freedom, groups), factor
         )
     return Model(
-        recipe=file.recipe,
+        spec=file.recipe,
         rules=file.rules,
         layout=layout,
         coefficients=np.reshape(file.coefficients, (groups, width)),

@@ -25,30 +25,30 @@ class Descent:
 
 def descend(
     hessian: Array,
-    pull: Array,
+    xty: Array,
     floor: float,
     start: Array,
     settings: Descent,
     batches: Iterator[Curvature] | None = None,
 ) -> tuple[Array, list[float]]:
     """The optimum, and the cost at the start and after each iteration."""
-    curvatures = np.linalg.eigvalsh(hessian) if len(pull) else np.ones(1)
+    curvatures = np.linalg.eigvalsh(hessian) if len(xty) else np.ones(1)
     flattest, steepest = max(curvatures[0], 0.0), curvatures[-1]
     rate = settings.rate or 1 / steepest
     point = previous = start
-    gradient = hessian @ point - pull
-    costs = [float(point @ (gradient - pull) / 2 + floor)]
+    gradient = hessian @ point - xty
+    costs = [float(point @ (gradient - xty) / 2 + floor)]
     streak = 0
     while np.linalg.norm(gradient) > settings.tolerance * flattest:  # ‖b − b*‖ ≤ ‖gradient‖ / flattest
         if len(costs) > settings.max_iter:
             raise _too_slow(settings, steepest, flattest)
         ahead = point + streak / (streak + 3) * (point - previous) if settings.momentum else point
-        slope = hessian @ ahead - pull
+        slope = hessian @ ahead - xty
         with np.errstate(over="ignore", invalid="ignore"):
             moved = ahead - rate * slope if batches is None else ahead + _steps(slope, rate, batches)
-            new_gradient = hessian @ moved - pull
+            new_gradient = hessian @ moved - xty
             rise = (moved - point) @ (gradient + new_gradient) / 2  # exact, and free of cancellation
-            cost = float(moved @ (new_gradient - pull) / 2 + floor)
+            cost = float(moved @ (new_gradient - xty) / 2 + floor)
         if not rise <= 0 and settings.momentum and streak:
             streak = 0
         elif not rise <= 0 and settings.rate is None:

@@ -6,10 +6,10 @@ import numpy as np
 
 from lrpipe.numeric import Array, apply, diagonal, squares
 from lrpipe.numeric.decompose import invert, orthogonalise
-from lrpipe.numeric.factor import Factor
+from lrpipe.numeric.gram_root import GramRoot
 
 
-def rounding_floor(factor: Factor, terms: Array) -> Array:
+def rounding_floor(factor: GramRoot, terms: Array) -> Array:
     """For each term, the length below which it is only what rounding left of the inputs that it mixes."""
     return 1e-13 * apply(np.abs(terms).mT, np.sqrt(squares(factor.inputs, 1)))
 
@@ -23,7 +23,7 @@ class Decomposition:
     inverse: Array  # of R
     kept: Array
 
-    def solve(self, factor: Factor, start: Array) -> Array:
+    def solve(self, factor: GramRoot, start: Array) -> Array:
         """The inputs' coefficients that minimise SSE, reached from `start` along the terms."""
         coefficients = start
         for _ in range(3):  # each round corrects the rounding of the one before
@@ -32,7 +32,7 @@ class Decomposition:
         return coefficients
 
 
-def decompose(factor: Factor, terms: Array, table: Array, tolerance: Array) -> Decomposition:
+def decompose(factor: GramRoot, terms: Array, table: Array, tolerance: Array) -> Decomposition:
     """`table` turns the inputs' coefficients into the ones that users read, where a term left out is 0."""
     columns = factor.inputs @ terms
     floor = np.maximum(tolerance[:, None] * np.sqrt(squares(columns, 1)), rounding_floor(factor, terms))

@@ -8,43 +8,43 @@ from lrpipe.numeric import Array, apply, ratio
 PATH_LENGTH = 30
 
 
-def alpha_path(pull: Array, share: float) -> Array:
+def alpha_path(xty: Array, share: float) -> Array:
     """From an alpha that leaves almost nothing of the slopes down to one that barely touches them."""
     if share == 0:
         return np.geomspace(1e3, 1e-5, PATH_LENGTH)
-    top = float(np.abs(pull).max(initial=0.0)) / share or 1.0
+    top = float(np.abs(xty).max(initial=0.0)) / share or 1.0
     # The ridge part of an elastic net has no units, so it needs a small alpha whatever the target's scale.
     return np.geomspace(top, top * 1e-4 if share == 1 else min(top * 1e-4, 1e-4), PATH_LENGTH)
 
 
-def solve_path(hessian: Array, pull: Array, alphas: Array, share: float) -> list[Array]:
+def solve_path(hessian: Array, xty: Array, alphas: Array, share: float) -> list[Array]:
     """The slopes at each of the falling alphas."""
     if share == 0:
-        return _ridge(hessian, pull, alphas)
+        return _ridge(hessian, xty, alphas)
     # Few terms enter between near alphas, so walking down to the first one beats starting there.
-    top = np.abs(pull).max(initial=0.0) / share
+    top = np.abs(xty).max(initial=0.0) / share
     approach = [alpha for alpha in top * 0.5 ** np.arange(1, 20) if alpha > alphas[0]]
-    slopes, path = np.zeros_like(pull), []
+    slopes, path = np.zeros_like(xty), []
     for alpha in [*approach, *alphas]:
-        slopes = _active_set(hessian, pull, alpha * share, alpha * (1 - share), slopes)
+        slopes = _active_set(hessian, xty, alpha * share, alpha * (1 - share), slopes)
         path.append(slopes)
     return path[len(approach) :]
 
 
-def _ridge(hessian: Array, pull: Array, alphas: Array) -> list[Array]:
+def _ridge(hessian: Array, xty: Array, alphas: Array) -> list[Array]:
     values, vectors = np.linalg.eigh(hessian)
-    rotated = apply(vectors.mT, pull) * (values > 1e-15 * values[:, -1:])
+    rotated = apply(vectors.mT, xty) * (values > 1e-15 * values[:, -1:])
     return [apply(vectors, rotated / (np.maximum(values, 0) + alpha)) for alpha in alphas]
 
 
-def _active_set(hessian: Array, pull: Array, l1: float, l2: float, start: Array) -> Array:
+def _active_set(hessian: Array, xty: Array, l1: float, l2: float, start: Array) -> Array:
     """Newton steps on the terms in use, cut short where one would change sign, until none wants in or out."""
     result, signs = start.copy(), np.sign(start)
-    groups = np.arange(len(pull))
-    for _ in range(100 + 20 * pull.shape[1]):
+    groups = np.arange(len(xty))
+    for _ in range(100 + 20 * xty.shape[1]):
         slopes = result[groups]
-        force = pull - apply(hessian, slopes) - l2 * slopes
-        slack = 1e-12 * (np.abs(pull) + np.abs(slopes)).sum(axis=1, keepdims=True)
+        force = xty - apply(hessian, slopes) - l2 * slopes
+        slack = 1e-12 * (np.abs(xty) + np.abs(slopes)).sum(axis=1, keepdims=True)
         settled = np.all((np.abs(force - l1 * signs) <= slack) | (signs == 0), axis=1)
         entering = settled[:, None] & (signs == 0) & (np.abs(force) > l1 + slack)
         signs[entering] = np.sign(force[entering])
@@ -52,8 +52,8 @@ def _active_set(hessian: Array, pull: Array, l1: float, l2: float, start: Array)
         if not busy.any():
             return result
         if not busy.all():
-            groups, hessian, pull, slopes, force, signs = (
-                each[busy] for each in (groups, hessian, pull, slopes, force, signs)
+            groups, hessian, xty, slopes, force, signs = (
+                each[busy] for each in (groups, hessian, xty, slopes, force, signs)
             )
         step = _newton_step(hessian, force - l1 * signs, signs != 0, l2)
         reach = ratio(np.abs(slopes), -step * signs, np.inf)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrpipe.numeric import Array, apply, ratio, squares
-from lrpipe.numeric.factor import Factor
+from lrpipe.numeric.gram_root import GramRoot
 from lrpipe.numeric.least_squares import rounding_floor
 
 
@@ -14,7 +14,7 @@ class Standardised:
     """SSE/2n = b'Hb/2 − b'c + floor, with the intercept, if there is one, at its best."""
 
     hessian: Array
-    pull: Array  # c
+    xty: Array  # c
     floor: Array
     terms: Array  # groups × inputs × terms: centred and scaled, and zero where unused
     base: Array  # the inputs' coefficients when b = 0
@@ -24,7 +24,7 @@ class Standardised:
         return self.base + apply(self.terms, slopes)
 
 
-def standardise(factor: Factor, terms: Array, intercept: bool) -> Standardised:
+def standardise(factor: GramRoot, terms: Array, intercept: bool) -> Standardised:
     columns = factor.inputs @ terms
     centred = factor.centred(columns)
     lengths = np.sqrt(squares(centred, 1))

@@ -11,12 +11,11 @@ from markupsafe import Markup
 
 from lrpipe.report import tables
 from lrpipe.report.chart import placed
-from lrpipe.report.diagnosis import findings
 from lrpipe.report.plots import PLOTTED_ROWS, plots
-from lrpipe.result import Result
+from lrpipe.stages.results import Result
 from lrpipe.wording import figure, printable
 
-__all__ = ["Report", "findings", "render"]
+__all__ = ["Report", "render"]
 
 _MOST_ROWS = 300
 _LONGEST_TEXT = 600

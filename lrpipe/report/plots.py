@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from lrpipe.data.cells import as_numbers
-from lrpipe.data.columns import column, label
-from lrpipe.data.sample import draws
+from lrpipe.inputs.cells import as_numbers
 from lrpipe.numeric import Array
-from lrpipe.numeric.mixer import lowest
+from lrpipe.numeric.splitmix import lowest
 from lrpipe.report.chart import Axis, Chart, Mark
 from lrpipe.report.tables import target_name
-from lrpipe.result import Result
+from lrpipe.stages.results import Result
+from lrpipe.stream.columns import column, label
+from lrpipe.stream.sample import draws
 
 PLOTTED_ROWS = 1500
 BLUE, ORANGE, GREY, DARK = "#2563eb", "#ea580c", "#94a3b8", "#0f172a"
@@ -118,7 +118,7 @@ def _residuals(result: Result, sample: _Sample) -> Iterator[Chart]:
             up,
             marks,
         )
-    split, kinds = result.config.split, result.model.recipe.kinds
+    split, kinds = result.config.split, result.model.spec.kinds
     dates = [each.name for each in result.model.layout.basis.numeric if kinds[each.name].startswith("date")]
     if time := split.column if split.method == "time" else next(iter(dates), None):
         cells = column(sample.values, time)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from lrpipe.config.writing import as_inline
-from lrpipe.model.terms import INTERCEPT
-from lrpipe.result import Result
+from lrpipe.design.terms import INTERCEPT
+from lrpipe.stages.results import Result
 from lrpipe.wording import counted, figure
 
 _MODELS = {"ols": "least squares", "elastic_net": "elastic net", "huber": "Huber regression"}

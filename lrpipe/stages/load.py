@@ -9,14 +9,14 @@ from lrpipe import limits
 from lrpipe.config.rules import Kind
 from lrpipe.config.search import candidates, features_of
 from lrpipe.config.settings import CATEGORICAL_OPTIONS, NUMERIC_OPTIONS, Config, Feature
-from lrpipe.data import formulas
-from lrpipe.data.cells import DTYPES, is_scalar
-from lrpipe.data.columns import column, folded, is_row_label, label
-from lrpipe.data.kinds import is_padded_code, native_kind
-from lrpipe.data.recipe import Derived, Recipe, ancestry
-from lrpipe.data.source import Data, Source, Workplace, open_source
-from lrpipe.data.stream import Stream
 from lrpipe.errors import ConfigError, DataError
+from lrpipe.inputs import formulas
+from lrpipe.inputs.cells import DTYPES, is_scalar
+from lrpipe.inputs.kinds import is_padded_code, native_kind
+from lrpipe.inputs.source import Data, Source, Workplace, open_source
+from lrpipe.inputs.spec import Derived, InputSpec, ancestry
+from lrpipe.stream.columns import column, folded, is_row_label, label
+from lrpipe.stream.stream import Stream
 from lrpipe.wording import listed, quoted
 
 Searched = list[tuple[str, Feature]]  # the features of every candidate
@@ -26,12 +26,12 @@ Searched = list[tuple[str, Feature]]  # the features of every candidate
 class Loaded:
     config: Config  # with its features listed
     source: Source
-    recipe: Recipe
+    spec: InputSpec
 
     def stream(self, names: Iterable[str] | None = None) -> Stream:
         """The rows that pass `where`, with all of the run's columns or only these."""
-        recipe = self.recipe if names is None else self.recipe.only([*names, *_where_inputs(self.config)])
-        return self.source.stream(recipe, self.config.load.where)
+        spec = self.spec if names is None else self.spec.only([*names, *_where_inputs(self.config)])
+        return self.source.stream(spec, self.config.load.where)
 
 
 def load(config: Config, data: Data | None, workplace: Workplace) -> Loaded:
@@ -40,9 +40,9 @@ def load(config: Config, data: Data | None, workplace: Workplace) -> Loaded:
     if config.features is None:
         config = config.model_copy(update={"features": dict.fromkeys(_spare_columns(config, named, source), Feature())})
     features = features_of(candidates(config))
-    recipe = _recipe(config, features, source)
-    _check_kinds(config, features, recipe.kinds, source)
-    return Loaded(config, source, recipe)
+    spec = _recipe(config, features, source)
+    _check_kinds(config, features, spec.kinds, source)
+    return Loaded(config, source, spec)
 
 
 def _where_inputs(config: Config) -> list[str]:
@@ -76,7 +76,7 @@ def _spare_columns(config: Config, named: list[str], source: Source) -> list[str
     return [name for name in dict.fromkeys([*names, *derive]) if folded(name) not in taken and not is_row_label(name)]
 
 
-def _recipe(config: Config, features: Searched, source: Source) -> Recipe:
+def _recipe(config: Config, features: Searched, source: Source) -> InputSpec:
     inputs, derive = ancestry(_named(config, features), config.load.derive)
     rules = config.validation.columns
     declared = {name: kind for name, rule in rules.items() if (kind := rule.kind())}
@@ -106,7 +106,7 @@ def _recipe(config: Config, features: Searched, source: Source) -> Recipe:
     compared = labels | in_formulas
     compared |= {name for name, rule in rules.items() if rule.checks()}
     compared &= found.keys()
-    return Recipe(dialect=source.dialect, inputs=found, derived=derived, compared=tuple(sorted(compared)))
+    return InputSpec(dialect=source.dialect, inputs=found, derived=derived, compared=tuple(sorted(compared)))
 
 
 def _codes(config: Config, features: Searched, head: pl.DataFrame, names: set[str]) -> list[str]:

@@ -13,15 +13,15 @@ import xxhash
 
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect, Split
-from lrpipe.data.batch import Batch
-from lrpipe.data.cells import MICROSECONDS_A_DAY, as_times, convert
-from lrpipe.data.columns import BLOCK, HELD_OUT, column
-from lrpipe.data.levels import factorise
-from lrpipe.data.stream import Stream
 from lrpipe.errors import ConfigError, DataError
+from lrpipe.inputs.cells import MICROSECONDS_A_DAY, as_times, convert
+from lrpipe.inputs.levels import factorise
 from lrpipe.numeric import Array
-from lrpipe.numeric.mixer import deal, draw_positions, mix
 from lrpipe.numeric.quantiles import Quantiles
+from lrpipe.numeric.splitmix import assign_folds, draw_positions, splitmix64
+from lrpipe.stream.batch import Batch
+from lrpipe.stream.columns import FOLD, HELD_OUT, column
+from lrpipe.stream.stream import Stream
 from lrpipe.wording import quoted
 
 
@@ -33,14 +33,14 @@ class Splitter:
     def __call__(self, batch: Batch) -> Batch:
         method = {"random": self._random, "group": self._group, "time": self._time, "column": self._labels}
         blocks = method[self.settings.method](batch).astype(np.int8)
-        return replace(batch, frame=batch.frame.hstack([pl.Series(BLOCK, blocks)]))
+        return replace(batch, frame=batch.frame.hstack([pl.Series(FOLD, blocks)]))
 
     def _seed(self, batch: Batch) -> int:
         """Salted by the file, so that files of one shape do not all hold out the same positions."""
         return self.settings.seed + (xxhash.xxh64_intdigest(batch.origin.key.encode()) if batch.origin.key else 0)
 
     def _folds(self, ranks: Array, batch: Batch) -> Array | int:
-        return deal(ranks, self.settings.folds, self._seed(batch)) if self.settings.folds else 0
+        return assign_folds(ranks, self.settings.folds, self._seed(batch)) if self.settings.folds else 0
 
     def _random(self, batch: Batch) -> Array:
         held, before = draw_positions(batch.start, batch.size, self.settings.test, self._seed(batch))
@@ -51,8 +51,8 @@ class Splitter:
 
     def _group(self, batch: Batch) -> Array:
         keys = column(batch.frame, self.settings.column or "")
-        draws = mix(_key_numbers(keys), self.settings.seed)
-        folds = (mix(draws) % np.uint64(self.settings.folds or 1)).astype(np.int8)
+        draws = splitmix64(_key_numbers(keys), self.settings.seed)
+        folds = (splitmix64(draws) % np.uint64(self.settings.folds or 1)).astype(np.int8)
         return np.where(draws < np.uint64(self.settings.test * 2**64), HELD_OUT, folds)
 
     def _time(self, batch: Batch) -> Array:

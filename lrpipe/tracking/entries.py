@@ -15,7 +15,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
-from lrpipe.record import UPLOADED, Record, read_json
+from lrpipe.runs.record import UPLOADED, Record, read_json
 from lrpipe.tracking import registry
 
 ID_TAG = "lrpipe.id"

@@ -10,7 +10,7 @@ from mlflow import MlflowClient
 from mlflow.entities import LoggedModelOutput, Run
 from mlflow.exceptions import MlflowException
 
-from lrpipe.record import Record
+from lrpipe.runs.record import Record
 from lrpipe.tracking.packaging import write_package
 
 

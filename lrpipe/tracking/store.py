@@ -9,7 +9,7 @@ from mlflow.entities import Experiment
 from mlflow.exceptions import MlflowException
 
 from lrpipe.errors import DataError, TrackingError
-from lrpipe.record import slug
+from lrpipe.runs.record import slug
 from lrpipe.tracking.address import sqlite_file, sqlite_uri
 from lrpipe.wording import quoted
 

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from lrpipe.errors import ConfigError
 from lrpipe.tracking.address import environment
-from lrpipe.tracking.helper import close_helpers, helper_for
+from lrpipe.tracking.client import client_for, close_clients
 from lrpipe.wording import first_line, without_secrets
 
 HOST = "127.0.0.1"
@@ -29,12 +29,12 @@ def latest_runs_link(uri: str, port: int) -> str:
             socket.create_server((HOST, port)).close()
         except OSError as error:
             raise ConfigError(f"cannot use port {port}: {first_line(error)}.", "Choose another with --port.") from None
-    with helper_for(uri) as helper:
-        return runs_link(uri, helper.ask("latest_experiment"), port)
+    with client_for(uri) as client:
+        return runs_link(uri, client.ask("latest_experiment"), port)
 
 
 def become_server(uri: str, port: int) -> NoReturn:
-    close_helpers()
+    close_clients()
     options = [
         "--host",
         HOST,

@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import lrpipe
-from lrpipe.predict import predict_file
+from lrpipe.jobs.predict import predict_file
 from tests.support import ROOT, cli, sample, write
 
 OUTPUT = ["prediction", "lower", "upper", "note"]

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lrpipe.numeric.decompose import cholesky, invert, orthogonalise
-from lrpipe.numeric.mixer import deal, draw_positions, mix
 from lrpipe.numeric.quantiles import Quantiles
+from lrpipe.numeric.splitmix import assign_folds, draw_positions, splitmix64
 
 
 def splitmix(value, seed):
@@ -17,7 +17,7 @@ def splitmix(value, seed):
 
 def test_the_mixer_is_fixed_because_stored_models_rely_on_it():
     values = [0, 1, -5, 2**62]
-    assert mix(np.array(values), 7).tolist() == [splitmix(each, 7) for each in values]
+    assert splitmix64(np.array(values), 7).tolist() == [splitmix(each, 7) for each in values]
 
 
 @pytest.mark.parametrize("share", [0.2, 0.37, 0.9])
@@ -29,7 +29,7 @@ def test_positions_are_drawn_alike_from_any_start(share):
 
 
 def test_hands_are_equal():
-    assert np.bincount(deal(np.arange(100), 5, 0)).tolist() == [20] * 5
+    assert np.bincount(assign_folds(np.arange(100), 5, 0)).tolist() == [20] * 5
 
 
 @pytest.mark.parametrize(("size", "tolerance"), [(1000, 0), (400_000, 1e-4)])

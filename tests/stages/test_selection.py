@@ -16,9 +16,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from lrpipe import DataError, pipeline
 from lrpipe.config.reading import read_config
-from lrpipe.data.columns import BLOCK
-from lrpipe.data.source import Workplace
-from lrpipe.data.stream import Stream
+from lrpipe.inputs.source import Workplace
+from lrpipe.stream.columns import FOLD
+from lrpipe.stream.stream import Stream
 from tests.support import sample
 
 SHARES = {"ridge": 0, "lasso": 1, "elastic_net": 0.5}
@@ -39,8 +39,8 @@ def estimator(model, alpha, total_weight):
 
 def folds_of(data, split, **sections):
     config = read_config({"target": "y", "split": split, **sections})
-    blocks = pipeline.read(config, data, Workplace(Path())).seen.train.batches()
-    return PredefinedSplit(np.concatenate([batch.frame[BLOCK] for batch in blocks]))
+    blocks = pipeline.read(config, data, Workplace(Path())).scanned.train.batches()
+    return PredefinedSplit(np.concatenate([batch.frame[FOLD] for batch in blocks]))
 
 
 @pytest.mark.parametrize("model", SHARES)

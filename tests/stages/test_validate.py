@@ -8,9 +8,9 @@ import pytest
 
 from lrpipe import ConfigError, DataError
 from lrpipe.config.rules import Rule
-from lrpipe.data.checks import checks_for
-from lrpipe.data.columns import ROW
+from lrpipe.inputs.checks import checks_for
 from lrpipe.stages.validate.schema import pandera_faults
+from lrpipe.stream.columns import ROW
 from tests.support import sample, write
 
 DROP = {"on_failure": "drop", "max_dropped": 1}
@@ -110,7 +110,7 @@ def test_rows_that_wait_on_disk_give_the_same_result(fit, small_batches, monkeyp
     data = sample().with_columns(d=pl.date(2020, 1, 1 + pl.int_range(400) % 28), flag=pl.col("b") > 0)
     sections = {"split": {}, "fit": {"model": "huber"}, "validate": {"columns": {"a": {"less_than": 65}}} | DROP}
     expected = fit(data, **sections)
-    monkeypatch.setattr("lrpipe.data.shelf.Shelf.__init__.__defaults__", (0,))
+    monkeypatch.setattr("lrpipe.stream.spill.SpillFile.__init__.__defaults__", (0,))
     found = fit(data, **sections)
     assert found.predictions.equals(expected.predictions) and found.rejected.equals(expected.rejected)
 

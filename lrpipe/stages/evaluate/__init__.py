@@ -10,26 +10,26 @@ import numpy as np
 import polars as pl
 
 from lrpipe.config.settings import Gate
-from lrpipe.data.ledger import Ledger
-from lrpipe.model.encoding import actual, fitted_scale, weights_in
-from lrpipe.model.fitted import FileMark
-from lrpipe.model.marks import reduced
+from lrpipe.design.encoding import actual, fitted_scale, weights_in
+from lrpipe.model.holdout_checksum import reduced
+from lrpipe.model.model import FileHoldout
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.metrics import Errors
-from lrpipe.result import Diagnostics, Fitted, GateResult, Result, Validation, keyed
 from lrpipe.stages.evaluate.held_out import HeldOut, score_held_out
-from lrpipe.stages.survey import Survey
+from lrpipe.stages.results import Diagnostics, Fitted, GateResult, Result, Validation, keyed
+from lrpipe.stages.scan import Scan
+from lrpipe.stream.row_counts import RowCounts
 
 
-def evaluate(fitted: Fitted, seen: Survey, validation: Validation, folder: Path) -> Result:
-    model, ledger = fitted.model, seen.ledger
+def evaluate(fitted: Fitted, scanned: Scan, validation: Validation, folder: Path) -> Result:
+    model, row_counts = fitted.model, scanned.row_counts
     baseline = float(fitted.errors.pooled().mean[0])
-    held = score_held_out(model, seen, baseline, fitted.config.evaluate.level, folder / "predictions.parquet")
+    held = score_held_out(model, scanned, baseline, fitted.config.evaluate.level, folder / "predictions.parquet")
     marks = {
-        each.key: FileMark(rows=ledger.rows_of(each.number), held_out=reduced(held.checksums, each.number))
-        for each in ledger.origins
+        each.key: FileHoldout(rows=row_counts.rows_of(each.number), held_out=reduced(held.checksums, each.number))
+        for each in row_counts.origins
     }
-    metrics = {name: _plain(value) for name, value in _metrics(fitted, held, baseline, ledger).items()}
+    metrics = {name: _plain(value) for name, value in _metrics(fitted, held, baseline, row_counts).items()}
     worst = held.worst.with_columns(error=pl.col("actual") - pl.col("prediction"))
     table, costs = fitted.selection.table if fitted.selection else None, fitted.costs
     return Result(
@@ -45,7 +45,7 @@ def evaluate(fitted: Fitted, seen: Survey, validation: Validation, folder: Path)
         choices=fitted.selection.choices if fitted.selection else {},
         validation=validation,
         gates=[_gate(name, gate, metrics.get(name)) for name, gate in fitted.config.evaluate.gates.items()],
-        diagnostics=_diagnostics(fitted, seen.sample, held.sample.rows()),
+        diagnostics=_diagnostics(fitted, scanned.sample, held.sample.rows()),
     )
 
 
@@ -57,19 +57,19 @@ def _sides(train: Errors, test: Errors, rank: Array) -> dict[str, Array]:
     }
 
 
-def _metrics(fitted: Fitted, held: HeldOut, baseline: float, ledger: Ledger) -> dict[str, Any]:
+def _metrics(fitted: Fitted, held: HeldOut, baseline: float, row_counts: RowCounts) -> dict[str, Any]:
     model, sums, test = fitted.model, held.sums, held.errors.pooled()
     train, rank = fitted.errors.only(model.fitted).pooled(), fitted.rank[model.fitted].sum()
     flat = replace(test, sse=test.around(baseline)).metrics()
     metrics = {
-        **ledger.metrics(),
+        **row_counts.metrics(),
         **_sides(train, test, rank),
         "test_mae": ratio(sums["absolute"], test.weight),
         "test_coverage": 1 - ratio(sums["missed"], sums["with_interval"]),
         **{f"baseline_{name}": flat[name] for name in ("mse", "rmse", "r2")},
         "baseline_mae": ratio(sums["baseline_absolute"], test.weight),
         "rows_unseen": int(sums["unseen"]),
-        "rows_unscored": ledger.train + ledger.test - int(train.rows[0] + test.rows[0]),
+        "rows_unscored": row_counts.train + row_counts.test - int(train.rows[0] + test.rows[0]),
         "rank": rank,
     }
     if model.layout.basis.by:

@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lrpipe.data.batch import Batch
-from lrpipe.data.columns import POSITION, POSITION_BITS, ROW, column
-from lrpipe.data.ledger import Ledger
-from lrpipe.data.merging import by_key
-from lrpipe.data.output import table_writer
-from lrpipe.data.sample import Sample, Sampler
+from lrpipe.design.encoding import actual, fitted_scale, weights_in
 from lrpipe.errors import DataError, FitError
-from lrpipe.model.encoding import actual, fitted_scale, weights_in
-from lrpipe.model.fitted import Model, Scores
-from lrpipe.model.marks import checksum
+from lrpipe.io.writers import table_writer
+from lrpipe.model.holdout_checksum import holdout_checksum
+from lrpipe.model.model import Model, Scores
 from lrpipe.numeric import Array
 from lrpipe.numeric.metrics import Errors
-from lrpipe.numeric.mixer import lowest
-from lrpipe.stages.survey import Survey
+from lrpipe.numeric.splitmix import lowest
+from lrpipe.stages.scan import Scan
+from lrpipe.stream.batch import Batch
+from lrpipe.stream.columns import POSITION, POSITION_BITS, ROW, column
+from lrpipe.stream.merging import by_key
+from lrpipe.stream.row_counts import RowCounts
+from lrpipe.stream.sample import Sample, Sampler
 from lrpipe.wording import quoted
 
 _WORST_ROWS = 10
@@ -56,15 +56,15 @@ def _worst(predictions: pl.DataFrame) -> pl.DataFrame:
 
 
 def _judge(
-    model: Model, margins: Array | None, baseline: float, ledger: Ledger, sampler: Sampler, batch: Batch
+    model: Model, margins: Array | None, baseline: float, row_counts: RowCounts, sampler: Sampler, batch: Batch
 ) -> HeldOut:
     frame, basis = batch.frame, model.layout.basis
     scores, values, ids = model.score(frame), actual(frame, basis), frame[ROW].to_numpy()
-    _refuse_strict(model, frame, scores, ledger)
+    _refuse_strict(model, frame, scores, row_counts)
     scored, rows = ~np.isnan(scores.linear), scores.encoded.rows
     errors, weights = np.where(scored, values - scores.prediction, 0.0), weights_in(frame, basis) * scored
     if not np.abs(errors).max(initial=0.0) < 1e150:
-        row = ledger.numbers(ids)[~(np.abs(errors) < 1e150)][0]
+        row = row_counts.numbers(ids)[~(np.abs(errors) < 1e150)][0]
         raise FitError(f"the error on held-out row {row:,} (from 0) is too large to hold.", "Check that row's values.")
     sums = {
         "absolute": weights @ np.abs(errors),
@@ -74,21 +74,21 @@ def _judge(
     }
     predictions = pl.DataFrame(  # of copies, or the writer would keep whole batches in memory
         {
-            "row": ledger.numbers(ids),
+            "row": row_counts.numbers(ids),
             "actual": values.copy(),
             "prediction": pl.Series(scores.prediction, nan_to_null=True),
         }
         | ({"weight": weights} if basis.weights else {})
     )
-    checksums = {int(ids[0]) >> POSITION_BITS: checksum(ids & POSITION, values)} if len(ids) else {}
+    checksums = {int(ids[0]) >> POSITION_BITS: holdout_checksum(ids & POSITION, values)} if len(ids) else {}
     found = Errors.of(values, errors, weights, rows.keys, rows.key_count)
     return HeldOut(found, Counter(sums), checksums, sampler(frame), _worst(predictions), (predictions,))
 
 
-def _refuse_strict(model: Model, frame: pl.DataFrame, scores: Scores, ledger: Ledger) -> None:
+def _refuse_strict(model: Model, frame: pl.DataFrame, scores: Scores, row_counts: RowCounts) -> None:
     for name in model.strict:
         for at in np.flatnonzero(scores.unseen.get((name,), False) & ~np.isnan(scores.linear))[:1].tolist():
-            row, level = ledger.numbers(frame[ROW].to_numpy())[at], column(frame, name)[at]
+            row, level = row_counts.numbers(frame[ROW].to_numpy())[at], column(frame, name)[at]
             raise DataError(
                 f"held-out row {row:,} (from 0), column {quoted(name)}: {quoted(level)} is not among the levels seen.",
                 f"Set features.{name}.unseen: average, or leave such rows out with load.where.",
@@ -105,12 +105,14 @@ def _coverage(model: Model, margins: Array, scores: Scores, frame: pl.DataFrame)
     return {"with_interval": has_interval.sum(), "missed": missed.sum()}
 
 
-def score_held_out(model: Model, seen: Survey, baseline: float, level: float, path: Path) -> HeldOut:
+def score_held_out(model: Model, scanned: Scan, baseline: float, level: float, path: Path) -> HeldOut:
     """The predictions are written as they come, since they need not fit in memory."""
-    judge = partial(_judge, model, model.margins(level) if model.intervals else None, baseline, seen.ledger, Sampler())
-    held = judge(Batch(seen.sample.clear()))
+    judge = partial(
+        _judge, model, model.margins(level) if model.intervals else None, baseline, scanned.row_counts, Sampler()
+    )
+    held = judge(Batch(scanned.sample.clear()))
     with table_writer(path, held.worst.schema, compress=False) as write:
-        for part in seen.test.map(judge, "Evaluating", merge=True) if seen.ledger.test else ():
+        for part in scanned.test.map(judge, "Evaluating", merge=True) if scanned.row_counts.test else ():
             held += replace(part, predictions=())
             for frame in part.predictions:
                 write(frame)

@@ -6,23 +6,23 @@ import numpy as np
 
 from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Config
-from lrpipe.data.recipe import Recipe
-from lrpipe.model.fitted import Lineage, Model, Spread
-from lrpipe.model.summary import Summary
+from lrpipe.design.summary import Summary
+from lrpipe.inputs.spec import InputSpec
+from lrpipe.model.model import Lineage, Model, Spread
 from lrpipe.numeric import ratio
-from lrpipe.result import Fitted
 from lrpipe.stages.fit.planning import Plan, check_training_rows, plan
 from lrpipe.stages.fit.selection import select
 from lrpipe.stages.fit.solvers import solve
 from lrpipe.stages.fit.statistics import describe
 from lrpipe.stages.fit.training import prepare
-from lrpipe.stages.survey import Survey
+from lrpipe.stages.results import Fitted
+from lrpipe.stages.scan import Scan
 
 __all__ = ["Plan", "check_training_rows", "fit", "plan"]
 
 
-def fit(planned: Plan, seen: Survey, recipe: Recipe, rules: Mapping[str, Rule]) -> Fitted:
-    trainings = [prepare(summary, seen.train) for summary in seen.summaries]
+def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, Rule]) -> Fitted:
+    trainings = [prepare(summary, scanned.train) for summary in scanned.summaries]
     choice = select([(candidate, trainings[basis]) for candidate, basis in planned.candidates])
     config, training = choice.config, choice.training
     (solution,) = solve(training, config, training.everything, [config.fit.alpha or 0.0])
@@ -31,8 +31,8 @@ def fit(planned: Plan, seen: Survey, recipe: Recipe, rules: Mapping[str, Rule]) 
     statistics = describe(training, config, solution)
     layout = training.summary.layout
     model = Model(
-        recipe=_portable(recipe, config, layout.basis.columns()),
-        rules={name: rules[name] for name in recipe.only(layout.basis.columns()).kinds},
+        spec=_portable(spec, config, layout.basis.columns()),
+        rules={name: rules[name] for name in spec.only(layout.basis.columns()).kinds},
         layout=layout,
         coefficients=solution.coefficients * solution.fitted[:, None],
         fitted=solution.fitted,
@@ -42,19 +42,19 @@ def fit(planned: Plan, seen: Survey, recipe: Recipe, rules: Mapping[str, Rule]) 
         strict=tuple(name for name, options in config.all_features().items() if options.unseen == "error"),
         intervals=statistics.intervals,
         lineage=Lineage(
-            split=config.split, split_formula=recipe.formulas(config.split.column), last_time=seen.last_time
+            split=config.split, split_formula=spec.formulas(config.split.column), last_time=scanned.last_time
         ),
     )
     return Fitted(config, model, errors, solution.rank, solution.costs, statistics, choice.selection)
 
 
-def _portable(recipe: Recipe, config: Config, columns: Sequence[str]) -> Recipe:
+def _portable(spec: InputSpec, config: Config, columns: Sequence[str]) -> InputSpec:
     """Without the settings that describe one file's layout, which the reader finds anew in the next."""
-    dialect = recipe.dialect
+    dialect = spec.dialect
     separator = None if dialect.separator in (",", ";", "\t", "|") else dialect.separator
     dialect = dialect.model_copy(update={"separator": separator, "skip_lines": 0, "sheet": None})
     needed = [*columns, *filter(None, (config.target.column, config.fit.weights))]
-    return recipe.only(needed).model_copy(update={"dialect": dialect})
+    return spec.only(needed).model_copy(update={"dialect": dialect})
 
 
 def _spreads(summary: Summary) -> dict[str, Spread]:

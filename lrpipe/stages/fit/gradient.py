@@ -6,22 +6,22 @@ from functools import partial
 import numpy as np
 
 from lrpipe.config.settings import Fit
-from lrpipe.model.encoding import Encoded
+from lrpipe.design.encoding import Encoded
 from lrpipe.numeric import Array
 from lrpipe.numeric.descent import Curvature, Descent, descend
-from lrpipe.numeric.factor import Factor
+from lrpipe.numeric.gram_root import GramRoot
 from lrpipe.numeric.rows import Rows
 from lrpipe.numeric.standardised import Standardised
 
 
 def by_descent(
-    problem: Standardised, factor: Factor, settings: Fit, alpha: float, rows: Callable[[], Iterator[Encoded]]
+    problem: Standardised, factor: GramRoot, settings: Fit, alpha: float, rows: Callable[[], Iterator[Encoded]]
 ) -> tuple[Array, list[float]]:
     """The basis's coefficients, and the cost by iteration."""
     used = problem.used[0].copy()
     used[0] = settings.intercept
     terms, hessian = problem.terms[0][:, used], problem.hessian[0][np.ix_(used, used)]
-    penalty, start, pull = np.full(used.sum(), alpha), np.zeros(used.sum()), problem.pull[0][used]
+    penalty, start, xty = np.full(used.sum(), alpha), np.zeros(used.sum()), problem.xty[0][used]
     if settings.intercept:  # measured from the target's mean, so that a large mean costs no digits
         terms[factor.constant, 0] = hessian[0, 0] = 1.0
         penalty[0], start[0] = 0.0, -factor.target_mean[0]
@@ -29,7 +29,7 @@ def by_descent(
     scale = np.sqrt(2 * floor) or abs(factor.target_mean[0]) or 1.0
     descent = Descent(settings.learning_rate, settings.momentum, settings.max_iter, settings.tol * scale)
     batches = _mini_batches(rows, terms, penalty, settings) if settings.batch_size else None
-    point, costs = descend(hessian + np.diag(penalty), pull, floor, start, descent, batches)
+    point, costs = descend(hessian + np.diag(penalty), xty, floor, start, descent, batches)
     return problem.base + terms @ point, costs
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lrpipe.design.encoding import Encoded
 from lrpipe.errors import FitError
-from lrpipe.model.encoding import Encoded
 from lrpipe.numeric import Array, apply, ratio, squares
-from lrpipe.numeric.factor import Factor, Whitening
+from lrpipe.numeric.gram_root import GramRoot, Whitening
 from lrpipe.numeric.quantiles import Quantiles
-from lrpipe.stages.fit.training import Blocks, Training
+from lrpipe.stages.fit.training import Folds, Training
 
 TUNING = 1.345
 _NORMAL_MAD = 0.6744897501960817
@@ -34,16 +34,16 @@ def _weigh(around: Whitening, limit: float, encoded: Encoded, _: pl.DataFrame) -
 
 
 def reweight(
-    training: Training, blocks: Blocks, coefficients: Array, rank: int, solve: Callable[[Factor], Array]
+    training: Training, folds: Folds, coefficients: Array, rank: int, solve: Callable[[GramRoot], Array]
 ) -> tuple[Array, Array, list[float]]:
     """The coefficients, the variance behind their standard errors, and the cost at each pass."""
-    plain, rows = training.factor(blocks), float(training.count(blocks)[0])
+    plain, rows = training.factor(folds), float(training.count(folds)[0])
     rounding = 1e-13 * np.sqrt(plain.sse(plain.flat(0.0))[0] / rows)
     scale, costs = np.inf, []
     for _ in range(_MOST_PASSES):
         around = training.around(coefficients)
         gram, sizes, (psi_squares, inside, cost) = training.total(
-            partial(_weigh, around, TUNING * scale), blocks, "Reweighting"
+            partial(_weigh, around, TUNING * scale), folds, "Reweighting"
         )
         costs.append(cost / plain.weight[0])
         previous, scale = scale, sizes.median() / _NORMAL_MAD

@@ -11,15 +11,15 @@ import polars as pl
 from lrpipe.config.rules import Kind
 from lrpipe.config.search import Candidate, candidates
 from lrpipe.config.settings import Config, Dialect, Feature
-from lrpipe.data.cells import as_numbers
-from lrpipe.data.columns import column
-from lrpipe.data.kinds import text_kind, written
-from lrpipe.data.levels import look_alikes
-from lrpipe.data.stream import Stream
+from lrpipe.design.basis import Basis, Input
+from lrpipe.design.summary import Summary
 from lrpipe.errors import DataError
-from lrpipe.model.basis import Basis, Input
-from lrpipe.model.summary import Summary
-from lrpipe.stages.survey import Survey, side
+from lrpipe.inputs.cells import as_numbers
+from lrpipe.inputs.kinds import text_kind, written
+from lrpipe.inputs.levels import look_alikes
+from lrpipe.stages.scan import Scan, side
+from lrpipe.stream.columns import column
+from lrpipe.stream.stream import Stream
 from lrpipe.wording import counted, listed, quoted, suggestion
 
 _ANCHOR_ROWS = 1000
@@ -84,20 +84,20 @@ def _anchor(values: pl.Series) -> tuple[float, float]:
     return (round(middle / grain) * grain if typical > 1e-300 else middle), scale
 
 
-def check_training_rows(planned: Plan, seen: Survey, kinds: Mapping[str, Kind], name: str) -> None:
-    ledger, split = seen.ledger, planned.candidates[0][0].config.split
-    if not ledger.train:
-        fates = f"{ledger.filtered:,} were filtered out, {ledger.dropped:,} dropped and {ledger.test:,} held out"
+def check_training_rows(planned: Plan, scanned: Scan, kinds: Mapping[str, Kind], name: str) -> None:
+    counts, split = scanned.row_counts, planned.candidates[0][0].config.split
+    if not counts.train:
+        fates = f"{counts.filtered:,} were filtered out, {counts.dropped:,} dropped and {counts.test:,} held out"
         raise DataError(
-            f"{name} leaves no rows to train on: of {ledger.read:,}, {fates}.", "Check load.where and split."
+            f"{name} leaves no rows to train on: of {counts.read:,}, {fates}.", "Check load.where and split."
         )
-    if not ledger.test and (split.test > 0 or split.after is not None):
+    if not counts.test and (split.test > 0 or split.after is not None):
         raise DataError(
-            f"the {split.method} split holds out none of the {counted(ledger.train, 'row')} of {name}.",
+            f"the {split.method} split holds out none of the {counted(counts.train, 'row')} of {name}.",
             "Change split so that it holds some out, or fit every row with split: {test: 0}.",
         )
     for candidate, basis in planned.candidates:
-        summary = seen.summaries[basis]
+        summary = scanned.summaries[basis]
         for feature, options in candidate.config.all_features().items():
             where = f"{name}, column {quoted(feature)}"
             if feature in summary.layout.levels:

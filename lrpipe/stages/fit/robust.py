@@ -8,14 +8,14 @@ import polars as pl
 
 from lrpipe import limits
 from lrpipe.config.settings import Evaluate
-from lrpipe.data.columns import column
-from lrpipe.data.levels import factorise
+from lrpipe.design.encoding import Encoded
 from lrpipe.errors import DataError
-from lrpipe.model.encoding import Encoded
+from lrpipe.inputs.levels import factorise
 from lrpipe.numeric import Array, ratio
-from lrpipe.numeric.factor import Factor, Whitening
+from lrpipe.numeric.gram_root import GramRoot, Whitening
 from lrpipe.numeric.inference import split_factor
 from lrpipe.stages.fit.training import Training
+from lrpipe.stream.columns import column
 from lrpipe.wording import quoted
 
 
@@ -75,16 +75,16 @@ def meat(
     training: Training, settings: Evaluate, coefficients: Array, spread: Array, leverage: Array, freedom: Array
 ) -> tuple[Array, Array]:
     """The covariance of the scores along the orthonormal columns `spread`, and the tests' degrees of freedom."""
-    blocks, around = training.everything, training.around(coefficients)
-    rows, doing = training.count(blocks), "Measuring standard errors"
+    folds, around = training.everything, training.around(coefficients)
+    rows, doing = training.count(folds), "Measuring standard errors"
     if settings.cluster:
-        (clusters,) = training.total(partial(_cluster_scores, around.offset, settings.cluster), blocks, doing)
+        (clusters,) = training.total(partial(_cluster_scores, around.offset, settings.cluster), folds, doing)
         scores = clusters.merged().parts[0][1][None] @ spread
         count = scores.shape[1]
         correction, freedom = ratio(count, count - 1) * ratio(rows - 1, freedom), np.array([count - 1])
     else:
         forms = split_factor(leverage, training.layout.constant) if settings.std_errors == "hc3" else None
-        (gram,) = training.total(partial(_squared_scores, around, forms), blocks, doing)
-        scores = Factor.of(gram, training.layout.constant, around).inputs @ spread
+        (gram,) = training.total(partial(_squared_scores, around, forms), folds, doing)
+        scores = GramRoot.of(gram, training.layout.constant, around).inputs @ spread
         correction = ratio(freedom if forms else rows, freedom)
     return scores.mT @ scores * correction[:, None, None], freedom

@@ -11,9 +11,9 @@ from lrpipe.config.settings import Config, Split
 from lrpipe.config.writing import as_inline
 from lrpipe.errors import DataError, FitError
 from lrpipe.numeric import Array
-from lrpipe.result import Selection
 from lrpipe.stages.fit.solvers import alphas_for, solve
-from lrpipe.stages.fit.training import Blocks, Training
+from lrpipe.stages.fit.training import Folds, Training
+from lrpipe.stages.results import Selection
 
 _SCORES = ("mse", "rmse", "r2")
 
@@ -58,7 +58,7 @@ def select(entries: Sequence[tuple[Candidate, Training]]) -> Choice:
     return Choice(candidate.config.model_copy(update={"fit": fit}), training, Selection(table, candidate.choices))
 
 
-def _folds(split: Split, training: Training) -> list[tuple[Blocks, Blocks]]:
+def _folds(split: Split, training: Training) -> list[tuple[Folds, Folds]]:
     """The blocks that each fold trains on and is scored on. In time, a fold trains only on earlier blocks."""
     blocks = training.everything
     if any(not training.count((block,)).sum() for block in blocks):
@@ -72,7 +72,7 @@ def _folds(split: Split, training: Training) -> list[tuple[Blocks, Blocks]]:
     return [(blocks[:at] + blocks[at + 1 :], (at,)) for at in blocks]
 
 
-def _fold_scores(training: Training, config: Config, alphas: list[float], learn: Blocks, judge: Blocks) -> Array:
+def _fold_scores(training: Training, config: Config, alphas: list[float], learn: Folds, judge: Folds) -> Array:
     """alphas × scores. Every candidate answers for the same rows, even those of groups that it cannot fit."""
     solutions = solve(training, config, learn, alphas)
     models = [each.coefficients for each in solutions]

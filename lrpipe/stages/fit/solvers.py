@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lrpipe.config.settings import Config, Fit
+from lrpipe.design.terms import Terms, learn_terms
 from lrpipe.errors import FitError
-from lrpipe.model.terms import Terms, learn_terms
 from lrpipe.numeric import Array, ratio, squares
-from lrpipe.numeric.factor import Factor
+from lrpipe.numeric.gram_root import GramRoot
 from lrpipe.numeric.least_squares import Decomposition, decompose
 from lrpipe.numeric.penalised import alpha_path, solve_path
 from lrpipe.numeric.standardised import standardise
 from lrpipe.stages.fit.gradient import by_descent
 from lrpipe.stages.fit.huber import reweight
-from lrpipe.stages.fit.training import Blocks, Training
+from lrpipe.stages.fit.training import Folds, Training
 from lrpipe.wording import counted
 
 
@@ -31,8 +31,8 @@ class Solution:
     variance: Array | None = None  # what multiplies (X'X)⁻¹, if that is not SSE / (n − rank)
 
 
-def _terms(training: Training, config: Config, blocks: Blocks) -> Terms:
-    return learn_terms(training.layout, training.sums(blocks), config.all_features(), config.fit.intercept)
+def _terms(training: Training, config: Config, folds: Folds) -> Terms:
+    return learn_terms(training.layout, training.sums(folds), config.all_features(), config.fit.intercept)
 
 
 def alphas_for(training: Training, config: Config) -> list[float]:
@@ -40,33 +40,33 @@ def alphas_for(training: Training, config: Config) -> list[float]:
         return [0.0]
     if config.fit.alpha:
         return [config.fit.alpha]
-    blocks = training.everything
-    problem = standardise(training.factor(blocks), _terms(training, config, blocks).mix, config.fit.intercept)
-    return [float(f"{alpha:.6g}") for alpha in alpha_path(problem.pull, config.fit.lasso_share)]
+    folds = training.everything
+    problem = standardise(training.factor(folds), _terms(training, config, folds).mix, config.fit.intercept)
+    return [float(f"{alpha:.6g}") for alpha in alpha_path(problem.xty, config.fit.lasso_share)]
 
 
-def solve(training: Training, config: Config, blocks: Blocks, alphas: Sequence[float]) -> list[Solution]:
+def solve(training: Training, config: Config, folds: Folds, alphas: Sequence[float]) -> list[Solution]:
     """One solution for each of the falling alphas, which only a penalised model heeds."""
-    terms, settings = _terms(training, config, blocks), config.fit
+    terms, settings = _terms(training, config, folds), config.fit
     if not terms.present.any():
         raise FitError("the model has no terms.", "Add features, or set fit.intercept: true.")
     if settings.penalised:
-        return _penalised(training, settings, blocks, terms, alphas)
-    solution = _least_squares(training, settings, blocks, terms, training.factor(blocks))
+        return _penalised(training, settings, folds, terms, alphas)
+    solution = _least_squares(training, settings, folds, terms, training.factor(folds))
     if settings.model != "huber":
         return [solution]
 
-    def weighted(factor: Factor) -> Array:
-        return _least_squares(training, settings, blocks, terms, factor).coefficients
+    def weighted(factor: GramRoot) -> Array:
+        return _least_squares(training, settings, folds, terms, factor).coefficients
 
-    coefficients, variance, costs = reweight(training, blocks, solution.coefficients, int(solution.rank[0]), weighted)
+    coefficients, variance, costs = reweight(training, folds, solution.coefficients, int(solution.rank[0]), weighted)
     return [replace(solution, coefficients=coefficients, variance=variance, costs=solution.costs and costs)]
 
 
-def _least_squares(training: Training, settings: Fit, blocks: Blocks, terms: Terms, factor: Factor) -> Solution:
+def _least_squares(training: Training, settings: Fit, folds: Folds, terms: Terms, factor: GramRoot) -> Solution:
     """Minimise SSE."""
     parts = decompose(factor, terms.mix, terms.table, _tolerance(training, factor))
-    rank, rows, wanted = parts.kept.sum(axis=1), training.count(blocks), terms.present.sum(axis=1)
+    rank, rows, wanted = parts.kept.sum(axis=1), training.count(folds), terms.present.sum(axis=1)
     # One model may pass exactly through its rows. Among many, such a group is too small to trust.
     fitted = (rows > rank) | (not settings.by and rows[0] >= wanted[0])
     if not fitted.any():
@@ -75,13 +75,13 @@ def _least_squares(training: Training, settings: Fit, blocks: Blocks, terms: Ter
         raise FitError(problem, "Use fewer features or more rows, or set fit.model: ridge or lasso.")
     if settings.solver == "gd":
         scaled = standardise(factor, parts.terms * parts.kept[:, None, :], settings.intercept)
-        coefficients, costs = by_descent(scaled, factor, settings, 0.0, lambda: training.encoded(blocks))
+        coefficients, costs = by_descent(scaled, factor, settings, 0.0, lambda: training.encoded(folds))
         return Solution(terms, coefficients, parts.kept, rank, fitted, costs, parts)
     start = factor.flat(factor.target_mean if settings.intercept else 0.0)
     return Solution(terms, parts.solve(factor, start), parts.kept, rank, fitted, None, parts)
 
 
-def _tolerance(training: Training, factor: Factor) -> Array:
+def _tolerance(training: Training, factor: GramRoot) -> Array:
     """The share of a term's length that must be its own. A column far from zero was stored with coarser rounding."""
     layout = training.layout
     numeric = layout.basis.numeric
@@ -93,20 +93,20 @@ def _tolerance(training: Training, factor: Factor) -> Array:
 
 
 def _penalised(
-    training: Training, settings: Fit, blocks: Blocks, terms: Terms, alphas: Sequence[float]
+    training: Training, settings: Fit, folds: Folds, terms: Terms, alphas: Sequence[float]
 ) -> list[Solution]:
     """Minimise SSE/2n + alpha·(l1_ratio·‖b‖₁ + (1 − l1_ratio)·‖b‖²/2)."""
-    factor = training.factor(blocks)
+    factor = training.factor(folds)
     problem = standardise(factor, terms.mix, settings.intercept)
-    fitted = training.count(blocks) >= 2
+    fitted = training.count(folds) >= 2
     if not fitted.any():
         raise FitError("there is only one training row to each model.", "Use more rows, or fewer groups in fit.by.")
     used = problem.used.copy()
     used[:, 0] = settings.intercept
     if settings.solver == "gd":
-        found = [by_descent(problem, factor, settings, alpha, lambda: training.encoded(blocks)) for alpha in alphas]
+        found = [by_descent(problem, factor, settings, alpha, lambda: training.encoded(folds)) for alpha in alphas]
         return [Solution(terms, each, used, used.sum(axis=1), fitted, costs) for each, costs in found]
-    path = solve_path(problem.hessian, problem.pull, np.array(alphas), settings.lasso_share)
+    path = solve_path(problem.hessian, problem.xty, np.array(alphas), settings.lasso_share)
     ranks = [((each != 0) & problem.used).sum(axis=1) + settings.intercept for each in path]
     return [
         Solution(terms, problem.coefficients(each), used, rank, fitted) for each, rank in zip(path, ranks, strict=True)

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from lrpipe.config.settings import Config
-from lrpipe.model.fitted import Intervals
-from lrpipe.model.terms import Terms, learn_terms
+from lrpipe.design.terms import Terms, learn_terms
+from lrpipe.model.model import Intervals
 from lrpipe.numeric import Array, apply, ratio, squares
 from lrpipe.numeric.inference import information_criteria, interval_factor, t_p_value, t_quantile, wald
-from lrpipe.result import Statistics, keyed
 from lrpipe.stages.fit.robust import meat
 from lrpipe.stages.fit.solvers import Solution
 from lrpipe.stages.fit.training import Training
+from lrpipe.stages.results import Statistics, keyed
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,9 @@ def _raw_squares(training: Training, config: Config, solution: Solution) -> tupl
 
 
 def _uncertainty(training: Training, config: Config, solution: Solution) -> _Uncertainty:
-    parts, terms, blocks = solution.decomposition, solution.terms, training.everything
+    parts, terms, folds = solution.decomposition, solution.terms, training.everything
     assert parts
-    factor, rows = training.factor(blocks), training.count(blocks)
+    factor, rows = training.factor(folds), training.count(folds)
     sse, freedom = factor.sse(solution.coefficients), (rows - solution.rank).astype(np.int64)
     spread = parts.terms @ parts.inverse  # mixes of the basis that are orthonormal over the training rows
     in_table = terms.table @ spread

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lrpipe.data.batch import Batch
-from lrpipe.data.columns import BLOCK
-from lrpipe.data.merging import by_place
-from lrpipe.data.stream import Stream
+from lrpipe.design.basis import Layout
+from lrpipe.design.encoding import Encoded, actual, encode
+from lrpipe.design.summary import Summary, by_fold
 from lrpipe.errors import FitError
-from lrpipe.model.basis import Layout
-from lrpipe.model.encoding import Encoded, actual, encode
-from lrpipe.model.summary import Summary, by_block
 from lrpipe.numeric import Array, diagonal, ratio
-from lrpipe.numeric.factor import Factor, Whitening, whitening
+from lrpipe.numeric.gram_root import GramRoot, Whitening, whitening
 from lrpipe.numeric.metrics import Errors, group_sums
+from lrpipe.stream.batch import Batch
+from lrpipe.stream.columns import FOLD
+from lrpipe.stream.merging import by_place
+from lrpipe.stream.stream import Stream
 from lrpipe.wording import listed
 
-Blocks = tuple[int, ...]
+Folds = tuple[int, ...]
 Task = Callable[[Encoded, pl.DataFrame], Iterable[Any]]
 
 _TILE_CELLS = 3_000_000
@@ -37,12 +37,12 @@ class _Totals:
         return _Totals(by_place(self.parts, other.parts))
 
 
-def _in_blocks(frame: pl.DataFrame, blocks: Blocks | None) -> pl.DataFrame:
-    return frame if blocks is None else frame.filter(frame[BLOCK].is_in(blocks))
+def _in_folds(frame: pl.DataFrame, folds: Folds | None) -> pl.DataFrame:
+    return frame if folds is None else frame.filter(frame[FOLD].is_in(folds))
 
 
-def _visit(layout: Layout, blocks: Blocks | None, task: Task, batch: Batch) -> _Totals:
-    frame = _in_blocks(batch.frame, blocks)
+def _visit(layout: Layout, folds: Folds | None, task: Task, batch: Batch) -> _Totals:
+    frame = _in_folds(batch.frame, folds)
     # A task makes several copies of its rows, so it gets few at a time, though enough to outweigh its result.
     height = max(_TILE_CELLS // min(layout.width, _DENSE_COLUMNS), 4 * len(layout.groups) * layout.width)
     return sum((_Totals(tuple(task(encode(tile, layout), tile))) for tile in frame.iter_slices(height)), _Totals(()))
@@ -54,31 +54,31 @@ class Training:
     rows: Stream
     gram: Array  # the summary's, or that of the whitened rows
     whitened: Whitening | None = None
-    _factors: dict[Blocks, Factor] = field(default_factory=dict)
+    _factors: dict[Folds, GramRoot] = field(default_factory=dict)
 
     @property
     def layout(self) -> Layout:
         return self.summary.layout
 
     @property
-    def everything(self) -> Blocks:
+    def everything(self) -> Folds:
         return tuple(range(self.gram.shape[1]))
 
-    def sums(self, blocks: Blocks) -> Array:
-        return self.summary.sums[:, list(blocks)].sum(axis=1)
+    def sums(self, folds: Folds) -> Array:
+        return self.summary.sums[:, list(folds)].sum(axis=1)
 
-    def count(self, blocks: Blocks) -> Array:
-        return self.sums(blocks)[:, self.layout.constant]
+    def count(self, folds: Folds) -> Array:
+        return self.sums(folds)[:, self.layout.constant]
 
-    def factor(self, blocks: Blocks) -> Factor:
-        if blocks not in self._factors:
-            gram = self.gram[:, blocks[0]] if len(blocks) == 1 else self.gram[:, list(blocks)].sum(axis=1)
-            self._factors[blocks] = self.factor_of(gram, self.whitened)
-        return self._factors[blocks]
+    def factor(self, folds: Folds) -> GramRoot:
+        if folds not in self._factors:
+            gram = self.gram[:, folds[0]] if len(folds) == 1 else self.gram[:, list(folds)].sum(axis=1)
+            self._factors[folds] = self.factor_of(gram, self.whitened)
+        return self._factors[folds]
 
-    def factor_of(self, gram: Array, whitened: Whitening | None) -> Factor:
+    def factor_of(self, gram: Array, whitened: Whitening | None) -> GramRoot:
         """Of the target itself, whose centre was taken off before it was multiplied."""
-        factor = Factor.of(gram, self.layout.constant, whitened)
+        factor = GramRoot.of(gram, self.layout.constant, whitened)
         return replace(factor, offset=factor.offset + factor.flat(self.layout.basis.target.centre))
 
     def around(self, coefficients: Array) -> Whitening:
@@ -87,27 +87,27 @@ class Training:
         offset[:, self.layout.constant] -= self.layout.basis.target.centre
         return replace(self.whitened, offset=offset) if self.whitened else Whitening(offset)
 
-    def total(self, task: Task, blocks: Blocks, doing: str) -> tuple[Any, ...]:
+    def total(self, task: Task, folds: Folds, doing: str) -> tuple[Any, ...]:
         """One pass, which adds up each of the task's results."""
-        chosen = None if blocks == self.everything else blocks
+        chosen = None if folds == self.everything else folds
         return self.rows.total(partial(_visit, self.layout, chosen, task), doing).parts
 
-    def encoded(self, blocks: Blocks) -> Iterator[Encoded]:
-        frames = (_in_blocks(batch.frame, blocks) for batch in self.rows.batches())
+    def encoded(self, folds: Folds) -> Iterator[Encoded]:
+        frames = (_in_folds(batch.frame, folds) for batch in self.rows.batches())
         return (encode(frame, self.layout) for frame in frames if frame.height)
 
-    def smearing(self, models: Sequence[Array], blocks: Blocks) -> list[Array]:
+    def smearing(self, models: Sequence[Array], folds: Folds) -> list[Array]:
         """Duan's factor for each model: the mean of exp(residual), which undoes the bias of exp(mean)."""
         if not self.layout.basis.log:
             return [np.ones(len(each)) for each in models]
         task = partial(_exponentiated_residuals, [self.around(each).offset for each in models])
-        return [ratio(each, self.factor(blocks).weight, 1.0) for each in self.total(task, blocks, "Undoing the log")]
+        return [ratio(each, self.factor(folds).weight, 1.0) for each in self.total(task, folds, "Undoing the log")]
 
-    def errors(self, models: Sequence[Array], smearing: Sequence[Array], blocks: Blocks) -> list[Errors]:
+    def errors(self, models: Sequence[Array], smearing: Sequence[Array], folds: Folds) -> list[Errors]:
         """In the target's own units."""
         if self.layout.basis.log:
-            return list(self.total(partial(_original_errors, models, smearing), blocks, "Measuring errors"))
-        factor, rows = self.factor(blocks), self.count(blocks)
+            return list(self.total(partial(_original_errors, models, smearing), folds, "Measuring errors"))
+        factor, rows = self.factor(folds), self.count(folds)
         return [Errors(rows, factor.weight, factor.target_mean, factor.sst, factor.sse(each)) for each in models]
 
 
@@ -130,9 +130,9 @@ def _original_errors(
         yield found
 
 
-def _whitened_gram(whitened: Whitening, blocks: int, encoded: Encoded, frame: pl.DataFrame) -> list[Array]:
-    rows = by_block(whitened(encoded.rows), frame[BLOCK].to_numpy(), blocks)
-    return [rows.gram(encoded.weights).reshape(-1, blocks, rows.width, rows.width)]
+def _whitened_gram(whitened: Whitening, folds: int, encoded: Encoded, frame: pl.DataFrame) -> list[Array]:
+    rows = by_fold(whitened(encoded.rows), frame[FOLD].to_numpy(), folds)
+    return [rows.gram(encoded.weights).reshape(-1, folds, rows.width, rows.width)]
 
 
 def prepare(summary: Summary, rows: Stream) -> Training:

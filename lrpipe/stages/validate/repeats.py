@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from lrpipe.data.columns import ROW, label
-from lrpipe.data.shelf import Shelf
 from lrpipe.numeric import Array
+from lrpipe.stream.columns import ROW, label
+from lrpipe.stream.spill import SpillFile
 
 _ROWS_AT_ONCE = 2_000_000
 _FAN_OUT = 64
 
 
-def find_repeats(keys: Shelf, unique: Iterable[tuple[str, ...]], scratch: Path) -> dict[tuple[str, ...], Array]:
+def find_repeats(keys: SpillFile, unique: Iterable[tuple[str, ...]], scratch: Path) -> dict[tuple[str, ...], Array]:
     """For each set of columns that repeats, the sorted ids of all copies but the first."""
     found: dict[tuple[str, ...], Array] = {}
     for names in unique:
@@ -47,7 +47,7 @@ def _later_copies(frames: Iterable[pl.DataFrame], rows: int, scratch: Path, dept
             yield pl.concat(parts).filter(~key.is_first_distinct())[ROW].to_numpy()
         return
     # Equal keys hash alike, so each share can be searched by itself.
-    shares = [Shelf(scratch, memory=0) for _ in range(min(-(-rows // _ROWS_AT_ONCE) + 1, _FAN_OUT))]
+    shares = [SpillFile(scratch, memory=0) for _ in range(min(-(-rows // _ROWS_AT_ONCE) + 1, _FAN_OUT))]
     for frame in frames:
         marked = frame.with_columns(key.hash(depth).alias("\x1fshare") % len(shares))
         for (share,), part in marked.partition_by("\x1fshare", as_dict=True, include_key=False).items():

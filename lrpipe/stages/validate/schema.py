@@ -16,12 +16,12 @@ import polars as pl
 from lrpipe.config.rules import Kind, Rule
 from lrpipe.config.search import candidates, features_of
 from lrpipe.config.settings import Config
-from lrpipe.data.batch import Batch, as_faults
-from lrpipe.data.cells import DTYPES, as_text, side_by_side
-from lrpipe.data.checks import Checks, checks_for
-from lrpipe.data.columns import LINE, REASON, ROW, column
 from lrpipe.errors import LrpipeError
+from lrpipe.inputs.cells import DTYPES, as_text, side_by_side
+from lrpipe.inputs.checks import Checks, checks_for
 from lrpipe.numeric import Array
+from lrpipe.stream.batch import Batch, as_faults
+from lrpipe.stream.columns import LINE, REASON, ROW, column
 
 _FIRST_COLUMNS, _FIRST_ROWS = 32, 1000  # what pandera sees even when nothing is doubted
 _PANDERA = threading.Lock()  # its configuration is global to the process

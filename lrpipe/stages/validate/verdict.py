@@ -6,41 +6,41 @@ from typing import Any
 import polars as pl
 
 from lrpipe.config.settings import Config
-from lrpipe.data.columns import POSITION_BITS, ROW
-from lrpipe.data.ledger import Ledger
 from lrpipe.errors import DataError
-from lrpipe.result import Failure, Validation
+from lrpipe.stages.results import Failure, Validation
 from lrpipe.stages.validate.schema import Validator
+from lrpipe.stream.columns import POSITION_BITS, ROW
+from lrpipe.stream.row_counts import RowCounts
 from lrpipe.wording import counted, quoted
 
 _EXAMPLES = 5
 _SHOWN = 15
 
 
-def verdict(faults: Iterable[pl.DataFrame], ledger: Ledger, checks: Validator, config: Config) -> Validation:
-    failures = _failures(faults, ledger, checks)
-    settings, checked = config.validation, ledger.read - ledger.filtered
+def verdict(faults: Iterable[pl.DataFrame], row_counts: RowCounts, checks: Validator, config: Config) -> Validation:
+    failures = _failures(faults, row_counts, checks)
+    settings, checked = config.validation, row_counts.read - row_counts.filtered
     refusal = None
     if failures and settings.on_failure == "error":
-        refusal = _refusal(failures, ledger, config, "Correct them, or set validate.on_failure: drop.")
-    elif ledger.dropped > settings.max_dropped * checked * (1 + 1e-12):
+        refusal = _refusal(failures, row_counts, config, "Correct them, or set validate.on_failure: drop.")
+    elif row_counts.dropped > settings.max_dropped * checked * (1 + 1e-12):
         advice = (
-            f"That is {counted(ledger.dropped, 'row')} of {checked:,} ({ledger.dropped / checked:.1%}), over "
+            f"That is {counted(row_counts.dropped, 'row')} of {checked:,} ({row_counts.dropped / checked:.1%}), over "
             f"validate.max_dropped: {settings.max_dropped:g}. Correct them, or raise it."
         )
-        refusal = _refusal(failures, ledger, config, advice)
-    return Validation(checked, ledger.dropped, failures, refusal)
+        refusal = _refusal(failures, row_counts, config, advice)
+    return Validation(checked, row_counts.dropped, failures, refusal)
 
 
-def _failures(faults: Iterable[pl.DataFrame], ledger: Ledger, checks: Validator) -> list[Failure]:
+def _failures(faults: Iterable[pl.DataFrame], row_counts: RowCounts, checks: Validator) -> list[Failure]:
     counts: dict[Any, int] = {}
     examples: dict[Any, list[dict[str, Any]]] = {}
     for frame in faults:
         for key, part in frame.sort(ROW, maintain_order=True).partition_by("column", "check", as_dict=True).items():
             counts[key] = counts.get(key, 0) + part.height
             first = part.head(_EXAMPLES - len(examples.setdefault(key, [])))
-            for found, row in zip(first.iter_rows(named=True), ledger.numbers(first[ROW].to_numpy()), strict=True):
-                origin = ledger.origins[found[ROW] >> POSITION_BITS]
+            for found, row in zip(first.iter_rows(named=True), row_counts.numbers(first[ROW].to_numpy()), strict=True):
+                origin = row_counts.origins[found[ROW] >> POSITION_BITS]
                 examples[key].append(
                     {"row": int(row), "file": origin.name, "line": found["line"], "value": found["value"]}
                 )
@@ -50,8 +50,8 @@ def _failures(faults: Iterable[pl.DataFrame], ledger: Ledger, checks: Validator)
     ]
 
 
-def _refusal(failures: Sequence[Failure], ledger: Ledger, config: Config, advice: str) -> DataError:
-    units = {origin.name: origin.unit for origin in ledger.origins}
+def _refusal(failures: Sequence[Failure], row_counts: RowCounts, config: Config, advice: str) -> DataError:
+    units = {origin.name: origin.unit for origin in row_counts.origins}
     lines = []
     for failure in failures[:_SHOWN]:
         first, *rest = failure.examples

@@ -1,0 +1,1 @@
+"""From typed columns to the design matrix, and its summary."""

@@ -1,0 +1,1 @@
+"""Each command's work, which the command line and Python share."""

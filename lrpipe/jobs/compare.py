@@ -1,0 +1,122 @@
+"""What differs between runs."""
+
+import csv
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lrpipe.errors import DataError
+from lrpipe.runs.record import Record, read_json, read_record
+from lrpipe.tracking.address import resolve
+from lrpipe.tracking.client import client_for
+from lrpipe.wording import first_line
+
+_FILES = ["run.json", "metrics.json", "coefficients.csv"]
+_LOWER_IS_BETTER = re.compile(r"(train|test|cv)_(mse|rmse|mae)")
+_HIGHER_IS_BETTER = re.compile(r"(train|test|cv)_(adj_)?r2")
+_MOVED = 10
+
+
+@dataclass(frozen=True)
+class _Run:
+    record: Record
+    metrics: dict[str, float | None]
+    estimates: dict[str, float | None]
+    standardised: dict[str, float]
+
+
+def _read(folder: Path) -> _Run:
+    record = read_record(folder)
+    if record.get("status") != "finished":
+        raise DataError(f"{folder} holds a run that failed, so it has no metrics.", "Leave it out.")
+    estimates, standardised = {}, {}
+    try:
+        with (folder / "coefficients.csv").open(encoding="utf-8", newline="") as file:
+            for row in csv.DictReader(file):
+                term = " / ".join(list(row.values())[: list(row).index("term") + 1])  # after its group, if any
+                estimates[term] = float(row["estimate"]) if row["estimate"] else None
+                standardised[term] = float(row["std_estimate"] or 0)
+    except (OSError, ValueError, KeyError) as error:
+        raise DataError(
+            f"{folder / 'coefficients.csv'}: {first_line(error)}.", "Restore it as lrpipe wrote it."
+        ) from error
+    return _Run(record, read_json(folder / "metrics.json"), estimates, standardised)
+
+
+def _gather(references: Sequence[str], most: int) -> list[_Run]:
+    runs = []
+    for reference in references:
+        path = Path(reference)
+        if (path / "run.json").exists() or ("/" in reference and path.exists()):
+            runs.append(_read(path))
+            continue
+        with client_for(resolve()) as client, tempfile.TemporaryDirectory() as copies:
+            runs += map(
+                _read, map(Path, client.ask("fetch_runs", reference=reference, most=most, files=_FILES, into=copies))
+            )
+    return list({run.record["id"]: run for run in runs}.values())
+
+
+def compare(references: Sequence[str], most: int) -> dict[str, Any]:
+    """Each list has one entry for each run. `best` holds places in them, and is empty where runs do not compare."""
+    runs = _gather(references, most)
+    if len(runs) < 2:
+        raise DataError("there is only one run to compare.", "Name two or more runs, or an experiment that has them.")
+    settings = _side_by_side([run.record["parameters"] for run in runs])
+    metrics = {
+        name: values for name, values in _side_by_side([run.metrics for run in runs]).items() if set(values) != {None}
+    }
+    warnings = _warnings(runs, settings)
+    return {
+        "runs": [{key: run.record[key] for key in ("id", "title", "started")} for run in runs],
+        "comparable": not warnings,
+        "warnings": warnings,
+        "settings": {key: values for key, values in settings.items() if len(set(values)) > 1},
+        "metrics": {
+            name: {"values": values, "best": [] if warnings else _best(name, values)}
+            for name, values in metrics.items()
+        },
+        "coefficients": _moved(runs),
+    }
+
+
+def _side_by_side(mappings: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    return {key: [each.get(key) for each in mappings] for key in Counter(key for each in mappings for key in each)}
+
+
+def _warnings(runs: list[_Run], settings: dict[str, list[Any]]) -> list[str]:
+    differences = {
+        "used different data": [run.record["data"]["fingerprint"] for run in runs],
+        "held out different rows": [run.record["data"]["held_out"] for run in runs],
+        "predict different targets": settings["target.column"],
+        "weigh the rows differently": settings.get("fit.weights", []),
+        "scored different rows": [(run.metrics["rows_train"], run.metrics["rows_unscored"]) for run in runs],
+    }
+    found = [what for what, values in differences.items() if len(set(values)) > 1]
+    found = found[:-1] if len(found) > 1 and found[-1] == "scored different rows" else found
+    return [f"The runs {what}, so their metrics do not compare." for what in found]
+
+
+def _best(name: str, values: list[float | None]) -> list[int]:
+    known = {at: value for at, value in enumerate(values) if value is not None}
+    choose = min if _LOWER_IS_BETTER.fullmatch(name) else max if _HIGHER_IS_BETTER.fullmatch(name) else None
+    if choose is None or len(known) < 2:
+        return []
+    best = choose(known.values())
+    return [at for at, value in known.items() if abs(value - best) <= 1e-7 * abs(best)]
+
+
+def _moved(runs: list[_Run]) -> list[dict[str, Any]]:
+    """Ranked by the range of the standardised estimate, so that units do not decide. An absent term counts as 0."""
+    sizes = _side_by_side([run.standardised for run in runs])
+    ranges = {
+        term: max(each or 0 for each in values) - min(each or 0 for each in values) for term, values in sizes.items()
+    }
+    ranked = sorted((term for term in ranges if ranges[term] > 1e-6), key=lambda term: -ranges[term])[:_MOVED]
+    return [
+        {"term": term, "estimates": [run.estimates.get(term) for run in runs], "moved": ranges[term]} for term in ranked
+    ]

@@ -1,0 +1,155 @@
+"""`lrpipe init`: a config that runs as it is, drafted from one read of the data."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import polars as pl
+
+from lrpipe import limits
+from lrpipe.config.reading import read_config, read_load
+from lrpipe.config.rules import Kind
+from lrpipe.config.settings import Config
+from lrpipe.config.writing import as_inline
+from lrpipe.errors import DataError
+from lrpipe.inputs.cells import is_scalar
+from lrpipe.inputs.levels import look_alikes
+from lrpipe.inputs.source import Workplace
+from lrpipe.stages.load import load
+from lrpipe.stream.batch import Batch
+from lrpipe.stream.columns import column, folded
+from lrpipe.stream.merging import by_key
+from lrpipe.wording import counted, printable, quoted, without_secrets
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|rownames?|row_?(id|number|no))$)|[a-z]I[dD]$")
+_RARE = 5  # rows of a level
+
+
+@dataclass(frozen=True)
+class _Profile:
+    rows: int  # that have a target; for the target itself, all of them
+    present: int
+    values: Counter[Any] | None  # None once there are more than a category may have
+    counts_up: bool  # whether it is the row's number
+    first_bad: str | None
+
+    def __add__(self, other: "_Profile") -> "_Profile":
+        values = None if self.values is None or other.values is None else self.values + other.values
+        values = values if values is not None and len(values) <= limits.LEVELS else None
+        counts_up = self.counts_up and other.counts_up
+        return _Profile(
+            self.rows + other.rows, self.present + other.present, values, counts_up, self.first_bad or other.first_bad
+        )
+
+
+def _profile(kinds: Mapping[str, Kind], target: str, batch: Batch) -> dict[str, _Profile]:
+    usable, profiles = column(batch.frame, target).is_not_null(), {}
+    for name in kinds:
+        cells = column(batch.frame, name)
+        values = cells.filter(usable).drop_nulls().alias("value")
+        distinct = None
+        if kinds[name] in ("str", "bool") or values.head(2 * limits.LEVELS).n_unique() <= limits.LEVELS:
+            counts = values.value_counts()
+            distinct = Counter(dict(counts.iter_rows())) if counts.height <= limits.LEVELS else None
+        counts_up = kinds[name] == "float" and not cells.null_count() and bool((cells.head(1000).diff() == 1).all())
+        bad = batch.faults.filter(pl.col("column") == name).head(1) if batch.faults.height else batch.faults
+        first_bad = f"{batch.place(batch.offsets(bad)[0])} has {quoted(bad['value'][0])}" if bad.height else None
+        profiles[name] = _Profile(
+            len(cells) if name == target else int(usable.sum()),
+            len(values),
+            distinct,
+            counts_up and cells[0] - batch.start in (0, 1),
+            first_bad,
+        )
+    return profiles
+
+
+def _why_left_out(name: str, kind: Kind, profile: _Profile, alone: bool) -> str | None:
+    distinct = len(profile.values) if profile.values is not None else profile.present
+    if profile.first_bad:
+        return f"{profile.first_bad}; correct it, or list it in load.null_values"
+    if distinct <= 1 and (profile.present in (0, profile.rows) or kind not in ("str", "bool")):
+        return "it has one value" if distinct else "it is empty"
+    if kind == "str" and profile.values is None:
+        return f"an identifier, or a category of more than {limits.LEVELS:,} levels"
+    if kind == "str" and distinct >= 8 and distinct > profile.present / 2:
+        return f"an identifier or a sparse category, with {distinct:,} values in {profile.present:,} rows"
+    if kind == "float" and not alone and (_ID_NAME.search(name) or (profile.counts_up and profile.rows >= 20)):
+        return "an identifier"
+    return (
+        f"it has only {counted(profile.present, 'value')}" if profile.present < min(_RARE, profile.rows / 2) else None
+    )
+
+
+def _options(kind: Kind, profile: _Profile) -> dict[str, Any]:
+    if kind not in ("str", "bool"):
+        return {"missing": "mean"} if profile.present < profile.rows else {}
+    levels = profile.values or Counter()
+    options: dict[str, Any] = {"case": "fold"} if look_alikes(map(str, levels)) else {}
+    return options | ({"min_count": _RARE} if len(levels) > 10 and min(levels.values()) < _RARE else {})
+
+
+def draft(data: str, target: str, overrides: Mapping[str, Any], workplace: Workplace) -> str:
+    read_load({}, overrides)
+    loaded = load(read_config({"load": {"path": data}, "target": target}, overrides), None, workplace)
+    config, kinds, source = loaded.config, loaded.spec.kinds, loaded.source
+    target = config.target.column
+    profiles = reduce(by_key, loaded.stream().map(partial(_profile, kinds, target), "Reading"))
+    own = profiles.pop(target)
+    if own.first_bad or not own.present:
+        problem = f"the target {quoted(target)} must hold finite numbers, but {own.first_bad or 'it is empty'}."
+        raise DataError(problem, "Correct it, or add --set load.null_values=VALUE if a value means missing.")
+    left_out = {
+        name: why
+        for name, each in profiles.items()
+        if (why := _why_left_out(name, kinds[name], each, len(profiles) == 1))
+    }
+    for name, dtype in zip(source.header, source.dtypes().values(), strict=True):
+        if name not in kinds and folded(name) != folded(target):
+            left_out[name] = "a saved index" if is_scalar(dtype) else f"its values are of type {dtype}"
+    kept = {name: each for name, each in profiles.items() if name not in left_out}
+    return "\n".join(_lines(config, kinds, kept, left_out, own))
+
+
+def _lines(
+    config: Config, kinds: Mapping[str, Kind], kept: Mapping[str, _Profile], left_out: Mapping[str, str], own: _Profile
+) -> Iterator[str]:
+    target, rows = config.target.column, own.present
+    yield "load:"
+    yield f"  path: {as_inline(without_secrets(config.load.path[0]))}  # may be relative to this file"
+    for name, value in config.load.dialect().model_dump(mode="json", exclude_defaults=True).items():
+        yield f"  {name}: {as_inline(value)}"
+    if own.present < own.rows:
+        condition = '"' + target.replace('"', '""') + '" is not null'
+        yield f"  where: {as_inline(condition)}  # some rows have no target"
+    yield f"\ntarget: {as_inline(target)}\n"
+    yield "features:" if kept else "features: []"
+    terms = 1
+    for name, profile in kept.items():
+        options, notes = _options(kinds[name], profile), []
+        if kinds[name] in ("str", "bool"):
+            levels = profile.values or Counter()
+            terms += sum(count >= options.get("min_count", 1) for count in levels.values())
+            notes.append(counted(len(levels), "level"))
+        else:
+            terms += 1
+            notes += ["a trend, in days"] * (kinds[name] == "datetime")
+        notes += [f"{profile.rows - profile.present:,} missing"] * (profile.present < profile.rows)
+        yield f"  {as_inline(name)}: {as_inline(options)}" + (f"  # {', '.join(notes)}" if notes else "")
+    yield from (printable(f"  # left out {name}: {why}") for name, why in left_out.items())
+    yield "\nvalidate:\n  columns:  # add checks such as greater_than, in_range, isin and unique"
+    yield f"    {as_inline(target)}: {{dtype: float}}"
+    for name, profile in kept.items():
+        yield f"    {as_inline(name)}: {{dtype: {kinds[name]}{', nullable: true' * (profile.present < profile.rows)}}}"
+    yield (
+        "\nsplit: {method: random, test: 0.2}" if rows >= 10 else "\nsplit: {test: 0}  # too few rows to hold any out"
+    )
+    if terms > 0.6 * rows and rows >= 10:
+        yield f"fit: {{model: ridge}}  # {terms:,} terms are too many for least squares on {rows:,} rows"
+    elif terms > rows:
+        yield "fit: {model: ridge, alpha: 0.1}  # there are more terms than rows"
+    else:
+        yield "fit: {model: ols}  # or ridge, lasso, elastic_net, huber"

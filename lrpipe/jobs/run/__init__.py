@@ -1,0 +1,106 @@
+"""A whole run: the pipeline, its folder and its entry in MLflow. Heavy libraries load only once MLflow is starting."""
+
+import os
+import shlex
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lrpipe.config.reading import ConfigSource, read_config
+from lrpipe.config.writing import as_parameters
+from lrpipe.errors import GateError, LrpipeError, TrackingError
+from lrpipe.jobs.run.job import Job
+from lrpipe.runs.atomic import scratch_in
+from lrpipe.runs.record import earlier_run, read_record
+from lrpipe.tracking.address import resolve
+from lrpipe.tracking.client import TrackingClient, client_for
+from lrpipe.wording import figure, first_line
+
+if TYPE_CHECKING:
+    from lrpipe.inputs.source import Data
+    from lrpipe.stages.results import Result
+    from lrpipe.stream.stream import Progress
+
+
+def run(
+    config: ConfigSource,
+    data: "Data | None" = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    track: bool = True,
+    cluster: str | None = None,
+    progress: "Progress | None" = None,
+    on_saved: "Callable[[Result], None] | None" = None,
+) -> "Result":
+    """Run a config, given as a path or a mapping, and return its result.
+
+    `data` is a Polars frame or a path to use instead of the config's. `overrides` maps dotted keys to
+    values. `on_saved` gets the result before MLflow does. A `GateError` or a `TrackingError` means that the
+    run was saved all the same, and has it as `result`.
+    """
+    job = Job.start(read_config(config, overrides), config, overrides or {}, out, track)
+    earlier_run(job.folder)
+    with client_for(job.uri) if job.uri else nullcontext() as client:
+        if client:
+            client.send("begin", record=job.record)
+        try:
+            from lrpipe.jobs.run.work import work
+
+            with scratch_in(job.folder.parent) as scratch:
+                result = work(job, data, scratch, client, cluster, progress)
+        except Exception as error:
+            if client:
+                _log_failure(client, job, error)
+            raise
+        if on_saved:
+            on_saved(result)
+        problem: LrpipeError | None = None
+        if client:
+            try:
+                result = replace(
+                    result, record={**result.record, "mlflow": client.ask("log", folder=job.folder)["ids"]}
+                )
+            except TrackingError as error:
+                problem = TrackingError(
+                    str(error), f"The run is saved. Log it later with: lrpipe sync {shlex.quote(str(job.folder))}"
+                )
+    if problem := _gate_failure(result, problem):
+        problem.result = result
+        raise problem
+    return result
+
+
+def _log_failure(client: TrackingClient, job: Job, error: Exception) -> None:
+    """The run's own error is the one to report, whatever MLflow does."""
+    with suppress(LrpipeError):
+        if isinstance(error, LrpipeError) and error.folder:
+            client.ask("log", folder=error.folder)
+        else:
+            reason = str(error) if isinstance(error, LrpipeError) else first_line(error)
+            client.ask("end", status="FAILED", reason=reason, parameters=as_parameters(job.config))
+
+
+def _gate_failure(result: "Result", unlogged: LrpipeError | None) -> LrpipeError | None:
+    """A failed gate outranks a failure to log: it says that the model must not be used."""
+    failed = [
+        f"gate {each.metric} failed: it is {'undefined' if each.value is None else figure(each.value, 6)}, "
+        f"and must be {each.bounds}."
+        for each in result.gates
+        if not each.passed
+    ]
+    if failed:
+        return GateError("\n".join(failed), f"The model is saved but not registered.\n{unlogged or ''}")
+    promotion = result.record.get("promotion", {})
+    if not unlogged and promotion.get("decision") == "refuse":
+        return GateError(f"the model is registered but not promoted: {promotion['reason']}.")
+    return unlogged
+
+
+def sync(folder: Path) -> tuple[dict[str, Any], bool]:
+    """Log a run folder unless MLflow has it. Returns its ids there, and whether it did have it."""
+    with client_for(resolve(read_record(folder)["tracking_uri"])) as client:
+        reply = client.ask("log", folder=folder.resolve())
+    return reply["ids"], reply["was_logged"]

@@ -1,0 +1,85 @@
+"""What is settled about a run before any data is read: its id, its folder and where it came from."""
+
+import getpass
+import os
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from lrpipe.config.reading import ConfigSource
+from lrpipe.config.settings import Config
+from lrpipe.config.writing import as_parameters
+from lrpipe.errors import ConfigError
+from lrpipe.runs.record import FORMAT, Record, slug
+from lrpipe.tracking.address import resolve
+from lrpipe.wording import without_secrets
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    overridden: tuple[str, ...]
+    folder: Path
+    uri: str | None  # None if the run is not tracked
+    record: Record
+
+    @staticmethod
+    def start(
+        config: Config,
+        source: ConfigSource,
+        overrides: Mapping[str, Any],
+        out: str | os.PathLike[str] | None,
+        track: bool,
+    ) -> "Job":
+        started, run_id = now(), os.urandom(8).hex()
+        name = f"{datetime.fromisoformat(started):%Y%m%dT%H%M%SZ}-{run_id[:6]}"
+        folder = Path(out) if out is not None else Path("runs", slug(config.name), name)
+        file = None if isinstance(source, Mapping) else Path(source)
+        uri = None
+        with suppress(*(() if track else (ConfigError,))):
+            uri = resolve(config.track.uri)
+        record = {
+            "format": FORMAT,
+            "id": run_id,
+            "name": config.name,
+            "title": title(config, tuple(overrides), run_id),
+            "started": started,
+            "config": str(file) if file else None,
+            "user": _user(),
+            "git_commit": _git_commit(file.absolute().parent if file else Path.cwd()),
+            "tracking_uri": without_secrets(uri) if uri else None,
+            "register": config.track.register_as,
+            "searched": list(config.search),
+        }
+        return Job(config, tuple(overrides), folder.resolve(), uri if track else None, record)
+
+
+def title(config: Config, keys: tuple[str, ...], run_id: str) -> str:
+    """The model, the solver and the settings that were searched or overridden, which tell runs apart."""
+    keys = tuple(key for key in keys if key.startswith(("fit.", "features.", "split.", "target.", "evaluate.std")))
+    parameters = as_parameters(config) if keys else {}
+    shown = [key for key in keys if key in parameters and key not in ("fit.model", "fit.solver")]
+    settings = [f"{key.removeprefix('fit.').removeprefix('features.')}={parameters[key]}" for key in shown]
+    return " ".join([f"{config.fit.model}-{config.fit.solver}", *settings])[:100] + f" {run_id[:6]}"
+
+
+def _user() -> str | None:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return None
+
+
+def _git_commit(folder: Path) -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.run(
+            ["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, timeout=5, check=True
+        ).stdout.strip()
+    return None

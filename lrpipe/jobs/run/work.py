@@ -1,0 +1,114 @@
+"""The pipeline's result, as a run folder that appears whole or not at all."""
+
+import platform
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import xxhash
+
+from lrpipe import pipeline
+from lrpipe.config.writing import as_inline, as_parameters, settled_parameters
+from lrpipe.errors import DataError
+from lrpipe.inputs.source import Data, Workplace
+from lrpipe.jobs.run.job import Job, now, title
+from lrpipe.report import render
+from lrpipe.runs import folder, promotion
+from lrpipe.runs.atomic import publish
+from lrpipe.runs.record import CARRIED, Record, as_json, earlier_run
+from lrpipe.stages.evaluate.findings import findings
+from lrpipe.stages.results import Result
+from lrpipe.stream.cluster import connected
+from lrpipe.stream.stream import Progress
+from lrpipe.tracking.client import TrackingClient
+from lrpipe.version import VERSION
+from lrpipe.wording import shown
+
+
+def work(
+    job: Job,
+    data: Data | None,
+    scratch: Path,
+    client: TrackingClient | None,
+    address: str | None,
+    progress: Progress | None,
+) -> Result:
+    staged = scratch / "run"
+    staged.mkdir()
+    with connected(address) as cluster, ThreadPoolExecutor(1) as background:
+        checked = pipeline.read(job.config, data, Workplace(scratch, cluster, progress))
+        config, source = checked.loaded.config, checked.loaded.source
+        fingerprint = background.submit(source.fingerprint)  # on the core that solving leaves idle
+        if client:
+            client.send("settle", parameters=settled_parameters(config))
+        folder.write_checks(staged, config, checked.validation, checked.scanned)
+        if refusal := checked.validation.refusal:
+            record = _described(job, source.name, fingerprint.result())
+            record |= {"status": "failed", "error": str(refusal), "parameters": as_parameters(config)}
+            raise _kept(refusal, job, staged, record)
+        result = pipeline.finish(checked, staged)
+        record = _described(job, source.name, fingerprint.result())
+        record = _finished(record, result, job)
+        if client and config.track.promote and record["gates_passed"]:
+            record["promotion"] = promotion.judge(
+                result, checked.loaded, checked.scanned, client, staged / "predictions.parquet"
+            )
+    for origin in source.tables:
+        origin.check_unchanged()
+    result = replace(result, findings=findings(result), folder=job.folder, record=record)
+    report = render(result)
+    folder.write_result(staged, result, report)
+    return replace(result, record=_publish(staged, job.folder, record), summary_html=report.summary)
+
+
+def _described(job: Job, name: str, fingerprint: str) -> Record:
+    versions = {
+        "lrpipe": VERSION,
+        "python": platform.python_version(),
+        "polars": pl.__version__,
+        "numpy": np.__version__,
+    }
+    return job.record | {"versions": versions, "data": {"name": name, "fingerprint": fingerprint}}
+
+
+def _finished(record: Record, result: Result, job: Job) -> Record:
+    model, config = result.model, result.config
+    held_out = [(key, mark.held_out) for key, mark in model.lineage.files.items()]
+    required = dict.fromkeys(model.inputs)
+    optional = model.spec.only([config.fit.weights] if config.fit.weights else []).inputs
+    keys = (*job.overridden, *result.choices, *(["fit.alpha"] if config.fit.alpha else []))
+    return record | {
+        "status": "finished",
+        "title": title(config, tuple(dict.fromkeys(keys)), record["id"]),
+        "data": record["data"] | {"held_out": xxhash.xxh3_64_hexdigest(repr(held_out).encode())},
+        "parameters": as_parameters(config)
+        | {f"search.{key}": as_inline(values) for key, values in job.config.search.items()},
+        "inputs": [{"name": name, "required": name in required} for name in required | optional],
+        "gates": [asdict(each) for each in result.gates],
+        "gates_passed": all(each.passed for each in result.gates),
+    }
+
+
+def _publish(staged: Path, target: Path, record: Record) -> Record:
+    record = record | {"ended": now()}
+    (staged / "run.json").write_text(as_json(record), encoding="utf-8")
+    earlier_run(target)
+    for name in CARRIED:
+        if (target / name).exists():
+            shutil.copy(target / name, staged)
+    publish(staged, target, staged.parent)
+    return record
+
+
+def _kept(refusal: DataError, job: Job, staged: Path, record: Record) -> DataError:
+    """Save a refused run's failures, though never in place of a finished run."""
+    earlier = earlier_run(job.folder)
+    is_taken = earlier and earlier["status"] == "finished"
+    target = job.folder.with_name(f"{job.folder.name}.failed") if is_taken else job.folder
+    _publish(staged, target, record)
+    error = DataError(str(refusal), f"Every failing row is in {shown(target / 'rejected.parquet')}")
+    error.folder = target
+    return error

@@ -1,0 +1,1 @@
+"""Rows in batches: how they are cut, worked on side by side, set aside and counted."""

@@ -1,0 +1,91 @@
+"""An existing Dask cluster in place of this process's threads. Workers read their own pieces."""
+
+import logging
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import reduce
+from importlib import import_module
+from typing import Any, TypeVar
+
+from lrpipe.errors import ConfigError, LrpipeError
+from lrpipe.stream.batch import Batch
+from lrpipe.stream.stream import Executor, Piece, map_pieces
+from lrpipe.stream.threads import in_order
+from lrpipe.version import VERSION
+from lrpipe.wording import first_line
+
+T = TypeVar("T")
+
+CONNECT_SECONDS = 5
+_PIECE_ROWS = 1_000_000  # small pieces are sent together, so that a task outweighs its overhead
+
+
+def _work(task: Callable[[Batch], T], pieces: tuple[Piece, ...], merge: bool) -> list[T]:
+    results = map_pieces(task, pieces)
+    if not merge:
+        return list(results)
+    first = next(results, None)
+    return [] if first is None else [reduce(operator.add, results, first)]
+
+
+def bundles(pieces: tuple[Piece, ...], workers: int) -> Iterator[tuple[Piece, ...]]:
+    most = min(_PIECE_ROWS, sum(piece.span.rows for piece in pieces) // (4 * workers))
+    start = rows = 0
+    for end, piece in enumerate(pieces, 1):
+        rows += piece.span.rows or most
+        if rows >= most or end == len(pieces):
+            yield pieces[start:end]
+            start, rows = end, 0
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        distributed = import_module("distributed")
+    except ImportError:
+        raise ConfigError("--cluster needs Dask.", "Install lrpipe with its dask extra.") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        problem = f"no Dask scheduler answered at {address} ({first_line(error)})."
+        raise LrpipeError(problem, "Check the address, or leave out --cluster.") from error
+    with client:
+        workers = _check_workers(client, address)
+
+        def execute(task: Callable[[Batch], T], pieces: tuple[Piece, ...], merge: bool) -> Iterator[T]:
+            # A lost worker's bundle is computed again elsewhere, and each bundle's result is taken once.
+            def submit(bundle: tuple[Piece, ...]) -> Any:
+                return client.submit(_work, task, bundle, merge, pure=False)
+
+            try:
+                for results in in_order(submit, bundles(pieces, workers), 2 * workers + 1):
+                    yield from results
+            except (distributed.KilledWorker, distributed.CancelledError) as error:
+                problem = f"the cluster at {address} could not finish the work ({first_line(error)})."
+                raise LrpipeError(problem, "Check its scheduler and its workers' logs, then run again.") from error
+
+        yield execute
+
+
+def _check_workers(client: Any, address: str) -> int:
+    """The number of worker threads, all of which must run this version."""
+
+    def version() -> str:  # nested, so that it is sent whole and runs where lrpipe is missing
+        import importlib.util
+
+        found = importlib.util.find_spec("lrpipe")
+        return str(importlib.import_module("lrpipe.version").VERSION) if found else "not installed"
+
+    versions = client.run(version)
+    if not versions:
+        raise LrpipeError(f"the cluster at {address} has no workers.", "Start some, or leave out --cluster.")
+    for worker, theirs in versions.items():
+        if theirs != VERSION:
+            problem = f"lrpipe is {VERSION} here, but {theirs} on the worker {worker}."
+            raise LrpipeError(problem, "Install the same version everywhere.")
+    return int(sum(client.nthreads().values()))

@@ -1,0 +1,49 @@
+"""What became of every row that was read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from lrpipe.inputs.totals import Tail
+from lrpipe.numeric import Array
+from lrpipe.stream.batch import Origin
+from lrpipe.stream.columns import POSITION, POSITION_BITS
+from lrpipe.stream.merging import by_key
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    by_file: Mapping[int, int] = field(default_factory=dict)
+    dropped: int = 0
+    train: int = 0
+    test: int = 0
+    tails: Mapping[int, Tail] = field(default_factory=dict)
+    origins: tuple[Origin, ...] = ()
+
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        counts = self.dropped + other.dropped, self.train + other.train, self.test + other.test
+        return RowCounts(by_key(self.by_file, other.by_file), *counts, by_key(self.tails, other.tails))
+
+    @property
+    def read(self) -> int:
+        return sum(self.by_file.values())
+
+    @property
+    def filtered(self) -> int:
+        return self.read - self.dropped - self.train - self.test
+
+    def rows_of(self, file: int) -> int:
+        return self.by_file.get(file, 0)
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.cumsum([0, *(self.rows_of(origin.number) for origin in self.origins)])
+
+    def numbers(self, ids: Array) -> Array:
+        """Row ids as numbers from 0, in source order."""
+        return self._starts[ids >> POSITION_BITS] + (ids & POSITION)
+
+    def metrics(self) -> dict[str, int]:
+        return {f"rows_{name}": getattr(self, name) for name in ("read", "filtered", "dropped", "train", "test")}

@@ -1,0 +1,118 @@
+"""The requests that the helper answers."""
+
+import json
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
+
+from lrpipe.errors import DataError
+from lrpipe.runs.record import Record, read_record, write_record
+from lrpipe.tracking import registry
+from lrpipe.tracking.entries import ID_TAG, LOGGED_TAG, Entry, as_params, close_run, find_or_create
+from lrpipe.tracking.packaging import prepare_package
+from lrpipe.tracking.store import experiment_for, open_store
+from lrpipe.wording import first_line, quoted, suggestion, without_secrets
+
+
+class Handlers:
+    def __init__(self, uri: str, working: Callable[[], None]) -> None:
+        self.uri, self.working = uri, working
+        self.open_run: Run | None = None
+
+    def begin(self, record: Record) -> None:
+        """Show the run as running."""
+        self.open_run = self._run_for(open_store(self.uri, create=True), record, is_new=True)
+        prepare_package()
+
+    def settle(self, parameters: dict[str, str]) -> None:
+        """Log the parameters that are known already, while the model is being fitted."""
+        if self.open_run:
+            client = open_store(self.uri, create=True)
+            client.log_batch(self.open_run.info.run_id, params=as_params(parameters))
+            self.open_run = client.get_run(self.open_run.info.run_id)
+
+    def _run_for(self, client: MlflowClient, record: Record, is_new: bool) -> Run:
+        experiment = experiment_for(client, self.uri, record["name"])
+        return find_or_create(client, experiment.experiment_id, record, {ID_TAG: record["id"]}, record["title"], is_new)
+
+    def end(self, status: str, reason: str, parameters: dict[str, str]) -> None:
+        """End a run that left no folder."""
+        run, self.open_run = self.open_run, None
+        if run:
+            client = open_store(self.uri, create=True)
+            client.log_batch(run.info.run_id, params=as_params(parameters))
+            close_run(client, run.info.run_id, status, reason)
+
+    def log(self, folder: str) -> dict[str, Any]:
+        """Feed MLflow from a run folder. Asked again, it adds only what is missing."""
+        client, record = open_store(self.uri, create=True), read_record(Path(folder))
+        lock = Path(tempfile.gettempdir()) / f"lrpipe-{record['id']}.lock"
+        with FileLock(lock):
+            run = self.open_run or self._run_for(client, record, is_new=False)
+            logged = run.data.tags.get(LOGGED_TAG)
+            ids = (
+                json.loads(logged)
+                if logged
+                else Entry(client, run, Path(folder), record, not self.open_run, self.working).log()
+            )
+            self.open_run = None
+            ids = {"uri": without_secrets(self.uri), **ids}
+            write_record(Path(folder), record | {"mlflow": ids})
+        lock.unlink(missing_ok=True)  # from now on the run's own tag stops a second logging
+        return {"ids": ids, "was_logged": bool(logged)}
+
+    def holder(self, name: str, alias: str) -> str | None:
+        return registry.holder(open_store(self.uri, create=True), name, alias)
+
+    def fetch_model(self, reference: str, into: str) -> str:
+        open_store(self.uri, create=False).search_experiments(max_results=1)  # tells an outage from a bad name
+        try:
+            Path(into).mkdir(exist_ok=True)
+            found = Path(mlflow.artifacts.download_artifacts(reference, dst_path=into, tracking_uri=self.uri))
+            return str(found if found.is_file() else next(found.rglob("model.json")))
+        except (MlflowException, OSError, StopIteration) as error:
+            reason = "it holds no lrpipe model" if isinstance(error, StopIteration) else first_line(error)
+            raise DataError(
+                f"cannot load {reference}: {reason}.", "Check the name, and the store's artifacts."
+            ) from error
+
+    def fetch_runs(self, reference: str, most: int, files: list[str], into: str) -> list[str]:
+        """Copies of one run's files, or of those of an experiment's latest runs, oldest first."""
+        client = open_store(self.uri, create=False)
+        experiments = {each.name: each.experiment_id for each in client.search_experiments()}
+        if reference in experiments:
+            finished = f"tags.`{LOGGED_TAG}` LIKE '%' AND attributes.status = 'FINISHED'"
+            runs = client.search_runs([experiments[reference]], finished, max_results=most)[::-1]
+        else:
+            found = (
+                client.search_runs(list(experiments.values()), f"attributes.run_id = '{reference}'")
+                if reference.isalnum()
+                else []
+            )
+            runs = [run for run in found if LOGGED_TAG in run.data.tags and run.info.status == "FINISHED"]
+        if not runs:
+            raise DataError(
+                f"{quoted(reference)} is not a run folder, nor a finished lrpipe run or an experiment with one in "
+                f"{without_secrets(self.uri)}.{suggestion(reference, experiments.keys() - {reference})}",
+                "Check the name, or set MLFLOW_TRACKING_URI.",
+            )
+        folders = [Path(into) / run.info.run_id for run in runs]
+        for run, folder in zip(runs, folders, strict=True):
+            folder.mkdir(exist_ok=True)
+            for name in files:
+                client.download_artifacts(run.info.run_id, name, str(folder))
+                self.working()
+        return list(map(str, folders))
+
+    def latest_experiment(self) -> str:
+        """The id of the experiment that has the newest run."""
+        client = open_store(self.uri, create=False)
+        runs = client.search_runs([each.experiment_id for each in client.search_experiments()], max_results=1)
+        return str(runs[0].info.experiment_id) if runs else "0"
