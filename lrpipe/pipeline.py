@@ -39,7 +39,7 @@ def read(config: Config, data: Data | None, workplace: Workplace, will_fit: bool
     checks = validator(config, kinds)
     split = splitter(config.split, kinds.get(config.split.column or ""), loaded.stream)
     rows = loaded.stream()
-    planned = plan(config, kinds, rows.then(replace(checks, spot_check=False)).then(split))
+    planned = plan(config, kinds)
     kept = () if not will_fit else ("test", "train") if planned.revisits else ("test",)
     read_with = partial(scan, source=loaded.source, bases=planned.bases, split=config.split, kept=kept)
 

@@ -123,7 +123,8 @@ def test_merging_summaries_equals_summarising_the_concatenation(fit, cuts):
     basis = fit(rows, **RICH, fit={"by": "store", "weights": "w"}).model.layout.basis
     edges, rows = [0, *sorted(cuts), 120], rows.with_columns(pl.lit(0, pl.Int8).alias(FOLD))
     parts = [summarise(rows[low:high], basis, 1) for low, high in pairwise(edges)]
-    merged, whole = sum(parts[1:], parts[0]).sorted(), summarise(rows, basis, 1).sorted()
+    merged, whole = sum(parts[1:], parts[0]).settled(), summarise(rows, basis, 1).settled()
     assert merged.layout == whole.layout
+    assert np.array_equal(merged.centring.centres, whole.centring.centres)
     assert_allclose(merged.gram, whole.gram, atol=1e-9)
     assert np.array_equal(merged.extremes, whole.extremes)

@@ -1,6 +1,6 @@
 """The columns in which rows are summarised and scored.
 
-A basis is fixed before the data is read, so it holds nothing that a fold must relearn: shifted powers, a
+A basis is fixed before the data is read, so it holds nothing that a fold must relearn: centred powers, a
 flag for a missing value, and one column for every level. `terms.py` maps a model's terms onto it.
 """
 
@@ -32,23 +32,23 @@ class Input(Section):
     fold_case: bool = False
     degree: int = 1
     missing: Literal["error", "mean"] | float = "error"
-    centre: float = 0.0
-    scale: float = 1.0  # a power of two, so that dividing by it is exact
 
     def linear(self) -> list[int]:
         """Which of a numeric input's columns an interaction multiplies: the first power, and the flag."""
         return [0, self.degree] if self.missing == "mean" else [0]
 
+    def fill(self, values: Array) -> None:
+        """Put the config's number, if it gives one, in place of the missing values."""
+        if not isinstance(self.missing, str):
+            values[np.isnan(values)] = self.missing
+
     def expand(self, out: Array) -> None:
-        """From x − centre in the first of its columns, to all of them. A row that is to get the mean has 0."""
-        if self.missing != "error":
+        """From z in the first of its columns, fill in all of them. A row that is to get the mean has z = 0."""
+        if self.missing == "mean":
             gaps = np.isnan(out[0])
-            out[0, gaps] = 0.0 if isinstance(self.missing, str) else self.missing - self.centre
-            out[self.degree :] = gaps
-        if self.degree > 1:
-            out[0] /= self.scale
-            for power in range(1, self.degree):
-                np.multiply(out[power - 1], out[0], out=out[power])
+            out[0, gaps], out[self.degree] = 0.0, gaps
+        for power in range(1, self.degree):
+            np.multiply(out[power - 1], out[0], out=out[power])
 
     def spelt(self, level: Level) -> Level:
         return without_case(level) if self.fold_case and level else level
@@ -61,7 +61,7 @@ class Input(Section):
 class Basis(Section):
     inputs: tuple[Input, ...]
     interactions: tuple[tuple[str, str], ...]
-    target: Input
+    target: str
     log: bool
     weights: str | None = None
     by: tuple[str, ...] = ()
@@ -86,6 +86,9 @@ class Basis(Section):
     @property
     def effects(self) -> list[Effect]:
         return [(), *((each.name,) for each in self.inputs), *self.interactions]
+
+    def is_like(self, other: "Basis") -> bool:
+        return self is other or self.model_dump() == other.model_dump()
 
     def columns(self) -> list[str]:
         """What a row needs in order to be scored."""
@@ -148,10 +151,6 @@ class Layout:
         """Where the ones, each numeric input and the target are among the dense columns."""
         columns = [self.constant, *(self.index[each.name,][0] for each in self.basis.numeric), self.width]
         return np.subtract(columns, self.constant)
-
-    @cached_property
-    def centres(self) -> Array:
-        return np.array([each.centre for each in (*self.basis.numeric, self.basis.target)])
 
     def check_size(self, folds: int = 1) -> None:
         for name, levels in self.levels.items():

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from lrpipe.design.basis import Basis, Effect, Layout
+from lrpipe.design.centring import Centring, own_centring
 from lrpipe.inputs.cells import as_numbers
-from lrpipe.inputs.levels import factorise_together, in_order, level_codes
+from lrpipe.inputs.levels import Level, factorise_together, in_order, level_codes
 from lrpipe.numeric import Array
 from lrpipe.numeric.rows import Coded, Rows, tiles
 from lrpipe.stream.columns import column
@@ -21,6 +22,7 @@ _COPYING = threading.Lock()
 @dataclass(frozen=True)
 class Encoded:
     layout: Layout
+    centring: Centring
     rows: Rows  # the basis, then the target less its centre; keyed by group if there are groups
     codes: Mapping[str, Array]
     known_group: Array | None
@@ -37,7 +39,7 @@ class Encoded:
 
 
 def actual(frame: pl.DataFrame, basis: Basis) -> Array:
-    return as_numbers(column(frame, basis.target.name)).to_numpy()
+    return as_numbers(column(frame, basis.target)).to_numpy()
 
 
 def weights_in(frame: pl.DataFrame, basis: Basis) -> Array:
@@ -53,6 +55,7 @@ class Columns:
     """What a basis needs of some rows, as arrays. The numbers are still the frame's own, so nothing large is copied."""
 
     layout: Layout
+    centring: Centring
     numbers: Sequence[Array]  # each numeric input, then the target
     places: Array | None  # of the rows among `numbers`, unless they are all of them
     codes: Mapping[str, Array]
@@ -70,16 +73,21 @@ class Columns:
             dense = _dense(numbers, layout)
         coded = tuple(each for effect in layout.index for each in _coded(effect, layout, codes, dense)) if codes else ()
         rows = Rows(coded, dense, layout.width + 1, cut(self.keys), len(layout.groups))
-        return Encoded(layout, rows, codes, cut(self.known_group), cut(self.weights), extremes)
+        return Encoded(layout, self.centring, rows, codes, cut(self.known_group), cut(self.weights), extremes)
 
     def _shifted(self, part: slice, with_extremes: bool) -> tuple[Array, Array]:
-        """Ones, then the numbers less their centres. A few columns at a time, while they are in cache."""
+        """Return ones and then each number's z, as (1 + numbers) × rows, and the extremes as in `Summary`."""
         places = None if self.places is None else self.places[part]
         height = len(self.numbers[-1][part] if places is None else places)
         result, extremes = np.empty((1 + len(self.numbers), height)), np.full((len(self.numbers), 2), np.nan)
         result[0] = 1.0
+        keys, numeric = None if self.keys is None else self.keys[part], self.layout.basis.numeric
+
+        def for_rows(per_group: Array) -> Array:
+            return per_group.T if keys is None else per_group.T.take(keys, axis=1, mode="clip")
+
         with _COPYING:
-            for tile in tiles(len(self.numbers), height, fewest=1):
+            for tile in tiles(len(self.numbers), height, fewest=1):  # a few columns at a time, while they are in cache
                 some = result[1:][tile]
                 for values, out in zip(self.numbers[tile], some, strict=True):
                     if places is None:
@@ -88,41 +96,52 @@ class Columns:
                         values.take(places, out=out, mode="clip")  # the default mode works through a buffer
                 if with_extremes:
                     extremes[tile, 0], extremes[tile, 1] = np.fmin.reduce(some, axis=1), -np.fmax.reduce(some, axis=1)
-                some -= self.layout.centres[tile, None]
-        return result, extremes[:-1]
+                for each, values in zip(numeric[tile], some, strict=False):
+                    each.fill(values)
+                some -= for_rows(self.centring.centres[:, tile])
+        for at, each in enumerate(numeric):
+            if each.degree > 1:
+                result[1 + at] /= for_rows(self.centring.scales[:, at : at + 1])[0]
+        return result, extremes
 
 
-def columns_of(
-    frame: pl.DataFrame, known: Basis | Layout, scoring: bool = False, chosen: pl.Series | None = None
-) -> Columns:
-    """With only a basis, the levels and groups are the ones in the chosen rows. `scoring` needs no target."""
+def training_columns(frame: pl.DataFrame, basis: Basis, chosen: pl.Series) -> Columns:
+    """Return the chosen rows' columns, with the levels, groups and centres that those rows have."""
+    is_all = chosen.all()
 
     def cells(name: str) -> pl.Series:
-        return column(frame, name) if chosen is None else column(frame, name).filter(chosen)
+        return column(frame, name) if is_all else column(frame, name).filter(chosen)
 
-    basis = known.basis if isinstance(known, Layout) else known
     labelled = {each.name: each.labels(cells(each.name)) for each in basis.inputs if each.categorical}
     groups, keys = factorise_together(list(map(cells, basis.by))) if basis.by else ([()], None)
-    if isinstance(known, Layout):
-        layout = known
-    elif labelled or basis.by:
-        layout = Layout(basis, {name: in_order(labels) for name, (labels, _) in labelled.items()}, tuple(groups))
-    else:
-        layout = basis.only_layout
-    codes = {name: level_codes(labels, layout.levels[name])[at] for name, (labels, at) in labelled.items()}
-    known_group = None
-    if keys is not None and layout is known:
-        keys = np.array([layout.group_numbers.get(each, -1) for each in groups], np.int64)[keys]
+    levels = {name: in_order(labels) for name, (labels, _) in labelled.items()}
+    layout = Layout(basis, levels, tuple(groups)) if levels or basis.by else basis.only_layout
+    numbers, places = [*_numbers(frame, basis), fitted_scale(frame, basis)], np.flatnonzero(chosen.to_numpy())
+    centring = own_centring(basis, numbers, places, keys, len(groups))
+    weights = as_numbers(cells(basis.weights)).to_numpy() if basis.weights else None
+    return Columns(layout, centring, numbers, None if is_all else places, _codes(labelled, layout), keys, None, weights)
+
+
+def encode(frame: pl.DataFrame, layout: Layout, centring: Centring, scoring: bool = False) -> Encoded:
+    """Return a frame's rows in a layout that is already known. With `scoring`, they need no target or weights."""
+    basis = layout.basis
+    labelled = {each.name: each.labels(column(frame, each.name)) for each in basis.inputs if each.categorical}
+    keys = known_group = None
+    if basis.by:
+        groups, found = factorise_together([column(frame, name) for name in basis.by])
+        keys = np.array([layout.group_numbers.get(each, -1) for each in groups], np.int64)[found]
         known_group, keys = keys >= 0, np.maximum(keys, 0)
-    numbers = [as_numbers(frame.get_column(each)).to_numpy() for each in basis.numeric_labels]
-    numbers.append(np.zeros(frame.height) if scoring else fitted_scale(frame, basis))
-    places = None if chosen is None else np.flatnonzero(chosen.to_numpy())
-    weights = as_numbers(cells(basis.weights)).to_numpy() if basis.weights and not scoring else None
-    return Columns(layout, numbers, places, codes, keys, known_group, weights)
+    numbers = [*_numbers(frame, basis), np.zeros(frame.height) if scoring else fitted_scale(frame, basis)]
+    weights = weights_in(frame, basis) if basis.weights and not scoring else None
+    return Columns(layout, centring, numbers, None, _codes(labelled, layout), keys, known_group, weights).encode()
 
 
-def encode(frame: pl.DataFrame, layout: Layout, scoring: bool = False) -> Encoded:
-    return columns_of(frame, layout, scoring).encode()
+def _numbers(frame: pl.DataFrame, basis: Basis) -> list[Array]:
+    return [as_numbers(frame.get_column(each)).to_numpy() for each in basis.numeric_labels]
+
+
+def _codes(labelled: Mapping[str, tuple[list[Level], Array]], layout: Layout) -> dict[str, Array]:
+    return {name: level_codes(labels, layout.levels[name])[at] for name, (labels, at) in labelled.items()}
 
 
 def _dense(numbers: Array, layout: Layout) -> Array:
@@ -132,7 +151,7 @@ def _dense(numbers: Array, layout: Layout) -> Array:
         dense = np.empty((layout.width + 1 - first, numbers.shape[1]))
         dense[own] = numbers
     for at, each in enumerate(layout.basis.numeric, 1):
-        if each.degree > 1 or each.missing != "error":
+        if each.degree > 1 or each.missing == "mean":
             each.expand(dense[own[at] : own[at] + layout.index[each.name,].size])
     for pair in layout.basis.interactions:
         if not any(name in layout.levels for name in pair):

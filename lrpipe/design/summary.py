@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from lrpipe.design.basis import Basis, Layout
-from lrpipe.design.encoding import Encoded, columns_of
+from lrpipe.design.centring import Centring, Moments, move_columns
+from lrpipe.design.encoding import Encoded, training_columns
 from lrpipe.inputs.levels import in_order, places
-from lrpipe.numeric import Array, even_parts
+from lrpipe.numeric import Array, even_parts, ratio
 from lrpipe.numeric.metrics import group_sums
 from lrpipe.numeric.rows import Rows
 from lrpipe.stream.columns import FOLD, HELD_OUT
@@ -19,50 +20,98 @@ from lrpipe.stream.columns import FOLD, HELD_OUT
 @dataclass(frozen=True)
 class Summary:
     layout: Layout
-    gram: Array  # groups × blocks × columns × columns, weighted; the target is the last column
-    sums: Array  # groups × blocks × columns, unweighted, so they hold the counts
-    log_weights: Array
-    extremes: Array  # for each numeric input, its least value and its greatest negated
+    centring: Centring
+    gram: Array  # groups × folds × columns × columns, weighted; the target is the last column
+    sums: Array  # groups × folds × columns, unweighted, so they hold the counts
+    log_weights: Array  # the sum of their logarithms, for each group
+    extremes: Array  # numbers × 2: the least value of each numeric input and the target, and the greatest negated
+
+    @property
+    def folds(self) -> int:
+        return int(self.sums.shape[1])
 
     def __add__(self, other: "Summary") -> "Summary":
-        both = self.layout.joined(other.layout)
-        left, right = self.within(both), other.within(both)
-        with np.errstate(invalid="ignore", over="ignore"):
+        """Return the summary of both sets of rows, whatever the levels, groups and centres of each."""
+        if not self.layout.basis.is_like(other.layout.basis) or self.folds != other.folds:
+            raise ValueError("summaries of unlike designs cannot be added")
+        layout = self.layout.joined(other.layout)
+        left, right = self._within(layout), other._within(layout)
+        with np.errstate(invalid="ignore", over="ignore"):  # what overflows is refused before the fit
+            if not left._is_centred_on(right.centring):
+                own, theirs = left.moments(), right.moments()
+                centring = (own + theirs).centring(layout.basis, within_sds=2.0)
+                left, right = left._centred_on(centring, own), right._centred_on(centring, theirs)
             gram, sums = left.gram + right.gram, left.sums + right.sums
         extremes = np.fmin(left.extremes, right.extremes)
-        return Summary(left.layout, gram, sums, left.log_weights + right.log_weights, extremes)
+        return Summary(left.layout, left.centring, gram, sums, left.log_weights + right.log_weights, extremes)
 
-    def within(self, wider: Layout) -> "Summary":
-        """The same rows, laid out for more levels and groups or for another order."""
+    def settled(self) -> "Summary":
+        """Return the same rows with the groups in sorted order and centred on their means, however the rows came."""
+        groups = self.layout.groups
+        ranks = [places(each, in_order(each)) for each in zip(*groups, strict=True)]
+        order = np.lexsort(ranks[::-1]).tolist() if ranks else range(len(groups))
+        ordered = self._within(replace(self.layout, groups=tuple(groups[at] for at in order)))
+        with np.errstate(invalid="ignore", over="ignore"):
+            moments = ordered.moments()
+            return ordered._centred_on(moments.centring(self.layout.basis), moments)
+
+    def moments(self) -> Moments:
+        """Return the weighted mean and SD of each number, in each group."""
+        layout, constant = self.layout, self.layout.constant
+        firsts = layout.first_powers[1:] + constant
+        weight = np.repeat(self.gram[:, :, constant, constant].sum(axis=1)[:, None], len(firsts), axis=1)
+        for at, each in enumerate(layout.basis.numeric):
+            if each.missing == "mean":
+                flag = firsts[at] + each.degree
+                has_values = (self.sums[:, :, constant] - self.sums[:, :, flag]).any(axis=1)
+                weight[:, at] = (weight[:, at] - self.gram[:, :, flag, flag].sum(axis=1)) * has_values
+        mean = ratio(self.gram[:, :, constant, firsts].sum(axis=1), weight, 0.0)
+        square = ratio(self.gram[:, :, firsts, firsts].sum(axis=1), weight, 0.0)
+        sd = np.sqrt(np.maximum(square - mean**2, 0.0))
+        return Moments(weight, self.centring.centres, mean * self.centring.scales, sd * self.centring.scales)
+
+    def counts(self, name: str) -> Array:
+        """Return the number of rows of each of a category's levels."""
+        return self.sums[:, :, self.layout.index[name,][1:]].sum(axis=(0, 1))
+
+    def _is_centred_on(self, centring: Centring) -> bool:
+        own = self.centring
+        return np.array_equal(own.centres, centring.centres) and np.array_equal(own.scales, centring.scales)
+
+    def _centred_on(self, centring: Centring, moments: Moments) -> "Summary":
+        if self._is_centred_on(centring):
+            return self
+        # A column of zeros stays so under any stretch, and a huge one must not turn it into NaN.
+        is_zero = (moments.sd == 0) & (moments.offset == 0)
+        stretch = np.where(is_zero, 1.0, self.centring.scales / centring.scales)
+        shift = np.where(moments.weight > 0, (self.centring.centres - centring.centres) / centring.scales, 0.0)
+        gram, sums = self.gram.copy(), self.sums.copy()
+        for table in (gram, gram.mT, sums[:, :, None]):
+            move_columns(table, self.layout, stretch, shift)
+        return replace(self, centring=centring, gram=gram, sums=sums)
+
+    def _within(self, wider: Layout) -> "Summary":
+        """Return the same rows, laid out for more levels and groups or for another order."""
         if wider.is_like(self.layout):
             return self
-        folds = self.sums.shape[1]
-        wider.check_size(folds)
+        wider.check_size(self.folds)
         groups, columns = places(self.layout.groups, wider.groups), self.layout.places_in(wider)
-        sums = np.zeros((len(wider.groups), folds, wider.width + 1))
+        sums = np.zeros((len(wider.groups), self.folds, wider.width + 1))
         gram, log_weights = np.zeros((*sums.shape, wider.width + 1)), np.zeros(len(sums))
         if wider.levels == self.layout.levels:
             gram[groups], sums[groups] = self.gram, self.sums
         else:
-            gram[np.ix_(groups, np.arange(folds), columns, columns)] = self.gram
-            sums[np.ix_(groups, np.arange(folds), columns)] = self.sums
+            gram[np.ix_(groups, np.arange(self.folds), columns, columns)] = self.gram
+            sums[np.ix_(groups, np.arange(self.folds), columns)] = self.sums
         log_weights[groups] = self.log_weights
-        return Summary(wider, gram, sums, log_weights, self.extremes)
-
-    def sorted(self) -> "Summary":
-        """With the groups in an order that does not depend on the rows'."""
-        groups = self.layout.groups
-        ranks = [places(each, in_order(each)) for each in zip(*groups, strict=True)]
-        order = np.lexsort(ranks[::-1]).tolist() if ranks else range(len(groups))
-        return self.within(replace(self.layout, groups=tuple(groups[at] for at in order)))
-
-    def counts(self, name: str) -> Array:
-        """The rows of each of a category's levels."""
-        return self.sums[:, :, self.layout.index[name,][1:]].sum(axis=(0, 1))
+        shape = (len(sums), len(self.extremes))
+        centring = Centring(np.zeros(shape), np.ones(shape))
+        centring.centres[groups], centring.scales[groups] = self.centring.centres, self.centring.scales
+        return Summary(wider, centring, gram, sums, log_weights, self.extremes)
 
 
 def by_fold(rows: Rows, labels: Array, folds: int) -> Rows:
-    """Keyed by group and block."""
+    """Return the rows keyed by group and fold, given each row's fold."""
     if folds == 1:
         return rows
     keys = labels.astype(np.int64) if rows.keys is None else rows.keys * folds + labels
@@ -70,9 +119,9 @@ def by_fold(rows: Rows, labels: Array, folds: int) -> Rows:
 
 
 def summarise(frame: pl.DataFrame, basis: Basis, folds: int) -> Summary:
-    """Of the frame's training rows."""
+    """Return the summary of a frame's training rows, around their own centres."""
     is_training = frame[FOLD] != HELD_OUT
-    columns = columns_of(frame, basis, chosen=None if is_training.all() else is_training)
+    columns = training_columns(frame, basis, is_training)
     columns.layout.check_size(folds)
     labels = frame[FOLD].filter(is_training).to_numpy()
     parts = even_parts(len(labels), columns.layout.tile_rows(folds))
@@ -86,4 +135,4 @@ def _of(encoded: Encoded, labels: Array, folds: int) -> Summary:
         gram = rows.gram(weights).reshape(*shape, rows.width)
         sums = gram[:, :, layout.constant].copy() if weights is None else rows.sums().reshape(shape)
     log_weights = np.zeros(shape[0]) if weights is None else group_sums(np.log(weights), encoded.rows.keys, shape[0])
-    return Summary(layout, gram, sums, log_weights, encoded.extremes)
+    return Summary(layout, encoded.centring, gram, sums, log_weights, encoded.extremes)

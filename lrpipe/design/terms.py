@@ -14,6 +14,7 @@ import numpy as np
 
 from lrpipe.config.settings import Feature, Features
 from lrpipe.design.basis import Effect, Input, Layout
+from lrpipe.design.centring import Centring
 from lrpipe.numeric import Array, ratio
 
 INTERCEPT = "(Intercept)"
@@ -25,7 +26,7 @@ class Terms:
     effects: list[Effect]
     mix: Array  # groups × columns × terms. A term that a group lacks, such as its reference, is all zero.
     table: Array  # groups × terms × columns: from the columns' coefficients to those of uncentred terms
-    units: Array  # what divides the table's, to undo the inputs' scales
+    units: Array  # groups × terms: what divides the table's, to undo the inputs' scales
 
     @property
     def present(self) -> Array:
@@ -42,10 +43,12 @@ class _Coding:
     units: Array
 
 
-def learn_terms(layout: Layout, sums: Array, features: Features, intercept: bool, centred: bool = True) -> Terms:
+def learn_terms(
+    layout: Layout, centring: Centring, sums: Array, features: Features, intercept: bool, centred: bool = True
+) -> Terms:
     """With an intercept, numbers are centred on their mean before any power or product is taken."""
     named = layout.basis.named
-    rows = sums[:, layout.constant]
+    rows, places = sums[:, layout.constant], {each.name: at for at, each in enumerate(layout.basis.numeric)}
     # Without an intercept the first category keeps every level, as in R.
     whole = None if intercept else next(iter(layout.levels), None)
 
@@ -53,17 +56,20 @@ def learn_terms(layout: Layout, sums: Array, features: Features, intercept: bool
         own = sums[:, layout.index[name,]]
         if name in layout.levels:
             return _category(named[name], layout, own[:, 1:], features[name], alone and name == whole)
-        return _number(named[name], own, rows, centred and intercept, alone)
+        at = places[name]
+        return _number(
+            named[name], own, rows, centring.centres[:, at], centring.scales[:, at], centred and intercept, alone
+        )
 
     effects = layout.basis.effects[1:]
     codings = {effect: [coding(name, len(effect) == 1) for name in effect] for effect in effects}
-    names, owners, units = [INTERCEPT], list[Effect]([()]), list[Array]([np.ones(1)])
+    names, owners, units = [INTERCEPT], list[Effect]([()]), list[Array]([np.ones((len(sums), 1))])
     index: dict[Effect, Array] = {(): np.array(0)}
     for effect, parts in codings.items():
         labels = [":".join(each) for each in itertools.product(*(part.names for part in parts))]
         index[effect] = len(names) + np.arange(len(labels)).reshape([len(part.names) for part in parts])
         names, owners = names + labels, owners + [effect] * len(labels)
-        units.append(np.array([math.prod(each) for each in itertools.product(*(part.units for part in parts))]))
+        units.append(reduce(_kron, [part.units[:, None] for part in parts])[:, 0])
     mix = np.zeros((len(sums), layout.width, len(names)))
     table = np.zeros((len(sums), len(names), layout.width))
     mix[:, layout.constant, 0], table[:, 0, layout.constant] = intercept, 1.0
@@ -73,7 +79,7 @@ def learn_terms(layout: Layout, sums: Array, features: Features, intercept: bool
         columns, terms = _with_margins(layout.index, effect, linear), _with_margins(index, effect, first)
         mix[:, columns[:, None], index[effect].ravel()] = reduce(_kron, [part.mix[:, :, 1:] for part in parts])
         table[:, terms[:, None], layout.index[effect].ravel()] = reduce(_kron, [part.table[:, :, 1:] for part in parts])
-    return Terms(names, owners, mix, table, np.concatenate(units))
+    return Terms(names, owners, mix, table, np.concatenate(units, axis=1))
 
 
 def _kron(left: Array, right: Array) -> Array:
@@ -97,10 +103,10 @@ def _shifted_powers(shift: Array, degree: int) -> Array:
     return result
 
 
-def _number(spec: Input, sums: Array, rows: Array, centred: bool, alone: bool) -> _Coding:
+def _number(spec: Input, sums: Array, rows: Array, centre: Array, scale: Array, centred: bool, alone: bool) -> _Coding:
     degree, imputed = spec.degree if alone else 1, spec.missing == "mean"
     mean = ratio(sums[:, 0], rows - sums[:, -1] if imputed else rows, 0.0)
-    zero = np.full(len(sums), -spec.centre / spec.scale)  # where x = 0 lies
+    zero = -centre / scale  # where x = 0 lies
     origin = mean if centred else zero
     mix, table = _shifted_powers(-origin, degree), _shifted_powers(zero, degree)
     powers = np.arange(degree + 1)
@@ -109,7 +115,7 @@ def _number(spec: Input, sums: Array, rows: Array, centred: bool, alone: bool) -
         mix = np.concatenate([mix, flag[:, None, :]], axis=1)
         table = np.concatenate([table, np.zeros((len(sums), degree + 1, 1))], axis=2)
     names = [spec.name, *(f"{spec.name}^{power}" for power in powers[2:])]
-    return _Coding(names, mix, table, spec.scale ** powers[1:])
+    return _Coding(names, mix, table, scale[:, None] ** powers[1:])
 
 
 def _category(spec: Input, layout: Layout, counts: Array, options: Feature, whole: bool) -> _Coding:
@@ -133,4 +139,4 @@ def _category(spec: Input, layout: Layout, counts: Array, options: Feature, whol
     mix[group, unseen + 1] = average[group, 0]
     mix[:, 0, 0] = table[:, 0, 0] = 1.0
     names = [f"{spec.name}={'(null)' if level is None else level}" for level in (*levels, "(other)")]
-    return _Coding(names, mix, table, np.ones(size + 1))
+    return _Coding(names, mix, table, np.ones((groups, size + 1)))

@@ -11,6 +11,7 @@ from lrpipe.config.base import Section
 from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Split
 from lrpipe.design.basis import Effect, Layout
+from lrpipe.design.centring import Centring
 from lrpipe.design.encoding import Encoded, encode
 from lrpipe.inputs.spec import InputSpec
 from lrpipe.numeric import Array
@@ -65,6 +66,7 @@ class Model:
     spec: InputSpec
     rules: Mapping[str, Rule]
     layout: Layout
+    centring: Centring
     coefficients: Array  # groups × the basis's columns
     fitted: Array  # whether each group has a model
     smearing: Array  # Duan's factor for a log target, otherwise 1
@@ -75,7 +77,7 @@ class Model:
     lineage: Lineage
 
     def __repr__(self) -> str:
-        return f"Model(target={self.layout.basis.target.name!r}, inputs={self.inputs!r})"
+        return f"Model(target={self.layout.basis.target!r}, inputs={self.inputs!r})"
 
     @property
     def inputs(self) -> list[str]:
@@ -89,7 +91,7 @@ class Model:
         return predict_frame(self, data, level)
 
     def score(self, frame: pl.DataFrame) -> Scores:
-        encoded = encode(frame, self.layout, scoring=True)
+        encoded = encode(frame, self.layout, self.centring, scoring=True)
         rows = encoded.inputs
         with np.errstate(over="ignore", invalid="ignore"):
             linear = rows.times(self.coefficients)

@@ -11,12 +11,14 @@ from pydantic import Field
 from lrpipe.config.base import Section
 from lrpipe.config.rules import Rule
 from lrpipe.design.basis import Basis, Layout
+from lrpipe.design.centring import Centring
 from lrpipe.errors import DataError, LrpipeError
 from lrpipe.inputs.spec import InputSpec
+from lrpipe.model.migrations import migrated
 from lrpipe.model.model import Intervals, Lineage, Model, Spread
 from lrpipe.wording import first_line
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _Intervals(Section):
@@ -27,11 +29,13 @@ class _Intervals(Section):
 
 class _File(Section):
     format: int
-    recipe: InputSpec
+    spec: InputSpec
     rules: dict[str, Rule]
     basis: Basis
     levels: dict[str, tuple[str | None, ...]]
     groups: Annotated[tuple[tuple[str | None, ...], ...], Field(min_length=1)]
+    centres: list[list[float]]
+    scales: list[list[float]]
     coefficients: list[list[float]]
     fitted: list[bool]
     smearing: list[float]
@@ -57,11 +61,13 @@ def dump_model(model: Model) -> bytes:
         )
     file = _File(
         format=FORMAT,
-        recipe=model.spec,
+        spec=model.spec,
         rules=dict(model.rules),
         basis=model.layout.basis,
         levels=dict(model.layout.levels),
         groups=model.layout.groups,
+        centres=model.centring.centres.tolist(),
+        scales=model.centring.scales.tolist(),
         coefficients=model.coefficients.tolist(),
         fitted=model.fitted.tolist(),
         smearing=model.smearing.tolist(),
@@ -86,7 +92,7 @@ def read_model(path: Path, name: str | None = None) -> Model:
     try:
         raw = pydantic_core.from_json(content.removeprefix(b"\xef\xbb\xbf"))
         if (found := raw["format"]) <= FORMAT:
-            return _model(_File.model_validate(raw))
+            return _model(_File.model_validate(migrated(raw)))
     except (ValueError, LookupError, TypeError, LrpipeError) as error:
         problem = f"{name} is corrupt, or is not an lrpipe model ({first_line(error)})."
         raise DataError(problem, "Restore it from MLflow or a backup, or run its config again.") from error
@@ -96,7 +102,8 @@ def read_model(path: Path, name: str | None = None) -> Model:
 def _model(file: _File) -> Model:
     layout = Layout(file.basis, file.levels, file.groups)
     groups, width = len(file.groups), layout.width
-    file.recipe.only([*file.basis.columns(), file.basis.target.name])  # fails on a column that it cannot make
+    numbers = (groups, len(file.basis.numeric) + 1)
+    file.spec.only([*file.basis.columns(), file.basis.target])  # fails on a column that it cannot make
     intervals = None
     if file.intervals:
         factor = np.zeros((groups, width, width))
@@ -105,9 +112,10 @@ def _model(file: _File) -> Model:
             np.reshape(file.intervals.sigma, groups), np.reshape(file.intervals.freedom, groups), factor
         )
     return Model(
-        spec=file.recipe,
+        spec=file.spec,
         rules=file.rules,
         layout=layout,
+        centring=Centring(np.reshape(file.centres, numbers), np.reshape(file.scales, numbers)),
         coefficients=np.reshape(file.coefficients, (groups, width)),
         fitted=np.reshape(file.fitted, groups),
         smearing=np.reshape(file.smearing, groups),

@@ -64,8 +64,8 @@ def judge(result: Result, loaded: Loaded, scanned: Scan, client: TrackingClient,
 
 
 def _check_unseen_by(holder: Model, new: Model, scanned: Scan) -> None:
-    target = holder.layout.basis.target.name
-    if target != new.layout.basis.target.name or holder.spec.formulas(target) != new.spec.formulas(target):
+    target = holder.layout.basis.target
+    if target != new.layout.basis.target or holder.spec.formulas(target) != new.spec.formulas(target):
         raise DataError(f"it predicts another target, {quoted(target)}.", "Register this model under another name.")
     if why := _overlap(holder, new, scanned):
         raise DataError(f"it may have trained on this run's held-out rows, because {why}.", _SAFE_SPLITS)

@@ -61,7 +61,7 @@ def _look(
     is_training = frame[FOLD].to_numpy() != HELD_OUT
     train = int(np.count_nonzero(is_training))
     dropped = batch.checked.height - frame.height if batch.checked is not None else 0
-    tails = {file: Tail.of(batch, bases[0].target.name)}
+    tails = {file: Tail.of(batch, bases[0].target)}
     row_counts = RowCounts({file: batch.size}, dropped, train, frame.height - train, tails)
     summaries = tuple(summarise(frame, basis, split.blocks) for basis in bases) if train else ()
     times = as_times(column(frame, split.column or ""))[is_training] if split.method == "time" else np.zeros(0)
@@ -89,7 +89,7 @@ def scan(
 
     return Scan(
         replace(total.row_counts, origins=tuple(source.tables)),
-        tuple(summary.sorted() for summary in total.summaries),
+        tuple(summary.settled() for summary in total.summaries),
         total.sample.rows(),
         float(total.last_time) if np.isfinite(total.last_time) else None,
         spilled,

@@ -151,7 +151,7 @@ def test_an_empty_frame_scores_to_an_empty_frame(trained):
         (lambda text: "[]", "is corrupt"),
         (lambda text: json.dumps(json.loads(text) | {"coefficients": [[1.0]]}), "is corrupt"),
         (lambda text: json.dumps(json.loads(text) | {"levels": {}}), "is corrupt"),
-        (lambda text: json.dumps({"format": 2}), "format 2, which is newer"),
+        (lambda text: json.dumps({"format": 99}), "format 99, which is newer"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(trained, damage, message):

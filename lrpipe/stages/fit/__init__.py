@@ -34,6 +34,7 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, Rule]
         spec=_portable(spec, config, layout.basis.columns()),
         rules={name: rules[name] for name in spec.only(layout.basis.columns()).kinds},
         layout=layout,
+        centring=training.centring,
         coefficients=solution.coefficients * solution.fitted[:, None],
         fitted=solution.fitted,
         smearing=np.where(solution.fitted, smearing, 1.0),
@@ -58,13 +59,14 @@ def _portable(spec: InputSpec, config: Config, columns: Sequence[str]) -> InputS
 
 
 def _spreads(summary: Summary) -> dict[str, Spread]:
-    layout, spreads = summary.layout, {}
-    gram = summary.gram.sum(axis=(0, 1))
-    for each, (low, negated_high) in zip(layout.basis.numeric, summary.extremes, strict=True):
-        first, *_, last = np.tile(layout.index[each.name,], 2)
-        weight = gram[layout.constant, layout.constant] - (gram[last, last] if each.missing == "mean" else 0.0)
-        mean, square = ratio(gram[first, [layout.constant, first]], weight, 0.0)
+    """Return each numeric feature's range, mean and SD, over all the groups together."""
+    moments, spreads = summary.moments(), {}
+    shares = ratio(moments.weight, moments.weight.sum(axis=0), 0.0)
+    heaviest = moments.mean[shares.argmax(axis=0), np.arange(shares.shape[1])]
+    means = heaviest + (shares * (moments.mean - heaviest)).sum(axis=0)  # exact for a constant column
+    sds = np.hypot.reduce(np.sqrt(shares) * np.hypot(moments.sd, moments.mean - means), axis=0)
+    for at, each in enumerate(summary.layout.basis.numeric):
+        low, negated_high = summary.extremes[at]
         if not np.isnan(low):
-            sd = each.scale * np.sqrt(max(square - mean**2, 0.0))
-            spreads[each.name] = Spread(low=low, high=-negated_high, mean=each.centre + each.scale * mean, sd=sd)
+            spreads[each.name] = Spread(low=low, high=-negated_high, mean=means[at], sd=sds[at])
     return spreads

@@ -1,6 +1,5 @@
 """Before the read, the bases to summarise in. After it, whether the rows can support a model at all."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import compress
@@ -14,15 +13,10 @@ from lrpipe.config.settings import Config, Dialect, Feature
 from lrpipe.design.basis import Basis, Input
 from lrpipe.design.summary import Summary
 from lrpipe.errors import DataError
-from lrpipe.inputs.cells import as_numbers
 from lrpipe.inputs.kinds import text_kind, written
 from lrpipe.inputs.levels import look_alikes
-from lrpipe.stages.scan import Scan, side
-from lrpipe.stream.columns import column
-from lrpipe.stream.stream import Stream
+from lrpipe.stages.scan import Scan
 from lrpipe.wording import counted, listed, quoted, suggestion
-
-_ANCHOR_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -42,46 +36,27 @@ class Plan:
         )
 
 
-def plan(config: Config, kinds: Mapping[str, Kind], rows: Stream) -> Plan:
-    """Each column is shifted by the middle of its first training rows, so that products keep their digits."""
-    for batch in rows.peek():
-        first = side(False, batch).frame.head(_ANCHOR_ROWS)
-        if first.height:
-            break
+def plan(config: Config, kinds: Mapping[str, Kind]) -> Plan:
+    """Return the bases that the config's candidates need. Candidates with the same terms share one."""
     bases: dict[Basis, int] = {}
-    found = [(each, bases.setdefault(_basis(each.config, kinds, first), len(bases))) for each in candidates(config)]
+    found = [(each, bases.setdefault(_basis(each.config, kinds), len(bases))) for each in candidates(config)]
     return Plan(tuple(bases), tuple(found))
 
 
-def _basis(config: Config, kinds: Mapping[str, Kind], first: pl.DataFrame) -> Basis:
+def _basis(config: Config, kinds: Mapping[str, Kind]) -> Basis:
     def feature(name: str, options: Feature) -> Input:
         if options.is_categorical(kinds[name]):
             return Input(name=name, categorical=True, fold_case=options.case == "fold")
-        centre, scale = _anchor(as_numbers(column(first, name)))
-        scale = scale if options.degree > 1 else 1.0
-        return Input(name=name, degree=options.degree, missing=options.missing, centre=centre, scale=scale)
+        return Input(name=name, degree=options.degree, missing=options.missing)
 
-    log, target = config.target.transform == "log", as_numbers(column(first, config.target.column))
     return Basis(
         inputs=tuple(feature(*pair) for pair in config.all_features().items()),
         interactions=config.interactions,
-        target=Input(name=config.target.column, centre=_anchor(target.log() if log else target)[0]),
-        log=log,
+        target=config.target.column,
+        log=config.target.transform == "log",
         weights=config.fit.weights,
         by=config.fit.by,
     )
-
-
-def _anchor(values: pl.Series) -> tuple[float, float]:
-    """A centre with few digits, so that subtracting it is mostly exact, and a scale that is a power of two."""
-    ordered = np.sort(values.drop_nulls().to_numpy()).tolist()
-    if not ordered:
-        return 0.0, 1.0
-    middle, reach = ordered[len(ordered) // 2], ordered[-1] / 2 - ordered[0] / 2
-    scale = 2.0 ** (math.frexp(reach or middle or 1.0)[1] - 1)
-    typical = ordered[3 * len(ordered) // 4] / 2 - ordered[len(ordered) // 4] / 2
-    grain = 2.0 ** (math.frexp(typical)[1] - 4)
-    return (round(middle / grain) * grain if typical > 1e-300 else middle), scale
 
 
 def check_training_rows(planned: Plan, scanned: Scan, kinds: Mapping[str, Kind], name: str) -> None:
@@ -103,7 +78,7 @@ def check_training_rows(planned: Plan, scanned: Scan, kinds: Mapping[str, Kind],
             if feature in summary.layout.levels:
                 is_declared = options.type or feature in candidate.config.validation.columns
                 _check_levels(where, feature, options, summary, judge=kinds[feature] == "str" and not is_declared)
-        for each, (low, _) in zip(summary.layout.basis.numeric, summary.extremes, strict=True):
+        for each, (low, _) in zip(summary.layout.basis.numeric, summary.extremes[:-1], strict=True):
             if np.isnan(low) and each.missing == "mean":
                 problem = f"{name}, column {quoted(each.name)}: no training row has a value, so there is no mean."
                 raise DataError(problem, "Take it out of features.")

@@ -32,7 +32,9 @@ class Solution:
 
 
 def _terms(training: Training, config: Config, folds: Folds) -> Terms:
-    return learn_terms(training.layout, training.sums(folds), config.all_features(), config.fit.intercept)
+    return learn_terms(
+        training.layout, training.centring, training.sums(folds), config.all_features(), config.fit.intercept
+    )
 
 
 def alphas_for(training: Training, config: Config) -> list[float]:
@@ -86,7 +88,7 @@ def _tolerance(training: Training, factor: GramRoot) -> Array:
     layout = training.layout
     numeric = layout.basis.numeric
     columns = factor.inputs[:, :, [layout.index[each.name,][0] for each in numeric]]
-    offsets = factor.means(columns) + [each.centre / each.scale for each in numeric]
+    offsets = factor.means(columns) + (training.centring.centres / training.centring.scales)[:, :-1]
     blur = ratio(np.abs(offsets), np.sqrt(ratio(squares(factor.centred(columns), 1), factor.weight[:, None], 0.0)), 0.0)
     blur[blur > 1e14] = 0.0  # a constant column says nothing of the others
     return np.clip(16 * np.finfo(float).eps * blur.max(axis=1, initial=0.0), 1e-10, 1e-7)

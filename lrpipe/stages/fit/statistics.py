@@ -84,7 +84,12 @@ def _raw_squares(training: Training, config: Config, solution: Solution) -> tupl
     factor, basis, mix = training.factor(training.everything), training.layout.basis, solution.terms.mix
     if config.fit.intercept and (basis.interactions or any(each.degree > 1 for each in basis.inputs)):
         mix = learn_terms(
-            training.layout, training.sums(training.everything), config.all_features(), True, centred=False
+            training.layout,
+            training.centring,
+            training.sums(training.everything),
+            config.all_features(),
+            True,
+            centred=False,
         ).mix
     columns = factor.inputs @ mix
     return squares(factor.centred(columns), 1), squares(columns, 1)

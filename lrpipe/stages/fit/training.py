@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from lrpipe.design.basis import Layout
+from lrpipe.design.centring import Centring
 from lrpipe.design.encoding import Encoded, actual, encode
 from lrpipe.design.summary import Summary, by_fold
 from lrpipe.errors import FitError
@@ -41,11 +42,13 @@ def _in_folds(frame: pl.DataFrame, folds: Folds | None) -> pl.DataFrame:
     return frame if folds is None else frame.filter(frame[FOLD].is_in(folds))
 
 
-def _visit(layout: Layout, folds: Folds | None, task: Task, batch: Batch) -> _Totals:
+def _visit(layout: Layout, centring: Centring, folds: Folds | None, task: Task, batch: Batch) -> _Totals:
     frame = _in_folds(batch.frame, folds)
     # A task makes several copies of its rows, so it gets few at a time, though enough to outweigh its result.
     height = max(_TILE_CELLS // min(layout.width, _DENSE_COLUMNS), 4 * len(layout.groups) * layout.width)
-    return sum((_Totals(tuple(task(encode(tile, layout), tile))) for tile in frame.iter_slices(height)), _Totals(()))
+    return sum(
+        (_Totals(tuple(task(encode(tile, layout, centring), tile))) for tile in frame.iter_slices(height)), _Totals(())
+    )
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,10 @@ class Training:
     @property
     def layout(self) -> Layout:
         return self.summary.layout
+
+    @property
+    def centring(self) -> Centring:
+        return self.summary.centring
 
     @property
     def everything(self) -> Folds:
@@ -79,22 +86,22 @@ class Training:
     def factor_of(self, gram: Array, whitened: Whitening | None) -> GramRoot:
         """Of the target itself, whose centre was taken off before it was multiplied."""
         factor = GramRoot.of(gram, self.layout.constant, whitened)
-        return replace(factor, offset=factor.offset + factor.flat(self.layout.basis.target.centre))
+        return replace(factor, offset=factor.offset + factor.flat(self.centring.target))
 
     def around(self, coefficients: Array) -> Whitening:
         """The whitening that makes the target a fit's residual."""
         offset = coefficients.copy()
-        offset[:, self.layout.constant] -= self.layout.basis.target.centre
+        offset[:, self.layout.constant] -= self.centring.target
         return replace(self.whitened, offset=offset) if self.whitened else Whitening(offset)
 
     def total(self, task: Task, folds: Folds, doing: str) -> tuple[Any, ...]:
         """One pass, which adds up each of the task's results."""
         chosen = None if folds == self.everything else folds
-        return self.rows.total(partial(_visit, self.layout, chosen, task), doing).parts
+        return self.rows.total(partial(_visit, self.layout, self.centring, chosen, task), doing).parts
 
     def encoded(self, folds: Folds) -> Iterator[Encoded]:
         frames = (_in_folds(batch.frame, folds) for batch in self.rows.batches())
-        return (encode(frame, self.layout) for frame in frames if frame.height)
+        return (encode(frame, self.layout, self.centring) for frame in frames if frame.height)
 
     def smearing(self, models: Sequence[Array], folds: Folds) -> list[Array]:
         """Duan's factor for each model: the mean of exp(residual), which undoes the bias of exp(mean)."""
@@ -157,11 +164,11 @@ def prepare(summary: Summary, rows: Stream) -> Training:
 def _check_magnitudes(summary: Summary, gram: Array) -> None:
     layout, squares = summary.layout, diagonal(gram).sum(axis=0)
     unusable = ~(squares < 1e290) | ((squares > 0) & (squares < 1e-290))
-    for each, (low, negated_high) in zip(layout.basis.numeric, summary.extremes, strict=True):
+    for each, (low, negated_high) in zip(layout.basis.numeric, summary.extremes[:-1], strict=True):
         unusable[layout.index[each.name,][0]] |= 0 < -negated_high - low < 1e-145
     if unusable.any():
         names = [name for effect, columns in layout.index.items() if unusable[columns].any() for name in effect]
-        culprits = listed(dict.fromkeys(names or [layout.basis.target.name]))
+        culprits = listed(dict.fromkeys(names or [layout.basis.target]))
         raise FitError(
             f"the values of {culprits} are too large or too small to multiply.",
             "Rescale them in load.derive, or list a placeholder such as 1e308 in load.null_values.",

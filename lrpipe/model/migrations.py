@@ -1,0 +1,29 @@
+"""From each released format of model.json to the next. A migrated model scores as it did when it was saved."""
+
+from collections.abc import Callable
+from typing import Any
+
+Stored = dict[str, Any]
+
+
+def _from_format_1(model: Stored) -> Stored:
+    # All the groups shared one centre and one scale for each number.
+    basis, groups = model["basis"], len(model["groups"])
+    numbers = [*(each for each in basis["inputs"] if not each["categorical"]), basis["target"]]
+    model["centres"] = [[each["centre"] for each in numbers]] * groups
+    model["scales"] = [[each["scale"] for each in numbers]] * groups
+    for each in basis["inputs"]:
+        del each["centre"], each["scale"]
+    basis["target"] = basis["target"]["name"]
+    model["spec"] = model.pop("recipe")
+    return model | {"format": 2}
+
+
+_STEPS: dict[int, Callable[[Stored], Stored]] = {1: _from_format_1}
+
+
+def migrated(model: Stored) -> Stored:
+    """Return a stored model's JSON in the present format."""
+    while model["format"] in _STEPS:
+        model = _STEPS[model["format"]](model)
+    return model
