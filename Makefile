@@ -26,7 +26,7 @@ bench: .venv/has-bench
 # Pin the newest versions that pyproject.toml allows.
 pins:
 	$(PYTHON) -m venv --clear build/pins
-	build/pins/bin/pip install --quiet '.[dev,dask,dvc,postgres,bench]'
+	build/pins/bin/pip install --quiet '.[dev,dask,delta,dvc,postgres,bench]'
 	build/pins/bin/pip list --format freeze --exclude lrpipe --exclude pip > constraints.txt
 
 $(BIN)/python:
@@ -37,7 +37,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/has-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev,dask,dvc,postgres]'
+	$(INSTALL) '.[dev,dask,delta,dvc,postgres]'
 	@touch $@ .venv/has-lrpipe
 
 .venv/has-bench: pyproject.toml constraints.txt | $(BIN)/python

@@ -41,6 +41,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def not_read(names: Iterable[str]) -> str:
+    return f"Passed over in the data's folder: {listed(names)}."
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     close = difflib.get_close_matches(word, list(choices), n=1)
     return f" Did you mean {quoted(close[0])}?" if close else ""

@@ -39,8 +39,8 @@ def small_batches(monkeypatch):
     """Call it to make even a small table arrive in many batches."""
 
     def shrink():
-        monkeypatch.setattr("lrpipe.io.table.BATCH_CELLS", 1)
-        monkeypatch.setattr("lrpipe.io.table.FEWEST_BATCH_ROWS", 37)
+        monkeypatch.setattr("lrpipe.stream.partition.BATCH_CELLS", 1)
+        monkeypatch.setattr("lrpipe.stream.partition.FEWEST_BATCH_ROWS", 37)
         monkeypatch.setattr("lrpipe.io.text_table.BLOCK_BYTES", 900)
         monkeypatch.setattr("lrpipe.io.text_table.HEAD_BYTES", 600)
 
@@ -53,3 +53,31 @@ def mlflow_server(tmp_path_factory):
     options = ["--host", "127.0.0.1", "--port", port, "--workers", 1, "--backend-store-uri", "sqlite:///server.db"]
     with serving(["-m", "mlflow", "server", *options], port, "/health", cwd=folder):
         yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="session")
+def endpoint():
+    port = free_port()
+    with serving(["-m", "moto.server", "-H", "127.0.0.1", "-p", port], port):
+        yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture
+def put(endpoint, monkeypatch):
+    """Call it with a key and some bytes, to store them in the bucket `sales` of an S3 on loopback."""
+    import boto3
+
+    variables = {
+        "ENDPOINT_URL": endpoint,
+        "ACCESS_KEY_ID": "dummy",
+        "SECRET_ACCESS_KEY": "dummy-secret",
+        "REGION": "us-east-1",
+        "ALLOW_HTTP": "true",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    client = boto3.client(
+        "s3", "us-east-1", endpoint_url=endpoint, aws_access_key_id="dummy", aws_secret_access_key="dummy-secret"
+    )
+    client.create_bucket(Bucket="sales")
+    return lambda key, content: client.put_object(Bucket="sales", Key=key, Body=content)

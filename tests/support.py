@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pytest
 import yaml
 
 ROOT = Path(__file__).parents[1]
@@ -23,6 +24,19 @@ QUIET = {
     "DVC_NO_ANALYTICS": "1",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
+
+
+POSTGRES = os.environ.get("LRPIPE_TEST_POSTGRES")
+needs_postgres = pytest.mark.skipif(not POSTGRES, reason="LRPIPE_TEST_POSTGRES is not set")
+
+
+def everything_written():
+    return b"".join(path.read_bytes() for path in Path().rglob("*") if path.is_file() and path.name != "job.yaml")
+
+
+def finding(result, name):
+    """The text and advice of the finding of that name, or None."""
+    return next((f"{each.text} {each.advice}" for each in result.findings if each.name == name), None)
 
 
 def cli(*arguments, code=0, env=None, **options):

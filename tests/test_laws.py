@@ -1,19 +1,21 @@
 """What must hold for every model."""
 
-from itertools import pairwise
+import uuid
 
+import deltalake
 import numpy as np
 import polars as pl
 import pytest
+from adbc_driver_postgresql import dbapi as postgres
+from adbc_driver_sqlite import dbapi as sqlite
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
+from pyarrow import dataset
 
 import lrpipe
-from lrpipe.design.summary import summarise
-from lrpipe.stream.columns import FOLD
-from tests.support import estimates, sample
+from tests.support import POSTGRES, estimates, sample, write
 
 RICH = {"features": {"a": {"degree": 2}, "b": {"missing": "mean"}, "g": {}}, "interactions": [["a", "b"], ["g", "b"]]}
 MODELS = {
@@ -62,10 +64,8 @@ def test_batch_size_changes_nothing_beyond_rounding(fit, small_batches, model):
     whole = fit(ordered, **config(model))
     small_batches()
     parts = fit(ordered, **config(model))
-    assert_frame_equal(parts.coefficients, whole.coefficients, rel_tol=1e-5, abs_tol=1e-7)
+    assert_same_fit(parts, whole)
     assert_frame_equal(parts.predictions, whole.predictions, rel_tol=1e-7)
-    defined = {name: value for name, value in whole.metrics.items() if value is not None and name != "iterations"}
-    assert {name: parts.metrics[name] for name in defined} == pytest.approx(defined, rel=1e-6)
 
 
 @every_model
@@ -116,15 +116,79 @@ def test_descent_reaches_the_exact_fit_or_fails(fit, seed, independence, rate, m
         assert estimates(found) == pytest.approx(estimates(fit(rows)), rel=1e-6, abs=1e-7)
 
 
-@settings(max_examples=20)
-@given(st.lists(st.integers(1, 119), min_size=1, max_size=4, unique=True))
-def test_merging_summaries_equals_summarising_the_concatenation(fit, cuts):
-    rows = data().head(120).with_columns(store=pl.int_range(120) // 50).sort("g")
-    basis = fit(rows, **RICH, fit={"by": "store", "weights": "w"}).model.layout.basis
-    edges, rows = [0, *sorted(cuts), 120], rows.with_columns(pl.lit(0, pl.Int8).alias(FOLD))
-    parts = [summarise(rows[low:high], basis, 1) for low, high in pairwise(edges)]
-    merged, whole = sum(parts[1:], parts[0]).settled(), summarise(rows, basis, 1).settled()
-    assert merged.layout == whole.layout
-    assert np.array_equal(merged.centring.centres, whole.centring.centres)
-    assert_allclose(merged.gram, whole.gram, atol=1e-9)
-    assert np.array_equal(merged.extremes, whole.extremes)
+def by_key(model):
+    """A group split holds out the same rows, and cuts the same folds, wherever the rows are."""
+    return config(model) | {"split": {"method": "group", "column": "key", "test": 0.25}}
+
+
+def assert_same_fit(found, expected):
+    assert_frame_equal(found.coefficients, expected.coefficients, rel_tol=1e-5, abs_tol=1e-7)
+    defined = {name: value for name, value in expected.metrics.items() if value is not None and name != "iterations"}
+    assert {name: found.metrics[name] for name in defined} == pytest.approx(defined, rel=1e-6)
+
+
+@every_model
+@settings(max_examples=3)
+@given(st.integers(0, 1000))
+def test_the_order_of_the_rows_changes_nothing_beyond_rounding(fit, small_batches, model, seed):
+    small_batches()  # so that the first rows are about ten of the 400
+    random = np.random.default_rng(seed)
+    rows = data(seed).with_columns(
+        a=pl.col("a") + 1e4 * pl.col("store"),
+        g=pl.col("g").replace({"p": "7", "q": "8", "r": "007", "s": "A1"}),
+        key=pl.int_range(400),
+    )
+    sections = by_key(model)
+    sections["features"] = sections["features"] | {"g": {"type": "categorical"}}
+    by = str(random.choice(["a", "b", "g", "y"]))
+    orders = [rows, rows[random.permutation(400)], rows.sort(by, descending=bool(seed % 2))]
+    first, *others = [fit(write("d.csv", each.write_csv()), **sections) for each in orders]
+    for other in others:
+        assert_same_fit(other, first)
+
+
+def in_database(rows, driver, url):
+    with driver.connect(url) as connection, connection.cursor() as cursor:
+        cursor.adbc_ingest(name := f"law_{uuid.uuid4().hex}", rows.to_arrow(compat_level=pl.CompatLevel.oldest()))
+        connection.commit()
+    return {"database": url if "://" in url else f"sqlite:///{url}", "query": f"select * from {name}"}
+
+
+def every_source(rows):
+    """Yield a name, the data to pass and the `load` section, for each kind of source with these rows."""
+    for writer, path in (
+        ("csv", "d.csv"),
+        ("ndjson", "d.jsonl"),
+        ("parquet", "d.parquet"),
+        ("ipc", "d.arrow"),
+        ("excel", "d.xlsx"),
+    ):
+        getattr(rows, f"write_{writer}")(path)
+        yield path, path, {}
+    dataset.write_dataset(
+        rows.to_arrow(), "hive", format="parquet", partitioning=["store", "g"], partitioning_flavor="hive"
+    )
+    deltalake.write_deltalake("delta", rows.with_columns(pl.col("y") * 2), partition_by="g")
+    deltalake.write_deltalake("delta", rows, mode="overwrite")
+    yield from ((path, path, {}) for path in ("hive", "delta"))
+    yield "SQLite", None, in_database(rows.cast({"day": pl.String}), sqlite, "d.db")
+    if POSTGRES:
+        yield "PostgreSQL", None, in_database(rows, postgres, POSTGRES)
+    frames = {"lazy": rows.lazy(), "pandas": rows.to_pandas(), "dict": rows.to_dict(as_series=False)}
+    yield from ((name, frame, {}) for name, frame in frames.items())
+
+
+@every_model
+def test_every_kind_of_source_gives_the_same_fit(fit, model):
+    row = pl.int_range(400)
+    rows = data(seed=len(str(model))).with_columns(
+        g=pl.when(row % 13 > 0).then(pl.col("g").replace("p", "a b/é")),
+        day=pl.date(2020, 1 + row % 12, 1 + row % 28),
+        key=row,
+    )
+    sections = by_key(model)
+    sections["features"] = sections["features"] | {"day": {}}
+    expected = fit(rows, **sections)
+    for name, source, load in every_source(rows):
+        print(name)
+        assert_same_fit(fit(source, load=load, **sections), expected)

@@ -2,12 +2,15 @@
 
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lrpipe.startup import hide
 from lrpipe.version import VERSION
+
+if TYPE_CHECKING:
+    from lrpipe.config.settings import Config
 
 app = typer.Typer(
     add_completion=False,
@@ -17,10 +20,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-UNUSED = "pandas", "hypothesis"  # by lrpipe, though pandera imports them if it can
-
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config.")]
-DataPath = Annotated[str, typer.Argument(metavar="DATA", help="A file, folder, glob or object-store URL.")]
+DataPath = Annotated[str, typer.Argument(metavar="DATA", help="A file, folder, glob, Delta table or object-store URL.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")
 ]
@@ -32,6 +33,12 @@ def _overrides(settings: list[str] | None) -> dict[str, Any]:
     from lrpipe.config.document import parse_setting
 
     return dict(map(parse_setting, settings or []))
+
+
+def _hide_unused(config: "Config") -> None:
+    """pandera imports these if it can. Only a schema file needs pandas."""
+    if not config.validation.schema_file:
+        hide("pandas", "hypothesis")
 
 
 def _version(asked: bool) -> None:
@@ -67,8 +74,9 @@ def run(
     from lrpipe.errors import LrpipeError
     from lrpipe.jobs import run as runner
 
+    job = runner.Job.start(config, _overrides(settings), out, track=not no_track)
     if not cluster:
-        hide(*UNUSED)
+        _hide_unused(job.config)
     ending = screens.run_json if as_json else screens.tracking
     with ProgressBar() as bar:
 
@@ -78,17 +86,7 @@ def run(
                 screens.result(result)
 
         try:
-            ending(
-                runner.run(
-                    config,
-                    overrides=_overrides(settings),
-                    out=out,
-                    track=not no_track,
-                    cluster=cluster,
-                    progress=bar,
-                    on_saved=saved,
-                )
-            )
+            ending(runner.run_job(job, cluster=cluster, progress=bar, on_saved=saved))
         except LrpipeError as error:
             if error.result:
                 ending(error.result)
@@ -104,7 +102,7 @@ def check(config: ConfigPath, settings: Settings = None) -> None:
     from lrpipe.config.reading import read_config
 
     settled = read_config(config, _overrides(settings))
-    hide(*UNUSED)
+    _hide_unused(settled)
     from lrpipe import pipeline
     from lrpipe.cli import screens
     from lrpipe.cli.terminal import ProgressBar
@@ -155,8 +153,8 @@ def predict(
 
     loaded = load_model(model)
     with ProgressBar() as bar:
-        tally, has_intervals = predict_file(loaded, data, out, level, max_unscored, _overrides(settings), cluster, bar)
-    screens.scored(loaded, tally, has_intervals, out)
+        scored = predict_file(loaded, data, out, level, max_unscored, _overrides(settings), cluster, bar)
+    screens.scored(loaded, scored, out)
 
 
 @app.command()

@@ -8,13 +8,13 @@ from pydantic_core import to_json
 
 from lrpipe.cli.terminal import say, table
 from lrpipe.tracking.ui import is_server, runs_link
-from lrpipe.wording import counted, figure, shown
+from lrpipe.wording import counted, figure, not_read, shown
 
 if TYPE_CHECKING:
-    from lrpipe.jobs.predict import Tally
+    from lrpipe.jobs.predict import Scored
     from lrpipe.model.model import Model
     from lrpipe.pipeline import Checked
-    from lrpipe.stages.results import Failure, Result
+    from lrpipe.stages.results import Failure, Finding, Result
 
 _MOST_TERMS = 24
 _COMPARED = (
@@ -42,6 +42,11 @@ def _rows(counts: Mapping[str, Any], failures: Sequence["Failure"]) -> None:
         say(f"  dropped {counted(each.rows, 'row')} whose {each.column} {each.complaint}", "yellow")
 
 
+def _findings(findings: Sequence["Finding"]) -> None:
+    for finding in findings:
+        say(f"! {finding.text} {finding.advice}", "yellow")
+
+
 def result(found: "Result") -> None:
     from lrpipe.report import tables
 
@@ -52,8 +57,7 @@ def result(found: "Result") -> None:
     table(*tables.metrics(found))
     table(*tables.brief_coefficients(found, _MOST_TERMS))
     say()
-    for finding in found.findings:
-        say(f"! {finding.text} {finding.advice}", "yellow")
+    _findings(found.findings)
     for gate in found.gates:
         say(
             f"Gate {gate.metric} {gate.bounds}: {'passed' if gate.passed else 'FAILED'}",
@@ -96,6 +100,7 @@ def checked(found: "Checked") -> None:
     config = found.loaded.config
     say(f"{config.name}: the config and its data are fit to run.", "bold")
     _rows(found.scanned.row_counts.metrics(), found.validation.failures)
+    _findings(found.findings())
     levels = found.scanned.summaries[0].layout.levels
     kinds = found.loaded.spec.kinds
     rows = [
@@ -107,13 +112,16 @@ def checked(found: "Checked") -> None:
     )
 
 
-def scored(model: "Model", tally: "Tally", has_intervals: bool, out: Path) -> None:
+def scored(model: "Model", found: "Scored", out: Path) -> None:
+    tally = found.tally
     say(f"Scored {tally.rows - tally.unscored:,} of {counted(tally.rows, 'row')} into {out}")
+    if found.passed_over:
+        say(f"! {not_read(found.passed_over)}", "yellow")
     if tally.unscored:
         say(f"! {counted(tally.unscored, 'row')} could not be scored. The first is {tally.first_unscored}.", "yellow")
     if tally.noted:
         say(f"{tally.noted:,} scored with a note: an unseen level, or a value outside the training range.")
-    if not has_intervals:
+    if not found.has_intervals:
         weights = model.layout.basis.weights
         say(
             "No intervals: "

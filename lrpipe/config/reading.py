@@ -1,5 +1,6 @@
 """From a file or mapping to a checked config, with all its problems reported at once."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -12,11 +13,11 @@ from pydantic_core import ErrorDetails
 
 from lrpipe.config.base import Section
 from lrpipe.config.coherence import APPLIES, Problem, conflicts, inapplicable
-from lrpipe.config.document import Document, read_document
+from lrpipe.config.document import Document, parse_document, read_document
 from lrpipe.config.dotted import flattened, with_value
-from lrpipe.config.rules import SchemaFile
+from lrpipe.config.schema_file import schema_problems
 from lrpipe.config.search import candidates, search_problems
-from lrpipe.config.settings import Config, Dialect, Load
+from lrpipe.config.settings import Config, Dialect, Load, Validate
 from lrpipe.errors import ConfigError
 from lrpipe.wording import quoted, suggestion
 
@@ -110,20 +111,32 @@ def _refuse(document: Document, problems: Iterable[Problem]) -> None:
 
 
 def _completed(config: Config, configs: list[Config], folder: Path) -> Config:
-    """With absolute paths, the schema file's rules, and folds where a search needs them."""
+    """With absolute paths, the schema file's text, and folds where a search needs them."""
     load, validation, split = config.load, config.validation, config.split
     paths = tuple(path if "://" in path else _absolute(path, folder) for path in load.path)
     database = load.database
     if database and (file := re.fullmatch(r"sqlite:///([^$].*)", database)):
         database = f"sqlite:///{_absolute(file[1], folder)}"
     if validation.schema_file:
-        schema = _parsed(SchemaFile, read_document(Path(_absolute(validation.schema_file, folder))))
-        rules = {"columns": schema.columns, "unique": validation.unique or schema.unique, "schema_file": None}
-        validation = validation.model_copy(update=rules)
+        validation = validation.model_copy(update={"schema_file": _schema_text(validation, folder)})
     if split.folds is None and (config.search or any(each.fit.finds_alpha for each in configs)):
         split = split.model_copy(update={"folds": 5})
     load = load.model_copy(update={"path": paths, "database": database})
     return config.model_copy(update={"load": load, "validation": validation, "split": split})
+
+
+def _schema_text(validation: Validate, folder: Path) -> str:
+    """Return the schema itself, so that a saved config reruns without its file."""
+    text = validation.schema_file or ""
+    if "\n" in text:
+        document = parse_document(text, "validate.schema")
+    else:
+        path = Path(_absolute(text, folder))
+        document = read_document(path)
+        content = path.read_bytes()
+        text = content.decode(json.detect_encoding(content)) + "\n"
+    _refuse(document, schema_problems(document.value, validation.on_failure == "drop"))
+    return text.rstrip() + "\n"
 
 
 def _absolute(path: str, folder: Path) -> str:

@@ -1,19 +1,21 @@
-"""Rules for a column's values, in pandera's words, from the config or from a pandera YAML file."""
+"""Rules for a column's values, in pandera's words."""
 
 import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from lrpipe.config.base import Name, Scalar, Section, Text, refuse
+from lrpipe.config.base import Scalar, Section, Text, refuse
 
-Kind = Literal["float", "int", "str", "bool", "date", "datetime"]
+Kind = Literal["float", "int", "long", "str", "bool", "date", "datetime"]
 
-_KINDS = {
+_KINDS: dict[str, Kind] = {
     r"float\d*|double|decimal.*": "float",
+    r"long|uint64|u?int128": "long",
     r"u?int\d*|integer": "int",
-    r"str|string.*|utf8|object|category|categorical.*": "str",
+    r"str|string.*|utf8|object|category|categorical.*|enum.*": "str",
     r"bool|boolean": "bool",
+    r"date(32|64)?": "date",
     r"datetime.*|timestamp": "datetime",
 }
 _SHORT_NAMES = {
@@ -27,9 +29,14 @@ _SHORT_NAMES = {
 }
 
 
+def kind_named(dtype: str) -> Kind | None:
+    """Return the kind that a type's name in pandas, Polars or the config stands for, if any."""
+    word = re.sub(r"\[.*", "", dtype.lower())
+    return next((kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, word)), None)
+
+
 def _kind(value: Any) -> Any:
-    word = str(value).lower()
-    return next((kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, word)), word)
+    return kind_named(str(value)) or value
 
 
 def _from_pair(value: Any) -> Any:
@@ -59,7 +66,7 @@ class Length(Section):
 
 class Rule(Section):
     dtype: Annotated[Kind, BeforeValidator(_kind, json_schema_input_type=Kind | str)] | None = None
-    """The column's type. pandera's spellings, such as `Float64`, work too. Default: read from the data."""
+    """The type, or pandera's name for it, such as `Float64`. `long` holds 30 digits. Default: read from the data."""
     nullable: bool | None = None
     """Whether a value may be missing. Default: only in a feature that has a `missing` rule."""
     unique: bool = False
@@ -106,42 +113,4 @@ class Rule(Section):
 
 
 _NOT_CHECKS = ("dtype", "nullable", "unique")
-_DESCRIPTIVE = {"title", "description", "name", "metadata", "coerce", "required", "report_duplicates"}
-_FILE_DESCRIPTIVE = _DESCRIPTIVE | {"schema_type", "api", "version", "unique_column_names"}
-
-
-def _in_use(mapping: dict[str, Any], descriptive: set[str]) -> dict[str, Any]:
-    """Without what pandera writes for information or leaves switched off."""
-    return {
-        key: value
-        for key, value in mapping.items()
-        if key not in descriptive and value is not None and (value is not False or key.startswith("include"))
-    }
-
-
-def _file_column(column: Any) -> Any:
-    """pandera has written checks as keys of the column, under `checks`, and as a list there."""
-    if not isinstance(column, dict):
-        return column
-    rule = _in_use(column, _DESCRIPTIVE)
-    checks = rule.pop("checks", {})
-    if isinstance(checks, list) and all(isinstance(check, dict) for check in checks):
-        checks = {(check.get("options") or {}).get("check_name"): check for check in checks}
-    if not isinstance(checks, dict):
-        raise refuse("checks must be a mapping of pandera's check names to their values")
-    for name, value in {**rule, **checks}.items():
-        if isinstance(value, dict):
-            value = _in_use(value, {"options"})
-            value = value.get("value", value)
-        rule[name] = value
-    return {"nullable": False, **rule}
-
-
-class SchemaFile(Section):
-    columns: dict[Name, Annotated[Rule, BeforeValidator(_file_column)]]
-    unique: tuple[Name, ...] = ()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_notes(cls, value: Any) -> Any:
-        return _in_use(value, _FILE_DESCRIPTIVE) if isinstance(value, dict) else value
+CHECK_NAMES = (*(name for name in Rule.model_fields if name not in _NOT_CHECKS), *_SHORT_NAMES)

@@ -4,7 +4,7 @@ import codecs
 import os
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, WrapValidator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, ValidationError, WrapValidator
 
 from lrpipe import limits
 from lrpipe.config.base import Name, Names, Scalar, Section, Text, as_list, refuse
@@ -62,18 +62,24 @@ class Dialect(Section):
     """The mark between groups of digits."""
     currency: Annotated[Text, Field(min_length=1)] | None = None
     """A sign or unit to take off numbers, such as `$`, `EUR` or `%`."""
+    accounting: bool = False
+    """Whether `(12.00)` and `12.00-` are −12, and a lone dash is 0."""
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     """The text's encoding, such as `cp1252` or `utf-16`."""
     skip_lines: int = Field(default=0, ge=0, lt=2**31)
     """Lines to pass over before looking for the header."""
-    units_row: bool = False
-    """Whether the row under the header holds units, to be passed over."""
+    units_row: Annotated[StrictBool | Annotated[int, Field(ge=0, le=20)], _one_of("true, or up to 20 rows")] = False
+    """Rows of units or labels under the header, to be passed over: `true` for one, or their number."""
+    skip_footer: int = Field(default=0, ge=0, le=1000)
+    """Lines under the table to pass over, counted up from the last one that is not blank."""
     null_values: Annotated[
         tuple[Text, ...], BeforeValidator(as_list, json_schema_input_type=Scalar | list[Scalar])
     ] = ()
     """More values that mean missing, in any column."""
     date_format: str | None = None
     """The form of dates that are not ISO, such as `%d/%m/%Y`."""
+    first_year: int | None = Field(default=None, ge=1000, le=9900)
+    """A year of two digits is in the hundred years from this one. Default: from 1970, and none after next year."""
     sheet: Text | None = None
     """A workbook's sheet, by name. Default: the one that holds the config's columns."""
 
@@ -84,7 +90,7 @@ class Dialect(Section):
 
 class Load(Dialect):
     path: Annotated[tuple[str, ...], BeforeValidator(_paths, json_schema_input_type=str | list[str])] = ()
-    """A file, folder, glob or object-store URL, or a list of them. Relative to the config."""
+    """A file, folder, glob, Delta table or object-store URL, or a list of them. Relative to the config."""
     database: str | None = None
     """Instead of `path`: a `postgresql://` or `sqlite:///` URL. `${NAME}` is read from the environment."""
     query: str | None = None
@@ -93,6 +99,8 @@ class Load(Dialect):
     """New columns, in row-wise Polars SQL. Each may use the ones before it."""
     where: Text | None = None
     """A Polars SQL condition. Other rows are filtered out of the run, but never out of `predict`."""
+    totals: Literal["refuse", "drop", "keep"] = "refuse"
+    """What becomes of rows that are sums of other rows. `drop` filters them out, and `keep` says they are data."""
 
     def dialect(self) -> Dialect:
         return Dialect(**{name: getattr(self, name) for name in Dialect.model_fields})
@@ -102,7 +110,7 @@ class Validate(Section):
     columns: dict[Name, Rule] = {}
     """Rules for each column."""
     schema_file: str | None = Field(default=None, alias="schema")
-    """Instead of `columns`: a pandera YAML schema file. Relative to the config."""
+    """Instead of `columns`: a pandera YAML schema. Its file, relative to the config, or its text."""
     unique: Names = ()
     """Columns whose combination may not repeat."""
     on_failure: Literal["error", "drop"] = "error"

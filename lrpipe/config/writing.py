@@ -1,5 +1,6 @@
 """A config as it is saved with a run: every default that applies, and no secret."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,6 +29,9 @@ def as_mapping(config: Config) -> dict[str, Any]:
     return raw
 
 
+_LINE_BREAK = re.compile("[\n\r\x85\u2028\u2029]")
+
+
 class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -36,6 +40,8 @@ class _Dumper(yaml.CSafeDumper):
 def _text(dumper: _Dumper, text: str) -> yaml.Node:
     """Quote text that lrpipe would read back as a number although PyYAML would not, such as `1e5`."""
     numeric = text[:1] in "+-.0123456789" and text.replace(".", "").strip("+-eE0123456789") == ""
+    if _LINE_BREAK.search(text):  # in double quotes it is spelt out, so that a value stays on one line
+        return dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"')
     plain = not numeric and text.lower() not in ("true", "false", "null")
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=None if plain else "'")
 

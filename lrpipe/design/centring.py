@@ -41,10 +41,10 @@ def own_centring(basis: Basis, numbers: Sequence[Array], places: Array, keys: Ar
     else:
         picks = np.empty((groups, 1), np.int64)
         picks[keys, 0] = places
-    centres = np.sort([values[picks] for values in numbers], axis=2)[:, :, picks.shape[1] // 2].T.copy()
+    centres = np.sort([values.take(picks) for values in numbers], axis=2)[:, :, picks.shape[1] // 2].T.copy()
     scales = np.ones_like(centres)
-    for at, each in enumerate(basis.numeric):
-        if each.degree > 1 or np.isnan(centres[:, at]).any():
+    for at, (each, has_gaps) in enumerate(zip(basis.numeric, np.isnan(centres).any(axis=0).tolist(), strict=False)):
+        if each.degree > 1 or has_gaps:
             centres[:, at], scales[:, at] = _from_every_row(each, numbers[at][places], keys, groups)
     return Centring(centres, scales)
 
@@ -98,35 +98,49 @@ class Moments:
         within = np.hypot(np.sqrt(own) * self.sd, np.sqrt(share) * other.sd)
         return Moments(weight, centre, self.offset + share * gap, np.hypot(within, np.sqrt(own * share) * gap))
 
-    def centring(self, basis: Basis, within_sds: float = 0.0) -> Centring:
-        """Return the means, rounded to few digits so that subtracting them is mostly exact.
+    def suit(self, centring: Centring) -> bool:
+        """Whether every centre is so near its mean, and every scale its SD, that new ones would gain no digits."""
+        is_near = np.abs(self.centre - centring.centres + self.offset) <= 2 * self.sd
+        is_sized = (centring.scales == 1) | (np.abs(np.frexp(self.sd / centring.scales)[1]) <= 4)
+        return bool((is_near & is_sized).all())
 
-        A centre that is already within `within_sds` of its mean stays, which spares moving the sums.
-        """
+    def centring(self, basis: Basis) -> Centring:
+        """Return the means, rounded to few digits so that subtracting them is mostly exact."""
         grain = _power_of_two(self.sd) / 16
         rounded = np.round(self.mean / grain) * grain
-        stays = (np.abs(self.offset) <= within_sds * self.sd) & (within_sds > 0)
-        centres = np.where(stays | (self.sd == 0) | ~np.isfinite(rounded), self.centre, rounded)
+        centres = np.where((self.sd == 0) | ~np.isfinite(rounded), self.centre, rounded)
         scales = np.ones_like(centres)
         has_powers = [at for at, each in enumerate(basis.numeric) if each.degree > 1]
         scales[:, has_powers] = _scales(self.sd[:, has_powers], centres[:, has_powers])
         return Centring(centres, scales)
 
 
-def move_columns(table: Array, layout: Layout, stretch: Array, shift: Array) -> None:
-    """Turn sums of z into sums of stretch·z + shift, in place.
+def moved(sums: Array, layout: Layout, stretch: Array, shift: Array) -> Array:
+    """Return sums of z as sums of stretch·z + shift.
 
-    `table` is groups × folds × any × columns, with the target last. `stretch` and `shift` are groups × numbers.
+    The first axis of `sums` runs over the columns, with the target last, and its last axis runs over the groups.
+    `stretch` and `shift` are groups × numbers.
     """
+    result = sums.copy()
+    table = result.reshape(len(sums), -1, sums.shape[-1])
     for at, each in enumerate(layout.basis.numeric):
         if each.degree > 1:
-            factor = stretch[:, at, None, None, None]
-            table[..., layout.index[each.name,][: each.degree]] *= factor ** np.arange(1, each.degree + 1)
-            for side in (0, 1):
-                for products, _ in _products(layout, side, each.name):
-                    table[..., products[0]] *= factor
+            powers = np.arange(1, each.degree + 1)
+            table[layout.index[each.name,][: each.degree]] *= stretch[:, at] ** powers[:, None, None]
+            for products, _ in (*_products(layout, 0, each.name), *_products(layout, 1, each.name)):
+                table[products[0]] *= stretch[:, at]
     for columns, sources, numbers, sign in _additions(layout):
-        table[..., columns] += (sign * shift[:, None, None, numbers]) * table[..., sources]
+        if len(columns):
+            table[_as_slice(columns)] += (sign * shift.T[numbers, None]) * table[_as_slice(sources)]
+    return result
+
+
+def _as_slice(places: Array) -> Array | slice:
+    """Return places that follow on, or are all one, as a slice, which NumPy takes without a copy."""
+    first, steps = int(places[0]), np.diff(places)
+    if (steps == 0).all():
+        return slice(first, first + 1)
+    return slice(first, first + len(places)) if (steps == 1).all() else places
 
 
 def _additions(layout: Layout) -> Iterator[tuple[Array, Array, Array, int]]:

@@ -10,7 +10,7 @@ import polars as pl
 from lrpipe.design.basis import Basis, Effect, Layout
 from lrpipe.design.centring import Centring, own_centring
 from lrpipe.inputs.cells import as_numbers
-from lrpipe.inputs.levels import Level, factorise_together, in_order, level_codes
+from lrpipe.inputs.levels import Level, factorise_together, in_order, places
 from lrpipe.numeric import Array
 from lrpipe.numeric.rows import Coded, Rows, tiles
 from lrpipe.stream.columns import column
@@ -97,7 +97,8 @@ class Columns:
                 if with_extremes:
                     extremes[tile, 0], extremes[tile, 1] = np.fmin.reduce(some, axis=1), -np.fmax.reduce(some, axis=1)
                 for each, values in zip(numeric[tile], some, strict=False):
-                    each.fill(values)
+                    if each.missing != "error":
+                        each.fill(values)
                 some -= for_rows(self.centring.centres[:, tile])
         for at, each in enumerate(numeric):
             if each.degree > 1:
@@ -141,7 +142,7 @@ def _numbers(frame: pl.DataFrame, basis: Basis) -> list[Array]:
 
 
 def _codes(labelled: Mapping[str, tuple[list[Level], Array]], layout: Layout) -> dict[str, Array]:
-    return {name: level_codes(labels, layout.levels[name])[at] for name, (labels, at) in labelled.items()}
+    return {name: places(labels, layout.levels[name], start=1)[at] for name, (labels, at) in labelled.items()}
 
 
 def _dense(numbers: Array, layout: Layout) -> Array:

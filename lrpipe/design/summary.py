@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from lrpipe.design.basis import Basis, Layout
-from lrpipe.design.centring import Centring, Moments, move_columns
+from lrpipe.design.centring import Centring, Moments, moved
 from lrpipe.design.encoding import Encoded, training_columns
 from lrpipe.inputs.levels import in_order, places
 from lrpipe.numeric import Array, even_parts, ratio
@@ -39,7 +39,8 @@ class Summary:
         with np.errstate(invalid="ignore", over="ignore"):  # what overflows is refused before the fit
             if not left._is_centred_on(right.centring):
                 own, theirs = left.moments(), right.moments()
-                centring = (own + theirs).centring(layout.basis, within_sds=2.0)
+                both = own + theirs
+                centring = left.centring if both.suit(left.centring) else both.centring(layout.basis)
                 left, right = left._centred_on(centring, own), right._centred_on(centring, theirs)
             gram, sums = left.gram + right.gram, left.sums + right.sums
         extremes = np.fmin(left.extremes, right.extremes)
@@ -85,9 +86,10 @@ class Summary:
         is_zero = (moments.sd == 0) & (moments.offset == 0)
         stretch = np.where(is_zero, 1.0, self.centring.scales / centring.scales)
         shift = np.where(moments.weight > 0, (self.centring.centres - centring.centres) / centring.scales, 0.0)
-        gram, sums = self.gram.copy(), self.sums.copy()
-        for table in (gram, gram.mT, sums[:, :, None]):
-            move_columns(table, self.layout, stretch, shift)
+        # Each axis of columns is moved in turn, with the groups last so that the innermost loops are long.
+        half = moved(self.gram.T, self.layout, stretch, shift)
+        gram = moved(half.swapaxes(0, 1), self.layout, stretch, shift).T.copy()
+        sums = moved(self.sums.T, self.layout, stretch, shift).T.copy()
         return replace(self, centring=centring, gram=gram, sums=sums)
 
     def _within(self, wider: Layout) -> "Summary":

@@ -1,28 +1,37 @@
 """Cells to values of one kind. Nothing is rounded, guessed or silently made null."""
 
 import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Iterable
 from functools import reduce
 
 import polars as pl
 
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect
+from lrpipe.inputs.dates import DATETIME, first_that_reads, read_dates
 from lrpipe.numeric import Array
 
 DTYPES: dict[Kind, pl.DataType] = {
     "float": pl.Float64(),
     "int": pl.Int64(),
+    "long": pl.Int128(),
     "str": pl.String(),
     "bool": pl.Boolean(),
     "date": pl.Date(),
-    "datetime": pl.Datetime("us"),
+    "datetime": DATETIME,
+}
+NOUNS: dict[Kind, str] = {
+    "float": "a number",
+    "int": "a whole number",
+    "long": "a whole number",
+    "str": "text",
+    "bool": "true or false",
+    "date": "a date",
+    "datetime": "a date or time",
 }
 MICROSECONDS_A_DAY = 86_400e6
 _MISSING = ["na", "n/a", "#n/a", "n.a.", "<na>", "null", "none", "nan", "\\n"]  # not in columns of text
 _TRUTH = {"true": True, "false": False, "t": True, "f": False, "1": True, "0": False}
-_ISO_TIMES = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M%#z")
 
 
 def convert(cells: pl.Series, kind: Kind, dialect: Dialect) -> tuple[pl.Series, pl.Series | None]:
@@ -30,7 +39,8 @@ def convert(cells: pl.Series, kind: Kind, dialect: Dialect) -> tuple[pl.Series, 
     if isinstance(cells.dtype, pl.Categorical | pl.Enum):
         cells = cells.cast(pl.String)
     if kind == "str":
-        return _words(cells, dialect), None
+        text = as_text(cells)
+        return tidied(text, text.unique(), dialect), None
     if cells.dtype == pl.String:
         values = _from_text(cells, kind, dialect)
     else:
@@ -39,14 +49,13 @@ def convert(cells: pl.Series, kind: Kind, dialect: Dialect) -> tuple[pl.Series, 
     if values.null_count() > cells.null_count():
         bad = values.is_null() & cells.is_not_null()
         bad = bad.scatter(bad.arg_true(), ~is_missing(cells.filter(bad).cast(pl.String), dialect))
-    if dialect.null_values and kind in ("float", "int"):
-        sentinels = _numbers(pl.Series(dialect.null_values), dialect).drop_nulls().to_list()
+    if dialect.null_values and kind in ("float", "int", "long"):
+        words = pl.Series(dialect.null_values)
+        sentinels = _numbers(words.filter(words.str.contains(r"\d|(?i)inf")), dialect).drop_nulls().to_list()
         values = values.set(values.cast(pl.Float64).is_in(sentinels), None)
+        if dialect.accounting and cells.dtype == pl.String:  # a dash that is listed means missing, and not 0
+            values = values.set(is_missing(cells, dialect), None)
     return values, bad if bad is not None and bad.any() else None
-
-
-def is_scalar(dtype: pl.DataType) -> bool:
-    return not (dtype.is_nested() or isinstance(dtype, pl.Binary | pl.Object | pl.BaseExtension))
 
 
 def is_missing(text: pl.Series, dialect: Dialect) -> pl.Series:
@@ -82,9 +91,9 @@ def as_times(values: pl.Series) -> Array:
     return values.to_physical().cast(pl.Float64).to_numpy()
 
 
-def _words(cells: pl.Series, dialect: Dialect) -> pl.Series:
-    text = as_text(cells)
-    distinct = text.unique().drop_nulls()
+def tidied(text: pl.Series, distinct: pl.Series, dialect: Dialect) -> pl.Series:
+    """Return text without spaces around it, with accents composed and null for empty, given its distinct values."""
+    distinct = distinct.drop_nulls()
     clean = distinct.str.strip_chars()
     if (clean.str.len_bytes() != clean.str.len_chars()).any():
         clean = clean.str.normalize("NFC")
@@ -113,35 +122,29 @@ def _from_text(text: pl.Series, kind: Kind, dialect: Dialect) -> pl.Series:
         return text.str.strip_chars().str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
     if kind == "float":
         return _numbers(text, dialect)
-    if kind == "int":
+    if kind in ("int", "long"):
 
         def by_way_of_float(rest: pl.Series) -> pl.Series:
             numbers = _numbers(rest, dialect)
-            return _from_values(numbers.set(numbers.abs() >= 2**53, None), "int")
+            return _from_values(numbers.set(numbers.abs() >= 2**53, None), kind)
 
-        return _first_that_reads(text, [lambda s: s.str.strip_chars().cast(pl.Int64, strict=False), by_way_of_float])
-    return _from_values(moments(text, dialect.date_format), kind)
-
-
-def _first_that_reads(text: pl.Series, readers: list[Callable[[pl.Series], pl.Series]]) -> pl.Series:
-    """Each reader gets only the cells that the ones before it could not read."""
-    values = readers[0](text)
-    for reader in readers[1:]:
-        if values.null_count() == text.null_count():
-            break
-        rest = (values.is_null() & text.is_not_null()).arg_true()
-        values = values.scatter(rest, reader(text.gather(rest)))
-    return values
+        return first_that_reads(text, [lambda s: s.str.strip_chars().cast(DTYPES[kind], strict=False), by_way_of_float])
+    return _from_values(read_dates(text, dialect), kind)
 
 
 def _numbers(text: pl.Series, dialect: Dialect) -> pl.Series:
     decimal = dialect.decimal_mark
 
     def spelt(cells: pl.Series) -> pl.Series:
+        if dialect.accounting:  # the currency may stand on either side of the bracket
+            cells = cells.str.replace(r"^([^\d(-]*)\(([^()-]*)\)([^\d)]*)$|^([^-]*\d[^-]*)-\s*$", "-${1}${2}${3}${4}")
+            cells = cells.str.replace(r"^-\s+", "-")
         if dialect.currency:
             sign = pl.escape_regex(dialect.currency)
             cells = cells.str.replace(rf"^\s*([-+−]?)\s*{sign}\s*|{sign}\s*$", "${1}")
         cells = cells.str.strip_chars().str.replace("−", "-", literal=True)
+        if dialect.accounting:
+            cells = cells.str.replace(r"^[-–—]$", "0").str.replace(r"^-\s+", "-")
         if dialect.thousands:
             mark = {" ": r"\s", "'": "['’]"}.get(dialect.thousands, re.escape(dialect.thousands))
             grouped = cells.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}}([{decimal}]\d*)?$")
@@ -152,22 +155,4 @@ def _numbers(text: pl.Series, dialect: Dialect) -> pl.Series:
 
     if decimal == ",":
         return spelt(text)
-    return _first_that_reads(text, [lambda cells: cells.cast(pl.Float64, strict=False), spelt])
-
-
-def moments(text: pl.Series, date_format: str | None = None) -> pl.Series:
-    """Dates and times in the given form or in ISO's. Those with a zone become UTC."""
-
-    def reader(form: str) -> Callable[[pl.Series], pl.Series]:
-        def read(cells: pl.Series) -> pl.Series:
-            if form in _ISO_TIMES:
-                cells = cells.str.replace("T", " ", literal=True)
-            with suppress(pl.exceptions.PolarsError):  # a form that Polars rejects reads no cell
-                values = cells.str.to_datetime(form, time_unit="us", strict=False).dt.replace_time_zone(None)
-                return values.set(values.dt.year() < 1000, None)  # %Y would take 24 for the year 24
-            return pl.Series(dtype=DTYPES["datetime"]).extend_constant(None, len(cells))
-
-        return read
-
-    forms = [*([date_format] if date_format else []), "%Y-%m-%d", *_ISO_TIMES, "%Y/%m/%d"]
-    return _first_that_reads(text.str.strip_chars(), [reader(form) for form in forms])
+    return first_that_reads(text, [lambda cells: cells.cast(pl.Float64, strict=False), spelt])

@@ -1,7 +1,7 @@
 """A column's rules as Polars tests: the quick screen in front of pandera, and all that scoring needs."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,19 +10,8 @@ import polars as pl
 from lrpipe.config.rules import Kind, Length, Range, Rule
 from lrpipe.config.settings import Dialect
 from lrpipe.errors import ConfigError
-from lrpipe.inputs.cells import convert
-from lrpipe.stream.batch import faults_in
-from lrpipe.stream.columns import column
+from lrpipe.inputs.cells import NOUNS, convert
 from lrpipe.wording import first_line, listed, quoted
-
-NOUNS: dict[str, str] = {
-    "float": "a number",
-    "int": "a whole number",
-    "str": "text",
-    "bool": "true or false",
-    "date": "a date",
-    "datetime": "a date or time",
-}
 
 
 def _in_range(values: Any, bounds: dict[str, Any]) -> Any:
@@ -47,8 +36,8 @@ _RANGES: dict[str, Callable[[Any, Any], Any]] = {
 }
 _TESTS: dict[str, Callable[[Any, Any], Any]] = _RANGES | {
     "not_equal_to": operator.ne,
-    "isin": lambda values, allowed: values.is_in(allowed),
-    "notin": lambda values, forbidden: ~values.is_in(forbidden),
+    "isin": lambda values, allowed: values.is_in(pl.Series(allowed, dtype=values.dtype).implode()),
+    "notin": lambda values, forbidden: ~values.is_in(pl.Series(forbidden, dtype=values.dtype).implode()),
     "str_matches": lambda values, pattern: values.str.contains(pattern),
     "str_contains": lambda values, pattern: values.str.contains(pattern),
     "str_startswith": lambda values, start: values.str.starts_with(start),
@@ -57,77 +46,78 @@ _TESTS: dict[str, Callable[[Any, Any], Any]] = _RANGES | {
 }
 
 
-def _holds_within(check: str, argument: Any, low: Any, high: Any) -> bool:
-    return check in _RANGES and _RANGES[check](low, argument) and _RANGES[check](high, argument)
-
-
 @dataclass(frozen=True)
-class Checks:
-    """One column's rule, with its arguments in the column's type."""
-
+class Check:
     name: str
-    kind: Kind
-    nullable: bool
-    arguments: Mapping[str, Any]
+    argument: Any  # in the column's type
 
-    def hold_within(self, bounds: tuple[float, float]) -> bool:
-        """Whether every value within these bounds passes."""
-        return all(_holds_within(name, argument, *bounds) for name, argument in self.arguments.items())
+    def failing(self, values: pl.Series) -> pl.Series | None:
+        """Return a mask of the values that fail, or None if they all pass. A null passes."""
+        if values.null_count() == len(values):
+            return None
+        if self.name in _RANGES and self.holds_within(values.min(), values.max()):
+            return None
+        passes = _TESTS[self.name](values, self.argument)
+        return None if passes.all() else ~passes.fill_null(True)
 
-    def failing(self, frame: pl.DataFrame) -> Iterator[tuple[str, pl.Series]]:
-        """Each check that some value fails, with a mask of those values."""
-        values = column(frame, self.name)
-        gaps = values.null_count()
-        if gaps and not self.nullable:
-            yield "not_nullable", values.is_null()
-        for name, argument in self.arguments.items() if gaps < frame.height else ():
-            if name not in _RANGES or not _holds_within(name, argument, values.min(), values.max()):
-                passes = _TESTS[name](values, argument)
-                if not passes.all():
-                    yield name, ~passes.fill_null(True)
+    def holds_within(self, low: Any, high: Any) -> bool:
+        """Whether every value from `low` to `high` is sure to pass."""
+        test = _RANGES.get(self.name)
+        return bool(test and test(low, self.argument) and test(high, self.argument))
 
-    def faults(self, frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
-        for check, mask in self.failing(frame):
-            yield faults_in(frame, mask, self.name, check, column(frame, self.name))
-
-    def complaint(self, check: str) -> str:
+    @property
+    def complaint(self) -> str:
         """What is wrong with a value that fails, to follow the value."""
-        argument = self.arguments.get(check)
+        if self is NOT_NULL:
+            return "is missing"
+        argument = self.argument
         if isinstance(argument, dict):
             argument = " to ".join(str(value) for key, value in argument.items() if key.endswith("value"))
         elif isinstance(argument, list):
             argument = listed(argument)
-        argument = argument if not isinstance(argument, float) else f"{argument:.15g}"
-        return {
-            "dtype": f"is not {NOUNS[self.kind]}",
-            "finite": "is not finite",
-            "not_nullable": "is missing",
-            "unique": "repeats an earlier row's",
-        }.get(check, f"fails {check}: {argument}")
-
-    def reasons(self, check: str, values: pl.Series) -> pl.Series:
-        shown = ('"' + values.str.slice(0, 80) + '" ').fill_null("")
-        return f"{self.name} " + shown + self.complaint(check)
+        return f"fails {self.name}: {f'{argument:.15g}' if isinstance(argument, float) else argument}"
 
 
-def checks_for(name: str, rule: Rule, kind: Kind) -> Checks:
-    arguments = {}
-    for check, value in rule.checks().items():
-        key = f"validate.columns.{name}.{check}"
-        if check.startswith("str_"):
-            arguments[check] = _text_argument(key, check, value, kind)
-        elif isinstance(value, Range):
-            ends = _typed(key, [value.min_value, value.max_value], kind)
-            arguments[check] = value.model_dump() | dict(zip(("min_value", "max_value"), ends, strict=True))
-            if ends[0] > ends[1] or (ends[0] == ends[1] and not (value.include_min and value.include_max)):
-                raise ConfigError(f"{key}: the range is empty.", "Put the lower bound first.")
-        elif isinstance(value, tuple):
-            arguments[check] = _typed(key, list(value), kind)
-        elif kind == "str" and check in _RANGES and check != "equal_to" and not isinstance(value, str):
-            raise ConfigError(f"{key}: the column holds text, not numbers.", "Set its dtype, or remove the check.")
-        else:
-            arguments[check] = _typed(key, [value], kind)[0]
-    return Checks(name, kind, bool(rule.nullable), arguments)
+NOT_NULL = Check("not_nullable", None)
+
+
+@dataclass(frozen=True)
+class ColumnChecks:
+    nullable: bool
+    checks: tuple[Check, ...]
+
+    def hold_within(self, bounds: tuple[float, float]) -> bool:
+        return all(check.holds_within(*bounds) for check in self.checks)
+
+    def failing(self, values: pl.Series) -> Iterator[tuple[Check, pl.Series]]:
+        """Yield each check that some value fails, with a mask of those values."""
+        if values.null_count() and not self.nullable:
+            yield NOT_NULL, values.is_null()
+        for check in self.checks:
+            if (mask := check.failing(values)) is not None:
+                yield check, mask
+
+
+def checks_for(name: str, rules: Sequence[Rule], kind: Kind) -> ColumnChecks:
+    """Return the tests of all of a column's rules."""
+    pairs = (pair for rule in rules for pair in rule.checks().items())
+    checks = (Check(check, _argument(f"validate.columns.{name}.{check}", check, value, kind)) for check, value in pairs)
+    return ColumnChecks(all(rule.nullable for rule in rules), tuple(checks))
+
+
+def _argument(key: str, check: str, value: Any, kind: Kind) -> Any:
+    if check.startswith("str_"):
+        return _text_argument(key, check, value, kind)
+    if isinstance(value, Range):
+        low, high = _typed(key, [value.min_value, value.max_value], kind)
+        if low > high or (low == high and not (value.include_min and value.include_max)):
+            raise ConfigError(f"{key}: the range is empty.", "Put the lower bound first.")
+        return value.model_dump() | {"min_value": low, "max_value": high}
+    if isinstance(value, tuple):
+        return _typed(key, list(value), kind)
+    if kind == "str" and check in _RANGES and check != "equal_to" and not isinstance(value, str):
+        raise ConfigError(f"{key}: the column holds text, not numbers.", "Set its dtype, or remove the check.")
+    return _typed(key, [value], kind)[0]
 
 
 def _text_argument(key: str, check: str, value: str | Length, kind: Kind) -> Any:
@@ -147,7 +137,7 @@ def _text_argument(key: str, check: str, value: str | Length, kind: Kind) -> Any
 def _typed(key: str, values: list[Any], kind: Kind) -> list[Any]:
     cells = pl.Series([str(value) for value in values], dtype=pl.String)
     typed, _ = convert(cells, kind, Dialect())
-    if kind == "int" and typed.null_count() and not key.endswith(("isin", "notin")):
+    if kind in ("int", "long") and typed.null_count() and not key.endswith(("isin", "notin")):
         typed, _ = convert(cells, "float", Dialect())  # whole numbers can be greater than 0.5
     if typed.null_count():
         problem = f"{key}: {quoted(cells.filter(typed.is_null())[0])} is not {NOUNS[kind]}, as the column's values are."

@@ -1,33 +1,64 @@
 """`load.derive` and `load.where`: Polars SQL that looks at one row at a time."""
 
 import re
+from functools import cache, partial
+from itertools import pairwise
 
 import polars as pl
 
 from lrpipe.errors import ConfigError, DataError
+from lrpipe.inputs.arithmetic import exact_sql
+from lrpipe.sql import quoted_name, tokens
 from lrpipe.wording import first_line
 
 _PolarsFault = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _DATE_TEXT = re.compile(r"(?i)(?:(?:date|timestamp)\s*)?('\d{4}-\d\d-\d\d[^']*')")
+_NOT_ONE_VALUE = ("unnest", "columns")  # these make several rows, or several columns
 
 
 def inputs_of(sql: str, key: str) -> list[str]:
+    """Return the columns that a formula reads. `key` is its setting, for messages."""
+    _refuse_known_mistakes(sql, key)
     try:
         names = pl.sql_expr(sql).meta.root_names()
     except _PolarsFault as error:
         problem = f"{key}: this is not a Polars SQL expression ({first_line(error)})."
-        raise ConfigError(problem, "Put text in single quotes, and odd column names in double quotes.") from None
+        raise ConfigError(problem, _advice(str(error))) from None
     if any(name.startswith("_POLARS_TMP") for name in names):
         raise _not_row_wise(key)
     return list(dict.fromkeys(names))
 
 
-def check_formula(sql: str, key: str, schema: pl.Schema) -> pl.DataType:
-    """The type of a formula's result."""
+def _refuse_known_mistakes(sql: str, key: str) -> None:
+    for word, following in pairwise(tokens(sql)):
+        if word.lastgroup != "word":
+            continue
+        if following[0].startswith(".") and following.start() == word.end():
+            name = re.split(r"[^\w.]", sql[word.start() :])[0]
+            raise ConfigError(f"{key}: the name {name} holds a dot.", f"Put it in double quotes: {quoted_name(name)}.")
+        if following[0] == "(" and word[0].lower() in _NOT_ONE_VALUE:
+            problem = f"{key}: {word[0]} does not give one value for each row."
+            raise ConfigError(problem, "Use one row's values, or compute the column beforehand.")
+
+
+def _advice(error: str) -> str:
+    if re.search(r"(?i)`log\(", error):
+        return "Write ln(x) for the natural logarithm, or log10(x)."
+    if "operator `^`" in error:
+        return "Write power(x, 2) for a power."
+    if "function" in error:
+        return "docs/formulas.md lists the functions."
+    return "Put text in single quotes, and odd column names in double quotes."
+
+
+def compiled(sql: str, key: str, schema: pl.Schema) -> tuple[str, pl.DataType]:
+    """Return the SQL that computes a formula on columns of these types, and the type of its result."""
+    empty = pl.DataFrame(schema={name: schema[name] for name in inputs_of(sql, key) if name in schema})
+    exact = exact_sql(sql, cache(partial(_type_of, empty)))
     try:
-        if not _is_row_wise(sql, schema):
+        if not _is_row_wise(sql, empty.schema):
             raise _not_row_wise(key)
-        return _select(pl.DataFrame(schema=schema), sql).dtype
+        return exact, _select(empty, exact).dtype
     except _PolarsFault as error:
         raise ConfigError(
             f"{key}: {first_line(error)}.",
@@ -35,14 +66,22 @@ def check_formula(sql: str, key: str, schema: pl.Schema) -> pl.DataType:
         ) from None
 
 
+def _type_of(empty: pl.DataFrame, sql: str) -> pl.DataType | None:
+    try:
+        return _query(empty, sql).collect_schema().dtypes()[0]
+    except _PolarsFault:
+        return None
+
+
 def _is_row_wise(sql: str, schema: pl.Schema) -> bool:
     try:
-        return pl.sql_expr(sql).meta.is_row_separable(schema=schema)
-    except pl.exceptions.InvalidOperationError:  # outside a query, a date compares only with a marked literal
+        return pl.sql_expr(sql).meta.is_row_separable()
+    except pl.exceptions.ColumnNotFoundError:  # `in` needs the types, and then a date needs its literal marked
         return pl.sql_expr(_DATE_TEXT.sub(r"DATE '2000-01-01'", sql)).meta.is_row_separable(schema=schema)
 
 
 def evaluate(frame: pl.DataFrame, sql: str, key: str, file: str) -> pl.Series:
+    """Return a compiled formula's value for each row."""
     try:
         return _select(frame, sql)
     except _PolarsFault as error:
@@ -50,11 +89,15 @@ def evaluate(frame: pl.DataFrame, sql: str, key: str, file: str) -> pl.Series:
         raise DataError(problem, "Use try_cast, or a case, for the values that it cannot take.") from None
 
 
-def _select(frame: pl.DataFrame, sql: str) -> pl.Series:
+def _query(frame: pl.DataFrame, sql: str) -> pl.LazyFrame:
     # A query, unlike a bare expression, knows the types, and so compares a date with '2024-01-31'.
-    query = pl.SQLContext(rows=frame, eager=False).execute(f"SELECT {sql}\nFROM rows")
-    values = query.collect(engine="in-memory").to_series()
-    return values if len(values) == frame.height else values.new_from_index(0, frame.height)
+    return pl.SQLContext(rows=frame, eager=False).execute(f"SELECT {sql}\nFROM rows")
+
+
+def _select(frame: pl.DataFrame, sql: str) -> pl.Series:
+    values = _query(frame, sql).collect(engine="in-memory").to_series()
+    is_constant = len(values) == 1 and frame.height != 1
+    return values.new_from_index(0, frame.height) if is_constant else values
 
 
 def _not_row_wise(key: str) -> ConfigError:

@@ -19,7 +19,7 @@ Group = tuple[Level, ...]
 
 def factorise(values: pl.Series) -> tuple[pl.Series, Array]:
     """The distinct values, spelt as text, and each row's place among them."""
-    if values.dtype.is_numeric() and len(values) and not values.null_count():
+    if values.dtype in (pl.Int64, pl.Float64) and len(values) and not values.null_count():
         numbers = values.to_numpy()
         low, high = numbers.min(), numbers.max()
         if -(2**53) < low <= high < min(2**53, low + 4.0 * len(numbers)):  # small whole numbers need no hashing
@@ -78,22 +78,31 @@ def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
     return (*words, None) if None in distinct else tuple(words)
 
 
-def level_codes(labels: Sequence[Level], levels: Sequence[Level]) -> Array:
-    """From 1, and 0 if unseen. A level is known by its value too, since files differ on True, 007 and 1.10."""
-    codes = places(labels, levels, 1)
-    if not codes.all():
-        by_value: dict[object, int] = {}
-        for code, value in enumerate(map(_value, levels), 1):
-            by_value[value] = 0 if value in by_value else code
-        for at in np.flatnonzero(codes == 0).tolist():
-            codes[at] = by_value.get(_value(labels[at]), 0)
-    return codes
+def respelt(text: pl.Series, levels: Iterable[Level], was_text: bool) -> pl.Series:
+    """Return labels with each one that is not a level spelt as the one level of the same value, if there is one.
+
+    A stored number or truth has no spelling, so 7 finds the level 007. Text keeps its own, but for the `.0` that
+    pandas adds to whole numbers when their column has a gap.
+    """
+    known = set(levels)
+    strangers = [each for each in text.unique() if each is not None and each not in known]
+    if not strangers:
+        return text
+    value = _without_point_zero if was_text else _value
+    by_value = defaultdict(list)
+    for level in filter(None, known):
+        by_value[value(level)].append(level)
+    return text.replace({each: by_value[value(each)][0] for each in strangers if len(by_value[value(each)]) == 1})
 
 
-def _value(level: Level) -> object:
-    if level and re.fullmatch(r"-?\d+(\.\d+)?", level):
-        return Decimal(level)
-    return level.lower() if level and level.lower() in ("true", "false") else level
+def _without_point_zero(label: str) -> object:
+    return label.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", label) else label
+
+
+def _value(label: str) -> object:
+    if re.fullmatch(r"-?\d+(\.\d+)?", label):
+        return Decimal(label)
+    return label.lower() if label.lower() in ("true", "false") else label
 
 
 def places(labels: Iterable[object], known: Iterable[object], start: int = 0) -> Array:

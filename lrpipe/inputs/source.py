@@ -1,30 +1,35 @@
 """Opened data: the one reader behind run, check, init and predict."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial, reduce
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import polars as pl
 import xxhash
 
-from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect, Load
-from lrpipe.errors import ConfigError
-from lrpipe.inputs.kinds import native_kind, shows_decimal_point, text_kind, written
-from lrpipe.inputs.prepare import Prepare, refuse_doubtful_points
+from lrpipe.errors import ConfigError, DataError
+from lrpipe.inputs.kinds import Guess, Use, Votes
+from lrpipe.inputs.points import shows_decimal_point, with_point_doubt
+from lrpipe.inputs.prepare import Prepare
 from lrpipe.inputs.spec import InputSpec
-from lrpipe.io.in_memory import InMemory
-from lrpipe.io.locate import open_tables
-from lrpipe.io.scanned import open_scan
-from lrpipe.io.table import Chunk, Span, Table, Wanted, no_rows
-from lrpipe.stream.batch import Batch, Origin, numbered, stamp
-from lrpipe.stream.columns import column, find_columns, label, named
-from lrpipe.stream.stream import Executor, Piece, Progress, Stream
+from lrpipe.io.constants import with_constants
+from lrpipe.io.database import open_query
+from lrpipe.io.frames import Frame, open_frame
+from lrpipe.io.header import Header, folded, named, refuse_duplicates
+from lrpipe.io.paths import Opened, open_paths
+from lrpipe.io.table import AS_TEXT, Numbers, Request, Table, Wanted, no_rows
+from lrpipe.stream.batch import Batch, numbered
+from lrpipe.stream.columns import column, label
+from lrpipe.stream.merging import by_key
+from lrpipe.stream.partition import Origin, Partition, RawRows
+from lrpipe.stream.stream import Executor, Progress, Stream
+from lrpipe.wording import quoted
 
-Data = pl.DataFrame | pl.LazyFrame | str | os.PathLike[str]
+Data: TypeAlias = "Frame | str | os.PathLike[str]"
 
 _HEADER_HINT = "Correct the name, or set load.separator or load.skip_lines if that is not the header."
 
@@ -38,10 +43,14 @@ class Workplace:
 
 @dataclass(frozen=True)
 class Source:
-    tables: Mapping[Origin, Table]
+    tables: Mapping[Origin, Table]  # each has every column, with nulls for those that its file lacks
+    header: list[str]
+    lacking: Mapping[str, str]  # for each column that some files lack, by its folded name, the first of them
+    opened: Opened
     dialect: Dialect
     workplace: Workplace
     _heads: dict[tuple[str, ...], Batch] = field(default_factory=dict, repr=False)
+    _places: dict[tuple[tuple[str, ...], ...], Wanted] = field(default_factory=dict, repr=False)
 
     @property
     def first(self) -> Table:
@@ -51,147 +60,156 @@ class Source:
     def name(self) -> str:
         return self.first.name + (f" and {len(self.tables) - 1:,} more" if len(self.tables) > 1 else "")
 
-    @cached_property
-    def header(self) -> list[str]:
-        return named(self.first.header)
-
     def places(self, names: Iterable[str], table: Table) -> Wanted:
-        hint = _HEADER_HINT if table.unit == "line" else ""
-        return {label(name): at for name, at in find_columns(names, table.header, table.name, hint).items()}
+        """Return where columns are in one of the tables, or refuse a name that is not there."""
+        key = tuple(names), tuple(table.header)
+        if key not in self._places:
+            hint = _HEADER_HINT if table.separator else "Correct the name."
+            found = Header(table.header).find(key[0], table.name, hint)
+            self._places[key] = {label(name): at for name, at in found.items()}
+        return self._places[key]
+
+    def require_in_every_file(self, names: Iterable[str]) -> None:
+        for name in names:
+            if file := self.lacking.get(folded(name)):
+                raise DataError(
+                    f"{file}: there is no column {quoted(name)}, though other files have it.",
+                    f"If it is missing there, set features.{name}.missing, or validate.columns.{name}.nullable: true. "
+                    "Otherwise list the features without it, or leave the file out.",
+                )
 
     def dtypes(self, table: Table | None = None) -> pl.Schema:
-        """Of all the columns, as they are read from one file: by default the first."""
+        """Return the types of all the columns, as they are read from one file: by default the first."""
         return (table or self.first).dtypes(self.places(self.header, table or self.first))
 
     def head(self, names: Sequence[str]) -> Batch:
-        """The first rows of the first file that has any, as they were read."""
+        """Return the first rows of the first file that has any, as they were read."""
         for known, batch in self._heads.items():
             if batch.raw and {*names} <= {*known}:
-                return numbered(
-                    Chunk(batch.raw.frame[[label(name) for name in names]], batch.raw.lines), batch.origin, 0
-                )
+                rows = RawRows(batch.raw.frame[[label(name) for name in names]], batch.raw.lines)
+                return numbered(rows, batch.origin, 0)
         for origin, table in self.tables.items():
             batch = numbered(table.head(self.places(names, table)), origin, 0)
             if batch.size:
                 return self._heads.setdefault(tuple(names), batch)
         raise no_rows(self.name)
 
-    def raw(self, names: Sequence[str], numbers: frozenset[str] = frozenset()) -> Stream:
-        pieces = tuple(
-            Piece(origin, span)
+    def votes(self, uses: Mapping[str, Use], every_row: bool) -> dict[str, Votes]:
+        """Return each column's votes on its kind, from the first rows or from all of them."""
+        if not uses:
+            return {}
+        count = partial(_votes, uses, self.dialect)
+        if every_row:
+            return reduce(by_key, self.raw(list(uses)).map(count, "Finding the columns' types"))
+        return count(self.head(list(uses)))
+
+    def raw(self, names: Sequence[str], numbers: Numbers = AS_TEXT) -> Stream:
+        """Return the stream of some columns as they are in the files."""
+        partitions = tuple(
+            replace(partition, origin=origin)
             for origin, table in self.tables.items()
-            for span in table.spans(self.places(names, table), numbers)
+            for partition in table.partitions(self.places(names, table), numbers)
         )
-        return Stream(pieces, (), self.head(names), self.workplace.cluster, self.workplace.progress)
+        return Stream(partitions, (), self.workplace.cluster, self.workplace.progress)
 
-    def stream(self, spec: InputSpec, where: str | None = None, as_written: Sequence[str] = ()) -> Stream:
-        """With `as_written`, each batch's `raw` holds those columns too, and no text is parsed before it."""
+    def stream(self, prepare: Prepare, as_written: Sequence[str] = (), check_points: bool = True) -> Stream:
+        """Return the stream of prepared rows.
+
+        With `as_written`, each batch's `raw` holds those columns too, and no text is parsed before it.
+        """
+        spec = prepare.spec
         names = list(dict.fromkeys([*as_written, *spec.inputs]))
-        head = self.head(names)
-        texts = {name: column(head.frame, name) for name, kind in spec.inputs.items() if kind in ("float", "int")}
-        texts = {name: cells for name, cells in texts.items() if cells.dtype == pl.String}
-        doubtful = self._doubtful(head, texts)
-        floats = {} if as_written or doubtful else {name: texts[name] for name in texts if spec.inputs[name] == "float"}
-        plain = frozenset(label(name) for name, cells in floats.items() if self._is_plain(cells))
-        return self.raw(names, plain).then(Prepare(spec, where, doubtful))
+        head = self.head(names).frame
+        numeric = [name for name, kind in spec.inputs.items() if kind in ("float", "int", "long")]
+        texts = {name: column(head, name) for name in numeric if column(head, name).dtype == pl.String}
+        separators = {table.separator for table in self.tables.values()} - {None}
+        is_settled = self.dialect.decimal or self.dialect.thousands or not separators or not check_points
+        is_settled = is_settled or any(map(shows_decimal_point, texts.values()))
+        plain = () if as_written else self._plain_floats(texts, spec, prepare.guesses)
+        rows = self.raw(names, Numbers(frozenset(map(label, plain)), trust_points=bool(is_settled)))
+        if not is_settled:
+            rows = rows.then(partial(with_point_doubt, numeric, separators == {","}))
+        return rows.then(prepare)
 
-    def _is_plain(self, cells: pl.Series) -> bool:
-        numbers = cells.str.replace(",", ".", literal=True) if self.dialect.decimal_mark == "," else cells
-        return numbers.cast(pl.Float64, strict=False).null_count() == cells.null_count()
-
-    def _doubtful(self, head: Batch, texts: Mapping[str, pl.Series]) -> tuple[str, ...]:
-        """Refuse 1.234 where nothing settles it, and name the columns in which it may yet turn up."""
-        table = self.tables[head.origin]
-        if self.dialect.decimal or self.dialect.thousands or table.unit != "line":
-            return ()
-        if any(map(shows_decimal_point, texts.values())):
-            return ()
-        refuse_doubtful_points(head, texts, table.separator == ",")
-        return tuple(texts) if table.separator == ";" else ()
-
-    def kinds(
-        self,
-        names: Sequence[str],
-        labels: Collection[str] = (),
-        numeric: Collection[str] = (),
-        stated: Mapping[str, Kind] | None = None,
-    ) -> dict[str, Kind]:
-        """`labels` are keys and categories. `numeric` may hold numbers even where the file says text."""
-        head = self.head(names)
-        table, found = self.tables[head.origin], dict(stated or {})
-        places = self.places(names, table)
-        for batch in self.raw(names).peek():  # goes past the head only for a column that is empty there
-            for name in (name for name in names if name not in found):
-                cells, said = column(batch.frame, name), table.kinds.get(places[label(name)])
-                kind = "bool" if said == "bool" else native_kind(cells.dtype, name in labels)
-                if kind is None and not (cells := written(cells, self.dialect)).is_empty():
-                    kind = text_kind(cells, self.dialect, name in labels)
-                    if (table.typed or said == "str") and name not in numeric and kind != "datetime":
-                        kind = "str"
-                if kind:
-                    found[name] = kind
-            if len(found) == len(names):
-                break
-        # A column with only words for "missing" is empty, unless it tells two of them apart.
-        return {
-            name: found.get(name) or ("str" if name in labels or _spellings(head, name) > 1 else "float")
-            for name in names
-        }
+    def _plain_floats(self, heads: Mapping[str, pl.Series], spec: InputSpec, guesses: Mapping[str, Guess]) -> list[str]:
+        """Return the columns that a reader should try to parse itself, which saves time and changes no value."""
+        plain = []
+        for name, cells in heads.items():
+            guess = guesses.get(name)
+            if spec.inputs[name] == "float" and not (guess and guess.needs_the_text):
+                numbers = cells.str.replace(",", ".", literal=True) if self.dialect.decimal_mark == "," else cells
+                if numbers.cast(pl.Float64, strict=False).null_count() == cells.null_count():
+                    plain.append(name)
+        return plain
 
     def fingerprint(self) -> str:
-        """32 hex digits that change when any byte of the data does."""
-        if self.workplace.cluster:
-            pieces = tuple(Piece(origin, Span(_Digest(table))) for origin, table in self.tables.items())
-            digests = list(self.workplace.cluster(_only_cell, pieces, False))
+        """Return 32 hex digits that change when any byte of the data does, or the folders that give it columns."""
+        if self.workplace.cluster and all(table.file for table in self.tables.values()):
+            partitions = (Partition(_Digest(table), rows=1, origin=origin) for origin, table in self.tables.items())
+            digests = list(self.workplace.cluster(_only_cell, tuple(partitions), False))
         else:
             digests = [table.digest() for table in self.tables.values()]
         return digests[0] if len(digests) == 1 else xxhash.xxh3_128_hexdigest(" ".join(digests).encode())
 
 
-def _spellings(batch: Batch, name: str) -> int:
-    return len(set(column(batch.frame, name).str.strip_chars()) - {"", None})
+def _votes(uses: Mapping[str, Use], dialect: Dialect, batch: Batch) -> dict[str, Votes]:
+    untyped = batch.origin.untyped
+    return {name: use.votes(column(batch.frame, name), folded(name) in untyped, dialect) for name, use in uses.items()}
 
 
 @dataclass(frozen=True)
 class _Digest:
     table: Table
 
-    def __call__(self) -> Iterator[Chunk]:
-        yield Chunk(pl.DataFrame({"digest": [self.table.digest()]}), 0)
+    def __call__(self) -> Iterator[RawRows]:
+        yield RawRows(pl.DataFrame({"digest": [self.table.digest()]}), 0)
 
 
 def _only_cell(batch: Batch) -> str:
     return str(batch.frame.item(0, 0))
 
 
-def open_source(load: Load, data: Data | None, names: Sequence[str], workplace: Workplace) -> Source:
-    """`names` are columns that the data must have. They show which row is the header."""
-    dialect = load.dialect()
-    tables = _tables(load, data, names, workplace.scratch)
-    if workplace.cluster and any(each.path and workplace.scratch in each.path.parents for each in tables.values()):
-        problem = "--cluster cannot read a query, or text in an object store."
+def open_source(
+    load: Load, data: "Data | None", names: Sequence[str], every_column: bool, workplace: Workplace
+) -> Source:
+    """Open the data, or else what `load` names. `names` and `every_column` are as in `Request`."""
+    opened = _open(load, data, Request(load.dialect(), names, every_column, workplace.scratch))
+    if workplace.cluster and any(table.is_copy for table in opened.tables.values()):
+        problem = "--cluster cannot read text in an object store."
         raise ConfigError(problem, "Export the rows as Parquet, or leave out --cluster.")
-    origins = {
-        Origin(number, key, table.name, table.unit, table.path, stamp(table.path)): table
-        for number, (key, table) in enumerate(tables.items())
-    }
-    return Source(origins, dialect, workplace)
+    header, lacks = _all_columns(opened.tables.values())
+    tables, lacking = {}, dict[str, str]()
+    untyped = cache(
+        lambda fields, places: frozenset(folded(name) for at, name in enumerate(named(fields)) if at in places)
+    )
+    for number, (key, table) in enumerate(opened.tables.items()):
+        fields = tuple(table.header)
+        origin = Origin(number, key, table.name, table.unit, table.file, untyped(fields, frozenset(table.untyped)))
+        tables[origin] = with_constants(table, dict.fromkeys(lacks[fields], pl.Series([None])))
+        lacking = dict.fromkeys(map(folded, lacks[fields]), table.name) | lacking
+    return Source(tables, header, lacking, opened, load.dialect(), workplace)
 
 
-def _tables(load: Load, data: Any, names: Sequence[str], scratch: Path) -> dict[str, Table]:
-    if isinstance(data, pl.DataFrame):
-        return {"": InMemory(name="the frame", header=data.columns, content=Chunk(data, 1), typed=True)}
-    if isinstance(data, pl.LazyFrame):
-        return {"": open_scan("the frame", data)}
+def _all_columns(tables: Iterable[Table]) -> tuple[list[str], dict[tuple[str, ...], list[str]]]:
+    """Return the names of the columns that any table has, and for each distinct header those that it lacks."""
+    headers: dict[tuple[str, ...], Header] = {}
+    names: list[str] = []
+    for table in tables:
+        if tuple(table.header) not in headers:
+            refuse_duplicates(table.header, table.name)
+            header = headers[tuple(table.header)] = Header(table.header)
+            known = Header(names)
+            names += [name for name in header.names if not known.places(name)]
+    return names, {fields: [name for name in names if not each.places(name)] for fields, each in headers.items()}
+
+
+def _open(load: Load, data: "Data | None", request: Request) -> Opened:
     if isinstance(data, str | os.PathLike):
-        return open_tables([os.fspath(data)], load.dialect(), names, scratch)
+        return open_paths([os.fspath(data)], request)
     if data is not None:
-        problem = f"the data is a {type(data).__module__}.{type(data).__name__}."
-        raise ConfigError(problem, "Pass a path or a Polars frame; polars.from_pandas converts from pandas.")
+        return Opened({"": open_frame(data, request.scratch)})
     if load.database and load.query:
-        from lrpipe.io.database import snapshot
-
-        return {"": snapshot(load.database, load.query, scratch)}
+        return Opened({"": open_query(load.database, load.query, request.scratch)})
     if not load.path:
         raise ConfigError("load.path: is needed.", "Add it, or load.database and load.query.")
-    return open_tables(load.path, load.dialect(), names, scratch)
+    return open_paths(load.path, request)

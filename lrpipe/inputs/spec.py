@@ -9,7 +9,8 @@ from lrpipe.inputs import formulas
 
 
 class Derived(Section):
-    sql: str
+    sql: str  # as it was written
+    compiled: str  # as it is run
     kind: Kind
 
 
@@ -18,6 +19,7 @@ class InputSpec(Section):
     inputs: dict[str, Kind]
     derived: dict[str, Derived] = {}
     compared: tuple[str, ...] = ()  # inputs whose values meet the config's: in a formula, a rule or as labels
+    defaults: dict[str, str] = {}  # what a schema puts in place of a missing value
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -39,6 +41,7 @@ class InputSpec(Section):
             inputs={name: self.inputs[name] for name in inputs},
             derived={name: self.derived[name] for name in derived},
             compared=tuple(name for name in self.compared if name in inputs),
+            defaults={name: value for name, value in self.defaults.items() if name in inputs or name in derived},
         )
 
 

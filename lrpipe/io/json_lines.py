@@ -4,16 +4,20 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from lrpipe.config.settings import Dialect
 from lrpipe.errors import DataError
 from lrpipe.io import text, text_table
-from lrpipe.io.table import Chunk, Wanted, no_rows, renamed
+from lrpipe.io.files import File
+from lrpipe.io.header import header_score
+from lrpipe.io.table import Numbers, Request, Table, Wanted, no_rows, renamed
 from lrpipe.io.text import TextFile
 from lrpipe.io.text_table import BadLine, TextTable, decoded
+from lrpipe.stream.partition import RawRows
+from lrpipe.stream.threads import thread_map
 from lrpipe.wording import first_line
 
 _BOM = "\ufeff".encode()
@@ -21,60 +25,88 @@ _BOM = "\ufeff".encode()
 
 @dataclass(frozen=True, kw_only=True)
 class JsonLines(TextTable):
-    respelt: frozenset[str]  # keys that hold JSON numbers, where text is read with a decimal comma
-
-    def parse(self, wanted: Wanted, numbers: frozenset[str], block: bytes) -> tuple[Chunk, int]:
-        block = block.removeprefix(_BOM)
-        length = text.count(block, b"\n") + (not block.endswith(b"\n"))
-        numbers = frozenset() if self.decimal_comma else numbers
-        for typed, is_plain in ((numbers, True), (frozenset[str](), True), (frozenset[str](), False)):
-            schema = {self.header[at]: pl.Float64 if name in typed else pl.String for name, at in wanted.items()}
-            with suppress(pl.exceptions.PolarsError):
-                # Python writes NaN and Infinity, which are not JSON. Written again, they are text.
-                content = block if is_plain else "\n".join(map(json.dumps, _objects(block))).encode()
-                frame = pl.read_ndjson(content, schema=schema)
-                for key in self.respelt.intersection(schema):
-                    frame = frame.with_columns(frame[key].str.replace(".", ",", literal=True))
-                frame = renamed(frame, {name: frame.columns.index(self.header[at]) for name, at in wanted.items()})
-                if frame.height == length:
-                    return Chunk(frame, 0), length
-                lines = np.flatnonzero([bool(line.strip()) for line in block.split(b"\n")])
-                if frame.height == len(lines):
-                    return Chunk(frame, lines), length
+    def parse(self, wanted: Wanted, numbers: Numbers, block: bytes) -> tuple[RawRows, int]:
+        block, length = block.removeprefix(_BOM), _lines_in(block)
+        frame = None
+        if not self.decimal_comma:
+            frame = self._read_json(block, wanted, numbers.labels)
+        if frame is None:  # Python writes NaN and Infinity, which are not JSON. Written again, they are text.
+            rewritten = "\n".join(map(json.dumps, _objects(block, self.decimal_comma))).encode()
+            frame = self._read_json(rewritten, wanted, frozenset())
+        if frame is not None:
+            if frame.height == length:
+                return RawRows(frame, 0), length
+            lines = np.flatnonzero([bool(line.strip()) for line in block.split(b"\n")])
+            if frame.height == len(lines):
+                return RawRows(frame, lines), length
         raise BadLine(0, "the lines from here on cannot be read as JSON", "Export the file again.")
 
+    def _read_json(self, block: bytes, wanted: Wanted, floats: frozenset[str]) -> pl.DataFrame | None:
+        """Return a block's rows, with the `floats` as such if they all are, or None if Polars cannot read it."""
+        schema = {self.header[at]: pl.Float64 if label in floats else pl.String for label, at in wanted.items()}
+        try:
+            frame = pl.read_ndjson(block, schema=schema) if block.strip() else pl.DataFrame(schema=schema)
+        except pl.exceptions.PolarsError:
+            return self._read_json(block, wanted, frozenset()) if floats else None
+        return renamed(frame, {label: frame.columns.index(self.header[at]) for label, at in wanted.items()})
 
-def _objects(block: bytes) -> Iterator[dict[str, object]]:
+
+def _lines_in(block: bytes) -> int:
+    return text.count(block, b"\n") + (not block.endswith(b"\n"))
+
+
+def _objects(block: bytes, decimal_comma: bool = False) -> Iterator[dict[str, object]]:
+    """Yield each line's object. With `decimal_comma`, JSON's own numbers are spelt as the file's text is."""
+    parse_float = (lambda number: number.replace(".", ",")) if decimal_comma else None
+    loads = partial(json.loads, parse_constant=str, parse_float=parse_float)
     for offset, line in enumerate(decoded(block.split(b"\n"))):
         try:
             if line.strip():
-                yield {**json.loads(line, parse_constant=str)}
+                yield {**loads(line)}
         except (ValueError, TypeError, RecursionError) as error:
             advice = "JSON Lines holds one whole object on each line. If this is the last, the file may be truncated."
             raise BadLine(offset, f"this is not a JSON object ({first_line(error)})", advice) from None
 
 
-def open_json_lines(file: TextFile, dialect: Dialect) -> JsonLines:
-    recode = file.encoding != "utf-8"
-    block = next(file.blocks(0, text_table.HEAD_BYTES, recode), b"")
-    if block.removeprefix(_BOM).lstrip().startswith(b"["):
+def _keys(block: bytes) -> tuple[list[str], int]:
+    """Return the keys in a block, and its number of lines."""
+    block = block.removeprefix(_BOM)
+    with suppress(pl.exceptions.PolarsError):
+        return pl.scan_ndjson(block, infer_schema_length=None).collect_schema().names(), _lines_in(block)
+    return [key for each in _objects(block) for key in each], _lines_in(block)
+
+
+def _header(content: TextFile, blocks: Iterator[bytes]) -> list[str]:
+    keys, line = dict[str, None](), 1
+    try:
+        for found, length in thread_map(_keys, blocks):
+            keys |= dict.fromkeys(found)
+            line += length
+    except BadLine as fault:
+        raise fault.located(content, line) from None
+    return list(keys)
+
+
+def open_json_lines(file: File, request: Request) -> Table:
+    content, dialect = TextFile.of(file, request), request.dialect
+    recode = content.encoding != "utf-8"
+    head = next(content.blocks(0, text_table.HEAD_BYTES, recode), b"")
+    if head.removeprefix(_BOM).lstrip().startswith(b"["):
         advice = "Save one object to a line, as pandas does with to_json(orient='records', lines=True)."
         raise DataError(f"{file.name} holds a JSON array, not JSON Lines.", advice)
-    try:
-        pairs = [pair for each in _objects(block.removeprefix(_BOM)) for pair in each.items()]
-    except BadLine as fault:
-        raise fault.located(file, 1) from None
-    if not pairs:
+    header = _header(content, iter([head]))
+    if request.every_column or header_score(header, request.names)[0] < len(request.names):
+        header = _header(content, content.blocks(0, text_table.BLOCK_BYTES // 4, recode))  # a key may first come late
+    if not header:
         raise no_rows(file.name)
-    decimal_comma = dialect.decimal_mark == ","
-    respelt = frozenset(key for key, value in pairs if isinstance(value, int | float) and decimal_comma)
     return JsonLines(
         name=file.name,
-        path=file.path,
-        header=list(dict(pairs)),
+        header=header,
         file=file,
+        untyped=range(len(header)),
+        is_copy=content.is_copy,
+        content=content,
         recode=recode,
-        decimal_comma=decimal_comma,
-        row_bytes=len(block) // (block.count(b"\n") or 1),
-        respelt=respelt,
+        decimal_comma=dialect.decimal_mark == ",",
+        row_bytes=len(head) // _lines_in(head),
     )

@@ -1,119 +1,90 @@
 """What every format's reader provides."""
 
-import hashlib
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
-import xxhash
 
+from lrpipe.config.settings import Dialect
 from lrpipe.errors import DataError
-from lrpipe.numeric import Array, even_parts
-from lrpipe.wording import first_line
+from lrpipe.io.files import File, unreadable
+from lrpipe.stream.partition import Partition, RawRows
 
-BATCH_CELLS = 4_200_000
-SMALL_CELLS = 10_000_000  # every thread may hold a span of this size
-BATCH_SLACK = 1.3  # a batch may be this much larger, where that saves cutting or joins two row groups
-FEWEST_BATCH_ROWS = 1024
 HEAD_ROWS = 4096
 
 Wanted = Mapping[str, int]  # the label to give a column, and its place in the header
-Bounds = Mapping[str, tuple[float, float]]  # for some columns of finite floats with no gaps: limits on the values
-
-
-def batch_rows(columns: int) -> int:
-    return min(max(BATCH_CELLS // max(columns, 1), FEWEST_BATCH_ROWS), 1_000_000)
 
 
 @dataclass(frozen=True)
-class Chunk:
-    frame: pl.DataFrame
-    lines: int | Array  # the first row's line if the rest follow on, or every row's
-    bounds: Bounds = field(default_factory=dict)
+class Numbers:
+    """The labels of the columns that a reader of text may parse itself, as plain floats."""
 
-    def lines_of(self, offsets: Array) -> Array:
-        return offsets + self.lines if isinstance(self.lines, int) else self.lines[offsets]
+    labels: frozenset[str] = frozenset()
+    trust_points: bool = True  # if not, rows that hold a point are left as text, since it may mark thousands
 
-    def measured(self) -> "Chunk":
-        """With its bounds, found while each column is in cache. They spare later steps a look at every value."""
-        columns, bounds = [], {}
-        for cells in self.frame:
-            if isinstance(cells.dtype, pl.Float64) and len(cells) and not cells.null_count():
-                values = (cells := cells.rechunk()).to_numpy()
-                low, high = float(values.min()), float(values.max())
-                if math.isfinite(high - low):
-                    bounds[cells.name] = low, high
-            columns.append(cells)
-        return Chunk(pl.DataFrame(columns), self.lines, bounds) if columns else self
 
-    def batches(self) -> Iterator["Chunk"]:
-        height, most = self.frame.height, batch_rows(self.frame.width)
-        if height > 8 * most:  # so large that it leaves little memory for its batches
-            most = most * 3 // 5
-        for part in even_parts(height, most if height > BATCH_SLACK * most else height):
-            lines = self.lines + part.start if isinstance(self.lines, int) else self.lines[part]
-            yield Chunk(self.frame.slice(part.start, part.stop - part.start), lines, self.bounds)
+AS_TEXT = Numbers()
 
 
 @dataclass(frozen=True)
-class Span:
-    """A part of a table that can be read without the rest, in any process."""
+class Request:
+    """What a reader needs to know in order to open a table."""
 
-    read: Callable[[], Iterator[Chunk]]
-    first: int = 0  # its first row's position in the table
-    rows: int = 0  # an estimate, for the progress bar
-    cells: int | None = None  # set if it is read in one go
-
-    @property
-    def is_small(self) -> bool:
-        return self.cells is not None and self.cells <= SMALL_CELLS
+    dialect: Dialect
+    names: Sequence[str]  # the columns that the config names, which show the header's row and the right sheet
+    every_column: bool  # whether columns that it does not name matter too
+    scratch: Path
 
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
     name: str
     header: Sequence[str]
-    path: Path | None = None
-    unit: str = "line"  # what a message calls a row's place
-    typed: bool = False  # whether text is text by the file's own word
-    separator: str = ","
-    kinds: Mapping[int, str] = field(default_factory=dict)  # what a database said of its columns
+    file: File | None = None
+    unit: str = "row"  # what a message calls a row's place
+    untyped: Collection[int] = ()  # the columns whose text may stand for numbers; in the rest, text is text
+    separator: str | None = None  # of delimited text
+    is_copy: bool = False  # whether it is read from a copy that only this machine has
 
-    def head(self, wanted: Wanted) -> Chunk:
+    def head(self, wanted: Wanted) -> RawRows:
+        """Return the first rows."""
+        raise NotImplementedError
+
+    def partitions(self, wanted: Wanted, numbers: Numbers) -> Sequence[Partition]:
+        """Return all the rows, in parts that can be read alone."""
         raise NotImplementedError
 
     def dtypes(self, wanted: Wanted) -> pl.Schema:
         return self.head(wanted).frame.schema
 
-    def spans(self, wanted: Wanted, numbers: frozenset[str]) -> list[Span]:
-        """`numbers` are the labels that a reader of text may parse itself, as plain floats."""
-        raise NotImplementedError
-
     def digest(self) -> str:
-        """Of the file, or else of Polars' row hashes, which are stable only within one of its versions."""
-        if self.path:
-            with self.path.open("rb") as file:
-                return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
-        digest = xxhash.xxh3_128(repr(list(self.header)).encode())
-        for span in self.spans({str(at): at for at in range(len(self.header))}, frozenset()):
-            for chunk in span.read():
-                digest.update(chunk.frame.select(pl.exclude(pl.Object)).hash_rows().to_numpy().tobytes())
-        return digest.hexdigest()
+        """Return 32 hex digits that change when any of its values does."""
+        assert self.file
+        return self.file.digest()
+
+
+def row_hashes(frame: pl.DataFrame) -> bytes:
+    """Return what stands for a file's bytes where there is no file. It is stable only within one version of Polars."""
+    return frame.select(pl.exclude(pl.Object)).hash_rows().to_numpy().tobytes()
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turn a library's failure to read a table into a message that names it."""
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError, NotImplementedError) as error:
+        raise unreadable(name, error) from error
 
 
 def no_rows(name: str) -> DataError:
     return DataError(f"{name} has no rows.", "Check the export or the query that made it, and any load.skip_lines.")
 
 
-def unreadable(name: str, error: BaseException) -> DataError:
-    advice = "Check the URL and the store's credentials." if "://" in name else "Copy or export it again."
-    return DataError(f"{name} is unreadable or truncated: {first_line(error)}.", advice)
-
-
 def renamed(frame: pl.DataFrame, places: Wanted) -> pl.DataFrame:
-    """By position, since a name may be one that Polars takes for a pattern."""
+    """Return the wanted columns. They are taken by position, since Polars takes some names for patterns."""
     if list(places) == frame.columns and list(places.values()) == list(range(frame.width)):
         return frame
     return pl.DataFrame([frame.to_series(at).alias(name) for name, at in places.items()])

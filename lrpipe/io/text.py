@@ -13,7 +13,8 @@ import xopen
 
 from lrpipe import limits
 from lrpipe.errors import DataError, LrpipeError
-from lrpipe.io.table import unreadable
+from lrpipe.io.files import File, unreadable
+from lrpipe.io.table import Request
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,12 @@ class TextFile:
     path: Path
     name: str
     encoding: str
+    is_copy: bool
+
+    @staticmethod
+    def of(file: File, request: Request) -> "TextFile":
+        path, encoding = file.on_disk(request.scratch), request.dialect.encoding.removesuffix("-sig")
+        return TextFile(path, file.name, encoding, is_copy=str(path) != file.location)
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
@@ -98,6 +105,25 @@ def _to_line_end(stream: IO[bytes], ahead: int) -> int:
     if not isinstance(getattr(stream, "raw", None), io.FileIO):
         return 0
     return os.pread(stream.fileno(), 2**16, stream.tell() + ahead).find(b"\n") + 1
+
+
+def without_footer(blocks: Iterator[bytes], lines: int) -> Iterator[bytes]:
+    """Yield the blocks without the file's last lines. Blank lines at its very end do not count among them."""
+    held = b""
+    for block in blocks:
+        if held and _before_footer(block, lines):
+            yield held
+            held = b""
+        held += block
+    if rest := _before_footer(held, lines):
+        yield rest
+
+
+def _before_footer(block: bytes, lines: int) -> bytes:
+    end = len(block.rstrip(b" \t\r\n,;|"))
+    for _ in range(min(lines, len(block))):
+        end = max(block.rfind(b"\n", 0, end), 0)
+    return block[: end + 1] if end else b""
 
 
 def count(block: bytes, byte: bytes) -> int:

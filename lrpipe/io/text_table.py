@@ -1,6 +1,6 @@
 """What CSV and JSON Lines share: a text file whose blocks are parsed side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -8,8 +8,9 @@ from itertools import islice
 import polars as pl
 
 from lrpipe.errors import DataError
-from lrpipe.io.table import Chunk, Span, Table, Wanted
-from lrpipe.io.text import TextFile
+from lrpipe.io.table import AS_TEXT, Numbers, Table, Wanted
+from lrpipe.io.text import TextFile, without_footer
+from lrpipe.stream.partition import Partition, RawRows
 from lrpipe.stream.threads import thread_map
 
 HEAD_BYTES = 1_000_000
@@ -38,32 +39,35 @@ def decoded(lines: list[bytes]) -> Iterator[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class TextTable(Table):
-    file: TextFile
+    content: TextFile
+    unit: str = "line"
     skip: int = 0  # lines before the first row
+    footer: int = 0  # lines after the last
     recode: bool
     decimal_comma: bool
     row_bytes: int  # roughly
 
-    def parse(self, wanted: Wanted, numbers: frozenset[str], block: bytes) -> tuple[Chunk, int]:
+    def parse(self, wanted: Wanted, numbers: Numbers, block: bytes) -> tuple[RawRows, int]:
         """A block's rows, with lines counted from 0, and its number of lines."""
         raise NotImplementedError
 
-    def head(self, wanted: Wanted) -> Chunk:
-        empty = Chunk(pl.DataFrame(schema=dict.fromkeys(wanted, pl.String)), 0)
-        return next(self._read(wanted, frozenset(), HEAD_BYTES, 1), empty)
+    def head(self, wanted: Wanted) -> RawRows:
+        empty = RawRows(pl.DataFrame(schema=dict.fromkeys(wanted, pl.String)), 0)
+        return next(self._read(wanted, AS_TEXT, HEAD_BYTES, 1), empty)
 
     def dtypes(self, wanted: Wanted) -> pl.Schema:
         return pl.Schema(dict.fromkeys(wanted, pl.String()))
 
-    def spans(self, wanted: Wanted, numbers: frozenset[str]) -> list[Span]:
+    def partitions(self, wanted: Wanted, numbers: Numbers) -> Sequence[Partition]:
         read = partial(self._read, wanted, numbers, BLOCK_BYTES, None)
-        return [Span(read, rows=self.file.path.stat().st_size // self.row_bytes)]
+        return [Partition(read, rows=self.content.path.stat().st_size // self.row_bytes, is_estimate=True)]
 
-    def _read(self, wanted: Wanted, numbers: frozenset[str], size: int, most: int | None) -> Iterator[Chunk]:
-        blocks, line = islice(self.file.blocks(self.skip, size, self.recode), most), self.skip + 1
+    def _read(self, wanted: Wanted, numbers: Numbers, size: int, most: int | None) -> Iterator[RawRows]:
+        blocks, line = self.content.blocks(self.skip, size, self.recode), self.skip + 1
+        blocks = islice(without_footer(blocks, self.footer) if self.footer else blocks, most)
         try:
-            for chunk, length in thread_map(partial(self.parse, wanted, numbers), blocks):
-                yield replace(chunk, lines=chunk.lines + line)
+            for found, length in thread_map(partial(self.parse, wanted, numbers), blocks):
+                yield replace(found, lines=found.lines + line)
                 line += length
         except BadLine as fault:
-            raise fault.located(self.file, line) from None
+            raise fault.located(self.content, line) from None

@@ -1,58 +1,62 @@
-"""Excel workbooks. A sheet is read whole, and whatever is not a number is treated as a CSV's cells are."""
+"""Excel workbooks. A sheet is read whole, and its text is treated as a CSV's cells are."""
 
-import logging
 import re
 import zipfile
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-import fastexcel
+import numpy as np
 import polars as pl
 
 from lrpipe import limits
 from lrpipe.config.settings import Dialect
 from lrpipe.errors import DataError
-from lrpipe.inputs.cells import as_text
-from lrpipe.inputs.kinds import shows_decimal_point
-from lrpipe.io.delimited import TITLE_LINES, is_units_row
-from lrpipe.io.in_memory import InMemory
-from lrpipe.io.table import Chunk, no_rows
-from lrpipe.stream.columns import header_score
+from lrpipe.io.files import File
+from lrpipe.io.frames import InMemory
+from lrpipe.io.header import TITLE_LINES, header_score, is_units_row, refuse_headerless
+from lrpipe.io.table import Request, Table, no_rows
+from lrpipe.stream.partition import RawRows
 from lrpipe.wording import first_line, listed, quoted
 
-_LINE = "line"
-
-logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it warns of every empty column
+Row = list[Any]  # of Python's numbers, dates and text. An empty cell or an error is ""
 
 
-def open_workbook(name: str, path: Path, dialect: Dialect, names: Sequence[str]) -> InMemory:
+@dataclass(frozen=True)
+class _Sheet:
+    name: str
+    content: Any
+    header_at: int  # among the rows of its used range
+    rank: tuple[int, bool, bool]  # the config's columns that it has, whether it has several, and whether it is visible
+
+
+def open_workbook(file: File, request: Request) -> Table:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    path, dialect = file.on_disk(request.scratch), request.dialect
     try:
-        _check_size(name, path)
-        book = fastexcel.read_excel(path)
-        if dialect.sheet and dialect.sheet not in book.sheet_names:
-            problem = f"{name} has no sheet {quoted(dialect.sheet)}."
-            raise DataError(problem, f"Set load.sheet to one of {listed(book.sheet_names)}.")
-        sheets = {
-            each: _cells(book, each, dialect) for each in ([dialect.sheet] if dialect.sheet else book.sheet_names)
-        }
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, OSError) as error:
-        problem = f"{name} is not a readable workbook: {first_line(error)}."
+        _check_size(file.name, path)
+        sheet = _chosen_sheet(file.name, CalamineWorkbook.from_path(path), request)
+    except (CalamineError, zipfile.BadZipFile, OSError) as error:
+        problem = f"{file.name} is not a readable workbook: {first_line(error)}."
         raise DataError(problem, "Save it again, without a password.") from error
-    headers = {each: _header(cells, names) for each, cells in sheets.items() if cells.height}
-    if not headers:
-        raise no_rows(name)
-    best = max(score for score, _ in headers.values())
-    sheet, *others = [each for each, (score, _) in headers.items() if score == best]
-    if others and best[0] == len(names):
-        problem = f"{name} has these columns on several sheets: {listed([sheet, *others])}."
-        raise DataError(problem, "Set load.sheet to the one to read.")
-    at = headers[sheet][1]
-    header, rows = [field or "" for field in sheets[sheet].row(at)[1:]], sheets[sheet].slice(at + 1)
-    if dialect.units_row and rows.height and is_units_row(rows.row(0)[1:]):
-        rows = rows.slice(1)
-    return InMemory(name=name, path=path, header=header, content=_with_numbers(book, sheet, rows, dialect))
+    rows, top = sheet.content.to_python(), sheet.content.start[0]
+    header = _texts(rows[sheet.header_at], ".")
+    refuse_headerless(header, request.names, file.name)
+    filled = [at for at in range(sheet.header_at + 1, len(rows)) if not _is_blank(rows[at])]
+    for _ in range(dialect.units_row):
+        if filled and is_units_row(_texts(rows[filled[0]], ".")):
+            del filled[0]
+    filled = [at for at in filled if at <= filled[-1] - dialect.skip_footer]
+    if not filled:
+        raise no_rows(file.name)
+    _fill_merged_cells(rows, sheet.content, filled[0])
+    columns = zip(*(rows[at] for at in filled), strict=True)
+    frame = pl.DataFrame([_column(cells, dialect).alias(str(at)) for at, cells in enumerate(columns)])
+    content = RawRows(frame, np.array(filled) + top + 1)
+    return InMemory(name=file.name, header=header, file=file, untyped=range(len(header)), content=content)
 
 
 def _check_size(name: str, path: Path) -> None:
@@ -73,36 +77,69 @@ def _check_size(name: str, path: Path) -> None:
         )
 
 
-def _cells(book: fastexcel.ExcelReader, sheet: str, dialect: Dialect) -> pl.DataFrame:
-    """The rows that are not blank, as text, after their numbers."""
-    words = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    if words.is_empty():
-        return words
-    filled = pl.any_horizontal(pl.exclude(_LINE).str.strip_chars() != "")
-    return words.with_row_index(_LINE, 1).slice(dialect.skip_lines).filter(filled)
+def _chosen_sheet(name: str, book: Any, request: Request) -> _Sheet:
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    asked = request.dialect.sheet
+    if asked and asked not in book.sheet_names:
+        raise DataError(
+            f"{name} has no sheet {quoted(asked)}.", f"Set load.sheet to one of {listed(book.sheet_names)}."
+        )
+    sheets = []
+    for each in book.sheets_metadata:
+        if each.typ == SheetTypeEnum.WorkSheet and asked in (None, each.name):
+            content = book.get_sheet_by_name(each.name, load_merged_cells=True)
+            if found := _header(content, request):
+                sheets.append(
+                    _Sheet(each.name, content, found[1], (*found[0], each.visible == SheetVisibleEnum.Visible))
+                )
+    if not sheets:
+        raise no_rows(name)
+    best = max(sheets, key=lambda sheet: sheet.rank)
+    rivals = [sheet.name for sheet in sheets if sheet.rank == best.rank]
+    if len(rivals) > 1 and best.rank[0] == len(request.names):
+        problem = f"{name} has these columns on several sheets: {listed(rivals)}."
+        raise DataError(problem, "Set load.sheet to the one to read.")
+    return best
 
 
-def _with_numbers(book: fastexcel.ExcelReader, sheet: str, rows: pl.DataFrame, dialect: Dialect) -> Chunk:
-    """As text, a number keeps only nine decimals. So columns of numbers are read again, as what they are."""
-    lines = rows[_LINE].to_numpy().astype(int)
-
-    @cache
-    def again(dtype: Literal["float"] | None) -> pl.DataFrame:
-        options: dict[str, Any] = {"header_row": None, "skip_rows": int(lines[0]) - 1, "schema_sample_rows": None}
-        return pl.DataFrame(book.load_sheet(sheet, dtypes=dtype, **options).to_polars()[lines - lines[0]])
-
-    columns = rows.drop(_LINE).get_columns()
-    for at, text in enumerate(columns if len(lines) else ()):
-        own, rounded = again(None).to_series(at), text.cast(pl.Float64, strict=False)
-        if own.dtype.is_numeric() or own.dtype == pl.Duration:
-            columns[at] = own
-        elif 2 * rounded.count() >= text.count() and shows_decimal_point(text):  # numbers, and some stray text
-            floats = again("float").to_series(at)
-            full = as_text(floats).zip_with((rounded != floats).fill_null(False), text)
-            columns[at] = full.str.replace(".", dialect.decimal_mark, literal=True).zip_with(floats.is_not_null(), text)
-    return Chunk(pl.DataFrame([each.alias(str(at)) for at, each in enumerate(columns)]), lines)
+def _header(content: Any, request: Request) -> tuple[tuple[int, bool], int] | None:
+    """Return the score and the place of the row that is most like the header, if the sheet has any rows."""
+    skip = max(request.dialect.skip_lines - content.start[0], 0) if content.start else 0
+    rows = content.to_python(nrows=skip + 20 * TITLE_LINES)
+    filled = [at for at in range(skip, len(rows)) if not _is_blank(rows[at])][:TITLE_LINES]
+    scores = [(header_score(_texts(rows[at], "."), request.names), at) for at in filled]
+    return max(scores, key=lambda pair: pair[0], default=None)
 
 
-def _header(cells: pl.DataFrame, names: Sequence[str]) -> tuple[tuple[int, bool], int]:
-    scores = [header_score([field or "" for field in row[1:]], names) for row in cells.head(TITLE_LINES).rows()]
-    return max(scores), scores.index(max(scores))
+def _is_blank(row: Row) -> bool:
+    return not any(not isinstance(cell, str) or cell.strip() for cell in row)
+
+
+def _fill_merged_cells(rows: list[Row], content: Any, first: int) -> None:
+    """Give a cell that is merged downward to each of its rows, from the row `first` on. The file has it only once."""
+    top, left = content.start
+    for (start, column), (end, _) in content.merged_cell_ranges or ():
+        if first <= start - top < len(rows) and 0 <= column - left < len(rows[0]):
+            for row in rows[start - top + 1 : end - top + 1]:
+                row[column - left] = rows[start - top][column - left]
+
+
+def _column(cells: Sequence[Any], dialect: Dialect) -> pl.Series:
+    """Return cells of one type as that type, and any others as text that loses nothing."""
+    values = [None if cell == "" else cell for cell in cells]
+    types = set(map(type, values)) - {type(None)}
+    if types and types <= {int, float}:
+        return pl.Series(values, dtype=pl.Float64)
+    if types == {date, datetime}:
+        return pl.Series([datetime.combine(each, time()) if type(each) is date else each for each in values])
+    if types in ({str}, {bool}, {date}, {datetime}, {timedelta}):
+        return pl.Series(values)
+    return pl.Series([text or None for text in _texts(cells, dialect.decimal_mark)], dtype=pl.String)
+
+
+def _texts(cells: Sequence[Any], decimal_mark: str) -> list[str]:
+    return [
+        repr(cell).removesuffix(".0").replace(".", decimal_mark) if isinstance(cell, float) else str(cell)
+        for cell in cells
+    ]

@@ -1,17 +1,15 @@
 """Tables out, as a stream. No CSV that lrpipe writes holds text that a spreadsheet would run."""
 
 import errno
-import queue
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from lrpipe.errors import ConfigError
-from lrpipe.inputs.cells import is_scalar
+from lrpipe.stream.columns import is_scalar
 
 _FORMULA = r"^(\s*[-+=@＝＋－＠]|[\t\r])"
 _NUMBER = r"^\s*[-+](\d[\d.,' ]*|\.\d+)([eE][-+]?\d+)?\s*$"
@@ -64,27 +62,17 @@ def table_writer(path: Path, schema: pl.Schema, suffix: str = ".parquet", compre
 
 @contextmanager
 def _parquet_writer(path: Path, schema: pl.Schema, compress: bool) -> Iterator[Write]:
-    """Polars writes from another thread, so that this one goes on answering signals and raising its own errors."""
-    waiting: queue.Queue[pl.DataFrame | None] = queue.Queue(1)
-    plain = pl.Schema({str(at): dtype for at, dtype in enumerate(schema.dtypes())})
+    from pyarrow import parquet
 
-    def source(*_: object) -> Iterator[pl.DataFrame]:
-        while (frame := waiting.get()) is not None:
-            yield pl.DataFrame([cells.alias(name) for name, cells in zip(plain, frame, strict=True)])
+    options = {
+        "compression": "zstd" if compress else "none",
+        "use_dictionary": [name for name, dtype in schema.items() if compress and not dtype.is_float()],
+    }
+    with parquet.ParquetWriter(path, _as_arrow(schema.to_frame()).schema, **options) as writer:
+        yield lambda frame: writer.write_table(_as_arrow(frame))
 
-    def hand_over(frame: pl.DataFrame | None) -> None:
-        while not writing.done():
-            with suppress(queue.Full):
-                return waiting.put(frame, timeout=0.1)
-        with suppress(queue.Full):
-            waiting.put_nowait(None)  # for a source that is still waiting after the writer failed
-        return writing.result()
 
-    query = register_io_source(source, schema=plain).select(pl.nth(at).alias(name) for at, name in enumerate(schema))
-    with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(lambda: query.sink_parquet(path, compression="zstd" if compress else "uncompressed"))
-        try:
-            yield hand_over
-        finally:
-            hand_over(None)
-    writing.result()
+def _as_arrow(frame: pl.DataFrame) -> Any:
+    """Arrow has no integers of 128 bits, but its decimals hold them."""
+    wide = (pl.Int128, pl.UInt128)
+    return pl.DataFrame([each.cast(pl.Decimal(38, 0)) if each.dtype in wide else each for each in frame]).to_arrow()

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -12,19 +12,20 @@ import polars as pl
 from lrpipe import limits
 from lrpipe.config.reading import read_config, read_load
 from lrpipe.config.rules import Kind
-from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_inline
 from lrpipe.errors import DataError
-from lrpipe.inputs.cells import is_scalar
 from lrpipe.inputs.levels import look_alikes
 from lrpipe.inputs.source import Workplace
-from lrpipe.stages.load import load
+from lrpipe.inputs.totals import TotalsScreen
+from lrpipe.io.header import folded
+from lrpipe.sql import quoted_name
+from lrpipe.stages.load import Loaded, load, rows_of_totals_in
 from lrpipe.stream.batch import Batch
-from lrpipe.stream.columns import column, folded
+from lrpipe.stream.columns import ROW, column, is_scalar
 from lrpipe.stream.merging import by_key
 from lrpipe.wording import counted, printable, quoted, without_secrets
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|rownames?|row_?(id|number|no))$)|[a-z]I[dD]$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|rownames?|row_?(id|index|number|no))$|^index$)|[a-z]I[dD]$")
 _RARE = 5  # rows of a level
 
 
@@ -34,14 +35,19 @@ class _Profile:
     present: int
     values: Counter[Any] | None  # None once there are more than a category may have
     counts_up: bool  # whether it is the row's number
+    is_whole: bool
     first_bad: str | None
 
     def __add__(self, other: "_Profile") -> "_Profile":
         values = None if self.values is None or other.values is None else self.values + other.values
         values = values if values is not None and len(values) <= limits.LEVELS else None
-        counts_up = self.counts_up and other.counts_up
         return _Profile(
-            self.rows + other.rows, self.present + other.present, values, counts_up, self.first_bad or other.first_bad
+            self.rows + other.rows,
+            self.present + other.present,
+            values,
+            self.counts_up and other.counts_up,
+            self.is_whole and other.is_whole,
+            self.first_bad or other.first_bad,
         )
 
 
@@ -54,17 +60,24 @@ def _profile(kinds: Mapping[str, Kind], target: str, batch: Batch) -> dict[str, 
         if kinds[name] in ("str", "bool") or values.head(2 * limits.LEVELS).n_unique() <= limits.LEVELS:
             counts = values.value_counts()
             distinct = Counter(dict(counts.iter_rows())) if counts.height <= limits.LEVELS else None
-        counts_up = kinds[name] == "float" and not cells.null_count() and bool((cells.head(1000).diff() == 1).all())
+        counts_up = kinds[name] == "float" and not cells.null_count() and bool((cells.diff() == 1).all())
         bad = batch.faults.filter(pl.col("column") == name).head(1) if batch.faults.height else batch.faults
         first_bad = f"{batch.place(batch.offsets(bad)[0])} has {quoted(bad['value'][0])}" if bad.height else None
         profiles[name] = _Profile(
             len(cells) if name == target else int(usable.sum()),
             len(values),
             distinct,
-            counts_up and cells[0] - batch.start in (0, 1),
+            counts_up and len(cells) > 0 and cells[0] - batch.start in (0, 1),
+            kinds[name] == "float" and bool((values == values.round()).all()),
             first_bad,
         )
     return profiles
+
+
+def _profile_and_screen(
+    kinds: Mapping[str, Kind], target: str, batch: Batch
+) -> tuple[dict[str, _Profile], dict[int, TotalsScreen]]:
+    return _profile(kinds, target, batch), {batch.origin.number: TotalsScreen.of(batch, target)}
 
 
 def _why_left_out(name: str, kind: Kind, profile: _Profile, alone: bool) -> str | None:
@@ -77,7 +90,7 @@ def _why_left_out(name: str, kind: Kind, profile: _Profile, alone: bool) -> str 
         return f"an identifier, or a category of more than {limits.LEVELS:,} levels"
     if kind == "str" and distinct >= 8 and distinct > profile.present / 2:
         return f"an identifier or a sparse category, with {distinct:,} values in {profile.present:,} rows"
-    if kind == "float" and not alone and (_ID_NAME.search(name) or (profile.counts_up and profile.rows >= 20)):
+    if profile.is_whole and not alone and (_ID_NAME.search(name) or (profile.counts_up and profile.rows >= 20)):
         return "an identifier"
     return (
         f"it has only {counted(profile.present, 'value')}" if profile.present < min(_RARE, profile.rows / 2) else None
@@ -94,10 +107,18 @@ def _options(kind: Kind, profile: _Profile) -> dict[str, Any]:
 
 def draft(data: str, target: str, overrides: Mapping[str, Any], workplace: Workplace) -> str:
     read_load({}, overrides)
-    loaded = load(read_config({"load": {"path": data}, "target": target}, overrides), None, workplace)
+    config = read_config({"load": {"path": data}, "target": target}, overrides)
+    return load(config, None, workplace, allow_gaps=True).with_true_kinds(_draft)
+
+
+def _draft(loaded: Loaded) -> str:
     config, kinds, source = loaded.config, loaded.spec.kinds, loaded.source
     target = config.target.column
-    profiles = reduce(by_key, loaded.stream().map(partial(_profile, kinds, target), "Reading"))
+    profiles, screens = dict[str, _Profile](), dict[int, TotalsScreen]()
+    for part, screen in loaded.stream().map(partial(_profile_and_screen, kinds, target), "Reading"):
+        profiles, screens = by_key(profiles, part), by_key(screens, screen)
+    if not len(loaded.totals) and (totals := rows_of_totals_in(loaded, screens)).height:
+        return _draft(loaded.without(totals[ROW].to_numpy()))
     own = profiles.pop(target)
     if own.first_bad or not own.present:
         problem = f"the target {quoted(target)} must hold finite numbers, but {own.first_bad or 'it is empty'}."
@@ -111,22 +132,27 @@ def draft(data: str, target: str, overrides: Mapping[str, Any], workplace: Workp
         if name not in kinds and folded(name) != folded(target):
             left_out[name] = "a saved index" if is_scalar(dtype) else f"its values are of type {dtype}"
     kept = {name: each for name, each in profiles.items() if name not in left_out}
-    return "\n".join(_lines(config, kinds, kept, left_out, own))
+    if not kept:
+        reasons = [f"{quoted(name)} is left out: {why}." for name, why in list(left_out.items())[:20]]
+        problem = "\n".join([f"{source.name} has no column that could be a feature of {quoted(target)}.", *reasons])
+        raise DataError(problem, "Check the file, or write a config that lists its features.")
+    return "\n".join(_lines(loaded, kept, left_out, own))
 
 
-def _lines(
-    config: Config, kinds: Mapping[str, Kind], kept: Mapping[str, _Profile], left_out: Mapping[str, str], own: _Profile
-) -> Iterator[str]:
+def _lines(loaded: Loaded, kept: Mapping[str, _Profile], left_out: Mapping[str, str], own: _Profile) -> Iterator[str]:
+    config, kinds = loaded.config, loaded.spec.kinds
     target, rows = config.target.column, own.present
     yield "load:"
     yield f"  path: {as_inline(without_secrets(config.load.path[0]))}  # may be relative to this file"
     for name, value in config.load.dialect().model_dump(mode="json", exclude_defaults=True).items():
         yield f"  {name}: {as_inline(value)}"
+    if len(loaded.totals):
+        yield f"  totals: drop  # found in {counted(len(loaded.totals), 'row')}; write keep if they are data"
     if own.present < own.rows:
-        condition = '"' + target.replace('"', '""') + '" is not null'
+        condition = f"{quoted_name(target)} is not null"
         yield f"  where: {as_inline(condition)}  # some rows have no target"
     yield f"\ntarget: {as_inline(target)}\n"
-    yield "features:" if kept else "features: []"
+    yield "features:"
     terms = 1
     for name, profile in kept.items():
         options, notes = _options(kinds[name], profile), []

@@ -3,7 +3,7 @@
 import operator
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -16,8 +16,10 @@ from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect
 from lrpipe.errors import ConfigError, DataError
 from lrpipe.inputs.cells import DTYPES, convert
-from lrpipe.inputs.kinds import text_kind
+from lrpipe.inputs.kinds import lossless_kind, written
+from lrpipe.inputs.prepare import Prepare
 from lrpipe.inputs.source import Source, Workplace, open_source
+from lrpipe.io.header import folded
 from lrpipe.io.writers import SUFFIXES, Write, for_spreadsheets, table_writer
 from lrpipe.model.drift import Profile
 from lrpipe.model.model import Model
@@ -26,7 +28,7 @@ from lrpipe.model.storage import read_model
 from lrpipe.runs.atomic import whole_file
 from lrpipe.stream.batch import Batch
 from lrpipe.stream.cluster import connected
-from lrpipe.stream.columns import column, folded
+from lrpipe.stream.columns import column
 from lrpipe.stream.stream import Progress
 from lrpipe.tracking.address import resolve
 from lrpipe.tracking.client import client_for
@@ -54,8 +56,15 @@ class Tally:
         return Tally(*counts, self.first_unscored or other.first_unscored, self.profile + other.profile)
 
 
+@dataclass(frozen=True)
+class Scored:
+    tally: Tally
+    has_intervals: bool
+    passed_over: Sequence[str]
+
+
 class _NotOfKind(Exception):
-    """A column of text turned out to hold something that its type would lose."""
+    """A column of text turned out to hold something that its type would lose. It has the name and a kind to try."""
 
 
 @dataclass(frozen=True)
@@ -89,24 +98,23 @@ class _Output:
     def _kept(self, name: str, cells: pl.Series) -> pl.Series:
         if name not in self.parsed:
             return cells if cells.dtype == self.dtypes[name] else cells.cast(self.dtypes[name])
-        kind, is_input = self.parsed[name], name in self.inputs
+        kind, is_input, cells = self.parsed[name], name in self.inputs, cells.cast(pl.String)
         values, bad = convert(cells, kind, self.dialect if is_input else Dialect())
         if is_input:  # read as the model reads it, but 02139 is still more than a number
             survives = kind not in ("float", "int") or not cells.str.contains(r"^\s*0\d{2}\d*\s*$").any()
         else:
             survives = _spelling_survives(cells.filter(values.is_not_null()), kind)
         if bad is not None or not survives:
-            raise _NotOfKind(name)
+            raise _NotOfKind(name, "str" if is_input else lossless_kind(written(cells, Dialect()), Dialect()))
         return values
 
 
 def _spelling_survives(cells: pl.Series, kind: Kind) -> bool:
     """Whether nothing is lost as a value, as it would be from 007, +44 20, 1.10 or a time with a zone."""
+    found = lossless_kind(cells.str.strip_chars(), Dialect())
     if kind == "datetime":
-        return not cells.str.contains(r":\d\d(\.\d+)?\s*(Z|[-+]\d)").any()
-    return text_kind(cells, Dialect(), is_label=True) in (kind, "int") and (
-        kind == "int" or not cells.str.contains(r"^-?\d{16}").any()
-    )
+        return cells.is_empty() or (found == kind and not cells.str.contains(r":\d\d(\.\d+)?\s*(Z|[-+]\d)").any())
+    return found in (kind, "int") and (kind == "int" or not cells.str.contains(r"^-?\d{16}").any())
 
 
 def predict_file(
@@ -118,8 +126,8 @@ def predict_file(
     overrides: Mapping[str, Any] | None = None,
     address: str | None = None,
     progress: Progress | None = None,
-) -> tuple[Tally, bool]:
-    """What was scored, and whether it has intervals. Past `max_unscored`, `out` is left as it was."""
+) -> Scored:
+    """Score a source into a file. Past `max_unscored`, `out` is left as it was."""
     suffix = out.suffix.lower()
     if suffix not in SUFFIXES or out.is_dir():
         raise ConfigError(
@@ -127,16 +135,15 @@ def predict_file(
         )
     load = read_load(model.spec.dialect.model_dump(exclude_defaults=True), overrides or {})
     with whole_file(out.resolve()) as staged, connected(address) as cluster:
-        source = open_source(load, data, model.inputs, Workplace(staged.parent, cluster, progress))
-        if out.exists() and any(table.path and table.path.samefile(out) for table in source.tables.values()):
+        source = open_source(load, data, model.inputs, True, Workplace(staged.parent, cluster, progress))
+        source.require_in_every_file(name for name in model.inputs if not _may_be_missing(model, name))
+        if _is_input(out, source):
             raise ConfigError(f"--out {out} is also an input.", "Write the predictions somewhere else.")
         scorer = Scorer.of(model, source.header, level)
         tally = _write(scorer, source, staged, suffix)
         if tally.unscored > max_unscored * tally.rows * (1 + 1e-12):
             kept = out.with_name(f"{out.stem}.failed{out.suffix}")
-            is_free = not any(
-                table.path and kept.exists() and table.path.samefile(kept) for table in source.tables.values()
-            )
+            is_free = not _is_input(kept, source)
             if is_free:
                 staged.replace(kept)
             raise DataError(
@@ -144,28 +151,39 @@ def predict_file(
                 f"scored, over --max-unscored {max_unscored:g}. The first is {tally.first_unscored}.",
                 "Correct them, or raise --max-unscored." + (f" Every row and its note is in {kept}" if is_free else ""),
             )
-    return tally, scorer.margins is not None
+    return Scored(tally, scorer.margins is not None, source.opened.passed_over)
+
+
+def _may_be_missing(model: Model, name: str) -> bool:
+    return name in model.spec.defaults or all(rule.nullable for rule in model.rules.get(name, ()))
+
+
+def _is_input(path: Path, source: Source) -> bool:
+    files = (table.file.location for table in source.tables.values() if table.file)
+    return path.exists() and any("://" not in file and path.samefile(file) for file in files)
 
 
 def _write(scorer: Scorer, source: Source, path: Path, suffix: str) -> Tally:
     spec = scorer.spec.model_copy(update={"dialect": source.dialect})
-    rows = source.stream(spec, as_written=source.header)
+    rows = source.stream(Prepare(spec), as_written=source.header)
     dtypes = _common_types(source)
     known = {folded(name): kind for name, kind in spec.inputs.items()}
     read_as = {name: known[folded(name)] for name in dtypes if folded(name) in known}
     parsed = _kinds_of_text(source, dtypes, read_as) if suffix == ".parquet" else {}
+    tried = set(parsed.items())
     while True:
         output = _Output(scorer, dtypes, parsed, frozenset(read_as), source.dialect, suffix != ".parquet")
         try:
             with table_writer(path, output.schema, suffix) as write:
                 return reduce(operator.add, _tallies(rows.map(output, "Scoring"), write))
         except _NotOfKind as surprise:  # start again, with a type that holds more
-            name = surprise.args[0]
-            parsed = (
-                {**parsed, name: "float"}
-                if parsed[name] == "int"
-                else {key: kind for key, kind in parsed.items() if key != name}
-            )
+            name, kind = surprise.args
+            if (parsed[name], kind) == ("int", "str") and name in read_as and (name, "float") not in tried:
+                kind = "float"
+            parsed = {**parsed, name: kind}
+            if kind in ("str", "long") or (name, kind) in tried:
+                del parsed[name]
+            tried.add((name, kind))
 
 
 def _tallies(batches: Iterator[tuple[pl.DataFrame, Tally]], write: Write) -> Iterator[Tally]:
@@ -175,10 +193,6 @@ def _tallies(batches: Iterator[tuple[pl.DataFrame, Tally]], write: Write) -> Ite
 
 
 def _common_types(source: Source) -> dict[str, pl.DataType]:
-    for table in source.tables.values():
-        if len(table.header) > len(source.header):
-            problem = f"{table.name} has more columns than {source.first.name}, and the output would lose them."
-            raise DataError(problem, "Score the files one by one.")
     heads = [source.dtypes(table).to_frame() for table in source.tables.values()]
     try:
         return dict(zip(source.header, pl.concat(heads, how="vertical_relaxed").dtypes, strict=True))
@@ -190,12 +204,10 @@ def _common_types(source: Source) -> dict[str, pl.DataType]:
 
 def _kinds_of_text(source: Source, dtypes: Mapping[str, pl.DataType], read_as: Mapping[str, Kind]) -> dict[str, Kind]:
     """For Parquet made from text: the columns that can be stored as numbers or dates."""
-    if any(table.typed for table in source.tables.values()):
-        return {}
-    texts = [name for name, dtype in dtypes.items() if dtype == pl.String]
-    exact = source.kinds(texts, labels=texts) if texts else {}
-    kinds = {
-        name: kind if (kind, read_as.get(name)) == ("int", "float") else read_as.get(name, kind)
-        for name, kind in exact.items()
-    }
-    return {name: kind for name, kind in kinds.items() if kind != "str"}
+    kinds = {}
+    for name, dtype in dtypes.items():
+        if dtype == pl.String and all(folded(name) in origin.untyped for origin in source.tables):
+            cells = column(source.head([name]).frame, name).cast(pl.String)
+            kind = lossless_kind(written(cells, Dialect()), Dialect())
+            kinds[name] = kind if (kind, read_as.get(name)) == ("int", "float") else read_as.get(name, kind)
+    return {name: kind for name, kind in kinds.items() if kind not in ("str", "long")}

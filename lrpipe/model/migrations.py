@@ -15,7 +15,12 @@ def _from_format_1(model: Stored) -> Stored:
     for each in basis["inputs"]:
         del each["centre"], each["scale"]
     basis["target"] = basis["target"]["name"]
-    model["spec"] = model.pop("recipe")
+    spec = model["spec"] = model.pop("recipe")
+    # Its coefficients suit its formulas as Polars ran them, and the century that it gave to a year of two digits.
+    for derived in spec["derived"].values():
+        derived["compiled"] = derived["sql"]
+    spec["dialect"]["first_year"] = 1970
+    model["rules"] = {name: [rule] for name, rule in model["rules"].items()}
     return model | {"format": 2}
 
 

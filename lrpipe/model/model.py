@@ -14,6 +14,7 @@ from lrpipe.design.basis import Effect, Layout
 from lrpipe.design.centring import Centring
 from lrpipe.design.encoding import Encoded, encode
 from lrpipe.inputs.spec import InputSpec
+from lrpipe.io.frames import Frame
 from lrpipe.numeric import Array
 from lrpipe.numeric.inference import split_factor, t_quantile
 from lrpipe.numeric.rows import Rows
@@ -64,7 +65,7 @@ class Scores:
 @dataclass(frozen=True)
 class Model:
     spec: InputSpec
-    rules: Mapping[str, Rule]
+    rules: Mapping[str, tuple[Rule, ...]]
     layout: Layout
     centring: Centring
     coefficients: Array  # groups × the basis's columns
@@ -84,7 +85,7 @@ class Model:
         """The columns that `predict` needs."""
         return list(self.spec.only(self.layout.basis.columns()).inputs)
 
-    def predict(self, data: pl.DataFrame | pl.LazyFrame, level: float = 0.95) -> pl.DataFrame:
+    def predict(self, data: Frame, level: float = 0.95) -> pl.DataFrame:
         """The input's columns, then `prediction`, `lower`, `upper` and `note`, one row for each row."""
         from lrpipe.model.scoring import predict_frame
 

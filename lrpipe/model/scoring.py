@@ -7,18 +7,22 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Load
 from lrpipe.design.encoding import weights_in
 from lrpipe.errors import ConfigError
 from lrpipe.inputs.cells import as_numbers, as_text, side_by_side
-from lrpipe.inputs.checks import Checks, checks_for
+from lrpipe.inputs.checks import ColumnChecks, checks_for
+from lrpipe.inputs.faults import faults_in, reasons
+from lrpipe.inputs.levels import respelt
+from lrpipe.inputs.prepare import Prepare
 from lrpipe.inputs.source import Workplace, open_source
 from lrpipe.inputs.spec import InputSpec
+from lrpipe.io.frames import Frame, as_polars
+from lrpipe.io.header import folded
 from lrpipe.model.model import Model, Scores
 from lrpipe.numeric import Array
 from lrpipe.stream.batch import Batch
-from lrpipe.stream.columns import column, folded, free_name
+from lrpipe.stream.columns import column, free_name
 
 OUTPUT = pl.Schema({"prediction": pl.Float64(), "lower": pl.Float64(), "upper": pl.Float64(), "note": pl.String()})
 
@@ -29,7 +33,7 @@ Note = tuple[Array, pl.Series | str]  # some rows' places, and what to say of th
 class Scorer:
     model: Model
     spec: InputSpec
-    checks: dict[str, Checks]
+    checks: dict[str, ColumnChecks]
     margins: Array | None  # None where there are no intervals
 
     @staticmethod
@@ -39,10 +43,7 @@ class Scorer:
             raise ConfigError(f"the level {level} is not between 0 and 1.", "For 95% intervals, give 0.95.")
         basis = model.layout.basis
         spec = model.spec.only(basis.columns())
-        checks = {
-            name: checks_for(name, model.rules.get(name, Rule(nullable=True)), kind)
-            for name, kind in spec.kinds.items()
-        }
+        checks = {name: checks_for(name, model.rules.get(name, ()), kind) for name, kind in spec.kinds.items()}
         has_intervals = level is not None and model.intervals is not None
         if basis.weights and has_intervals:  # a new row's variance depends on its own weight
             weighted = model.spec.only([*basis.columns(), basis.weights])
@@ -51,7 +52,7 @@ class Scorer:
         return Scorer(model, spec, checks, model.margins(level) if level and has_intervals else None)
 
     def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Scores]:
-        frame, log = batch.frame, self.model.layout.basis.log
+        frame, log = self._with_known_spellings(batch), self.model.layout.basis.log
         scores = self.model.score(frame)
         refusals = [*self._faults(batch), *self._unseen(frame, scores, strict=True), *self._groups(frame, scores)]
         prediction = scores.prediction.copy()
@@ -78,12 +79,26 @@ class Scorer:
             half[mask] = np.nan
         return half
 
+    def _with_known_spellings(self, batch: Batch) -> pl.DataFrame:
+        """Return the rows with each label spelt as the model has it, where its file could not have kept that."""
+        layout, frame = self.model.layout, batch.frame
+        known = {**layout.levels, **dict(zip(layout.basis.by, zip(*layout.groups, strict=True), strict=True))}
+        for name, levels in known.items():
+            if self.spec.inputs.get(name) == "str" and name not in self.spec.derived and batch.raw:
+                was_text = column(batch.raw.frame, name).dtype in (pl.String, pl.Categorical, pl.Enum)
+                if not was_text or name not in self.model.strict:
+                    frame = frame.with_columns(respelt(column(frame, name), levels, was_text))
+        return frame
+
     def _faults(self, batch: Batch) -> Iterator[Note]:
-        found = [fault for checks in self.checks.values() for fault in checks.faults(batch.frame)]
+        found = []
+        for name, checks in self.checks.items():
+            values = column(batch.frame, name)
+            for check, mask in checks.failing(values):
+                found.append(faults_in(batch.frame, mask, values, name, check.name, check.complaint))
         if found or batch.faults.height:
-            for (name, check), faults in batch.with_faults(found).group_by("column", "check", maintain_order=True):
-                if name in self.checks:
-                    yield batch.offsets(faults), self.checks[name].reasons(check, faults["value"])
+            faults = batch.with_faults(found).filter(pl.col("column").is_in(list(self.checks)))
+            yield batch.offsets(faults), reasons(faults)
 
     def _unseen(self, frame: pl.DataFrame, scores: Scores, strict: bool) -> Iterator[Note]:
         for effect, mask in scores.unseen.items():
@@ -129,10 +144,10 @@ def beside(inputs: Sequence[pl.Series], scored: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([*kept, *scored])
 
 
-def predict_frame(model: Model, data: pl.DataFrame | pl.LazyFrame, level: float) -> pl.DataFrame:
-    frame = data.collect() if isinstance(data, pl.LazyFrame) else data
-    source = open_source(Load(**model.spec.dialect.model_dump()), frame, model.inputs, Workplace(Path()))
+def predict_frame(model: Model, data: Frame, level: float) -> pl.DataFrame:
+    frame = as_polars(data)
+    source = open_source(Load(**model.spec.dialect.model_dump()), frame, model.inputs, False, Workplace(Path()))
     source.places(model.inputs, source.first)  # refuses a missing column even if there are no rows
     scorer = Scorer.of(model, source.header, level)
-    parts = source.stream(scorer.spec).map(lambda batch: scorer(batch)[0], "Scoring") if frame.height else ()
+    parts = source.stream(Prepare(scorer.spec)).map(lambda batch: scorer(batch)[0], "Scoring") if frame.height else ()
     return beside(frame.get_columns(), pl.concat([OUTPUT.to_frame(), *parts]))

@@ -30,7 +30,7 @@ class _Intervals(Section):
 class _File(Section):
     format: int
     spec: InputSpec
-    rules: dict[str, Rule]
+    rules: dict[str, tuple[Rule, ...]]
     basis: Basis
     levels: dict[str, tuple[str | None, ...]]
     groups: Annotated[tuple[tuple[str | None, ...], ...], Field(min_length=1)]

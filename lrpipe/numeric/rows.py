@@ -169,12 +169,12 @@ class Rows:
         dense = self.dense if weights is None else self.dense * np.sqrt(weights)
         result = np.zeros((self.key_count, size, size))
         if self.keys is not None and size <= 10:  # few enough products that grouped sums beat a sort
-            upper = np.triu_indices(size)
+            upper, starts_with_ones = np.triu_indices(size), bool((dense[0] == 1).all())
             sums = np.zeros((len(upper[0]), self.key_count))
             for tile in tiles(len(self), 2):
                 keys, part = self.keys[tile], dense[:, tile]
                 for total, i, j in zip(sums, *upper, strict=True):
-                    np.add.at(total, keys, part[i] * part[j])
+                    np.add.at(total, keys, part[j] if i == 0 and starts_with_ones else part[i] * part[j])
             result[:, upper[0], upper[1]] = result[:, upper[1], upper[0]] = sums.T
         else:
             for key, _, rows in Rows((), dense, size, self.keys, self.key_count).by_key():

@@ -14,6 +14,7 @@ from lrpipe.inputs.cells import as_times
 from lrpipe.stream.columns import POSITION, POSITION_BITS, ROW, column
 from lrpipe.errors import DataError, LrpipeError, TrackingError
 from lrpipe.design.encoding import actual
+from lrpipe.inputs.prepare import Prepare
 from lrpipe.model.model import Model
 from lrpipe.model.holdout_checksum import holdout_checksum, reduced
 from lrpipe.model.scoring import Scorer
@@ -117,7 +118,7 @@ def _pairs(holder: Model, loaded: Loaded, scanned: Scan, predictions: Path) -> I
     """The held-out rows, with both predictions. The holder reads its own columns, which this run may not use."""
     scorer = Scorer.of(holder)
     spec = scorer.spec.model_copy(update={"dialect": loaded.spec.dialect})
-    for ids, theirs in loaded.source.stream(spec).map(partial(_predictions, scorer), "Scoring the holder"):
+    for ids, theirs in loaded.source.stream(Prepare(spec)).map(partial(_predictions, scorer), "Scoring the holder"):
         rows = scanned.row_counts.numbers(ids)
         ours = pl.scan_parquet(predictions, glob=False).filter(pl.col("row").is_between(rows[0], rows[-1])).collect()
         yield ours.with_columns(holder=theirs.gather(ours["row"] - rows[0]))

@@ -39,6 +39,7 @@ class Validation:
     checked: int
     failed: int
     failures: Sequence[Failure]
+    warnings: Sequence[Failure]  # of a schema's checks that only warn
     refusal: DataError | None
 
 

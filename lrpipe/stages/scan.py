@@ -12,10 +12,10 @@ from lrpipe.design.basis import Basis
 from lrpipe.design.summary import Summary, summarise
 from lrpipe.inputs.cells import as_times
 from lrpipe.inputs.source import Source
-from lrpipe.inputs.totals import Tail
+from lrpipe.inputs.totals import TotalsScreen
 from lrpipe.stream.batch import Batch
 from lrpipe.stream.columns import FOLD, HELD_OUT, column
-from lrpipe.stream.merging import by_place
+from lrpipe.stream.merging import by_key, by_place
 from lrpipe.stream.row_counts import RowCounts
 from lrpipe.stream.sample import Sample, Sampler
 from lrpipe.stream.spill import SpillFile
@@ -35,12 +35,20 @@ class _Part:
     summaries: tuple[Summary, ...]  # none if there were no training rows
     sample: Sample
     last_time: float
+    totals: Mapping[int, TotalsScreen]
     asides: tuple[tuple[str, pl.DataFrame | None], ...]
 
     def __add__(self, other: "_Part") -> "_Part":
         summaries = by_place(self.summaries, other.summaries)
         sample, last_time = self.sample + other.sample, max(self.last_time, other.last_time)
-        return _Part(self.row_counts + other.row_counts, summaries, sample, last_time, self.asides + other.asides)
+        return _Part(
+            self.row_counts + other.row_counts,
+            summaries,
+            sample,
+            last_time,
+            by_key(self.totals, other.totals),
+            self.asides + other.asides,
+        )
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,7 @@ class Scan:
     summaries: tuple[Summary, ...]
     sample: pl.DataFrame  # of the training rows
     last_time: float | None
+    totals: Mapping[int, TotalsScreen]
     spilled: Mapping[str, SpillFile]
     train: Stream
     test: Stream
@@ -61,12 +70,14 @@ def _look(
     is_training = frame[FOLD].to_numpy() != HELD_OUT
     train = int(np.count_nonzero(is_training))
     dropped = batch.checked.height - frame.height if batch.checked is not None else 0
-    tails = {file: Tail.of(batch, bases[0].target)}
-    row_counts = RowCounts({file: batch.size}, dropped, train, frame.height - train, tails)
+    totals = {file: TotalsScreen.of(batch, bases[0].target)}
+    row_counts = RowCounts({file: batch.size}, dropped, train, frame.height - train)
     summaries = tuple(summarise(frame, basis, split.blocks) for basis in bases) if train else ()
     times = as_times(column(frame, split.column or ""))[is_training] if split.method == "time" else np.zeros(0)
     frames = {**asides(batch), **{name: side(name == "test", batch).frame for name in kept}}
-    return _Part(row_counts, summaries, sampler(frame, is_training), times.max(initial=-np.inf), tuple(frames.items()))
+    return _Part(
+        row_counts, summaries, sampler(frame, is_training), times.max(initial=-np.inf), totals, tuple(frames.items())
+    )
 
 
 def scan(
@@ -75,7 +86,7 @@ def scan(
     """The sides in `kept` are shelved for later passes. The others, and all on a cluster, are read again."""
     workplace = source.workplace
     kept = () if workplace.cluster else kept
-    spilled = {name: SpillFile(workplace.scratch) for name in ("faults", "rejected", "keys", *kept)}
+    spilled = {name: SpillFile(workplace.scratch) for name in ("faults", "warnings", "rejected", "keys", *kept)}
     total: _Part | None = None
     for part in rows.map(partial(_look, bases, split, asides, kept, Sampler()), "Reading", merge=True):
         for name, frame in part.asides:
@@ -92,6 +103,7 @@ def scan(
         tuple(summary.settled() for summary in total.summaries),
         total.sample.rows(),
         float(total.last_time) if np.isfinite(total.last_time) else None,
+        total.totals,
         spilled,
         again("train"),
         again("test"),

@@ -75,7 +75,7 @@ def _key_numbers(keys: pl.Series) -> Array:
     if keys.dtype == pl.Int64:
         return keys.to_numpy()
     labels, codes = factorise(keys)
-    whole = labels.cast(pl.Int64, strict=False)
+    whole = labels.str.replace(r"^(-?\d+)\.0$", "${1}").cast(pl.Int64, strict=False)
     is_whole = whole.is_not_null().to_numpy()
     numbers = whole.fill_null(0).to_numpy().astype(np.uint64)
     words = labels.filter(~is_whole).str.to_lowercase().cast(pl.Binary).to_list()

@@ -1,61 +1,46 @@
 """Some rows on their way through the stages, with where they came from and what is wrong with them."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
 
-from lrpipe.errors import DataError
-from lrpipe.inputs.cells import as_text
-from lrpipe.io.table import Bounds, Chunk
 from lrpipe.numeric import Array
 from lrpipe.stream.columns import POSITION, POSITION_BITS, ROW
+from lrpipe.stream.partition import Bounds, Origin, RawRows
 from lrpipe.wording import quoted
 
-_NO_FAULTS = pl.DataFrame(schema={ROW: pl.Int64, "column": pl.String, "check": pl.String, "value": pl.String})
+NO_FAULTS = pl.DataFrame(
+    schema={ROW: pl.Int64, "column": pl.String, "check": pl.String, "complaint": pl.String, "value": pl.String}
+)
 
 
-def stamp(path: Path | None) -> tuple[int, ...]:
-    """What changes when a file does."""
-    if path is None or not path.exists():
-        return ()
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
+class Doubt(Protocol):
+    """A question that only all the rows together can answer. The stream adds them up, and asks at its end."""
 
+    def __add__(self, other: Self) -> Self: ...
 
-@dataclass(frozen=True)
-class Origin:
-    """The file that rows came from."""
-
-    number: int = 0
-    key: str = ""
-    name: str = ""
-    unit: str = "row"
-    path: Path | None = None
-    stamp: tuple[int, ...] = ()
-
-    def check_unchanged(self) -> None:
-        if stamp(self.path) != self.stamp:
-            raise DataError(
-                f"{self.name} changed or went missing while it was being read.",
-                "Run again when whatever writes it has finished. Every worker of a cluster must see it too.",
-            )
+    def settle(self) -> None:
+        """Raise a `DataError` if the rows have left it open."""
 
 
 @dataclass(frozen=True)
 class Batch:
     frame: pl.DataFrame
-    origin: Origin = Origin()
+    origin: Origin = field(default_factory=Origin)
     start: int = 0  # the position in its file of the first row read
-    raw: Chunk | None = None  # the rows as they were read
-    faults: pl.DataFrame = field(default_factory=lambda: _NO_FAULTS)
+    raw: RawRows | None = None
+    faults: pl.DataFrame = field(default_factory=lambda: NO_FAULTS)
+    warnings: pl.DataFrame = field(default_factory=lambda: NO_FAULTS)  # as faults, for checks that fail no row
     unfiltered: pl.DataFrame | None = None  # the rows typed and derived, before `where`
     checked: pl.DataFrame | None = None  # the rows that met validation, failing ones included
     bounds: Bounds = field(default_factory=dict)  # by name, of typed columns
+    doubt: Doubt | None = None
 
     @property
     def size(self) -> int:
+        """The number of rows that were read, before any were left out."""
         return self.raw.frame.height if self.raw else self.frame.height
 
     def line(self, offset: int) -> int:
@@ -63,30 +48,30 @@ class Batch:
         return int(self.raw.lines_of(np.array([offset]))[0])
 
     def place(self, offset: int, name: str | None = None) -> str:
-        """A row or a cell, as a message names it."""
+        """Return a row or a cell as a message names it."""
         row = f"{self.origin.name}, {self.origin.unit} {self.line(offset):,}"
         return f"{row}, column {quoted(name)}" if name else row
 
     def with_faults(self, more: list[pl.DataFrame]) -> pl.DataFrame:
-        """Its faults and these. A bad cell was made null, and is not also reported as missing."""
+        """Return its faults and these. A bad cell was made null, and is not also reported as missing."""
         found = pl.concat([self.faults, *more])
         return found.filter((pl.col("check") != "not_nullable") | pl.struct(ROW, "column").is_first_distinct())
 
+    def only(self, mask: pl.Series) -> "Batch":
+        """Return it with only the masked rows and their faults. The others count as filtered out."""
+        frame = self.frame.filter(mask)
+        faults = self.faults.filter(pl.col(ROW).is_in(frame[ROW].implode())) if self.faults.height else self.faults
+        return replace(self, frame=frame, faults=faults)
+
     def offsets(self, frame: pl.DataFrame) -> Array:
-        """Where some of its rows are among those read."""
+        """Return where some of its rows are among those read."""
         return (frame[ROW].to_numpy() & POSITION) - self.start
 
 
-def numbered(chunk: Chunk, origin: Origin, start: int) -> Batch:
+def numbered(rows: RawRows, origin: Origin, start: int) -> Batch:
+    """Return a batch of rows with their ids. Rows that were set aside in an earlier pass have theirs already."""
+    if ROW in rows.frame:
+        return Batch(rows.frame)
     first = (origin.number << POSITION_BITS) + start
-    ids = pl.Series(ROW, np.arange(first, first + chunk.frame.height))
-    return Batch(chunk.frame.hstack([ids]), origin, start, chunk)
-
-
-def as_faults(ids: pl.Series, name: str, check: str, cells: pl.Series) -> pl.DataFrame:
-    found = pl.DataFrame({ROW: ids, "value": as_text(cells)})
-    return found.select(ROW, pl.lit(name).alias("column"), pl.lit(check).alias("check"), "value")
-
-
-def faults_in(frame: pl.DataFrame, mask: pl.Series, name: str, check: str, cells: pl.Series) -> pl.DataFrame:
-    return as_faults(frame[ROW].filter(mask), name, check, cells.filter(mask))
+    ids = pl.Series(ROW, np.arange(first, first + rows.frame.height))
+    return Batch(rows.frame.hstack([ids]), origin, start, rows)

@@ -1,4 +1,4 @@
-"""An existing Dask cluster in place of this process's threads. Workers read their own pieces."""
+"""An existing Dask cluster in place of this process's threads. Workers read their own partitions."""
 
 import logging
 import operator
@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 from lrpipe.errors import ConfigError, LrpipeError
 from lrpipe.stream.batch import Batch
-from lrpipe.stream.stream import Executor, Piece, map_pieces
+from lrpipe.stream.partition import Partition
+from lrpipe.stream.stream import Executor, map_partitions
 from lrpipe.stream.threads import in_order
 from lrpipe.version import VERSION
 from lrpipe.wording import first_line
@@ -18,24 +19,24 @@ from lrpipe.wording import first_line
 T = TypeVar("T")
 
 CONNECT_SECONDS = 5
-_PIECE_ROWS = 1_000_000  # small pieces are sent together, so that a task outweighs its overhead
+_BUNDLE_ROWS = 1_000_000  # small partitions are sent together, so that a task outweighs its overhead
 
 
-def _work(task: Callable[[Batch], T], pieces: tuple[Piece, ...], merge: bool) -> list[T]:
-    results = map_pieces(task, pieces)
+def _work(task: Callable[[Batch], T], partitions: tuple[Partition, ...], merge: bool) -> list[T]:
+    results = map_partitions(task, partitions)
     if not merge:
         return list(results)
     first = next(results, None)
     return [] if first is None else [reduce(operator.add, results, first)]
 
 
-def bundles(pieces: tuple[Piece, ...], workers: int) -> Iterator[tuple[Piece, ...]]:
-    most = min(_PIECE_ROWS, sum(piece.span.rows for piece in pieces) // (4 * workers))
+def bundles(partitions: tuple[Partition, ...], workers: int) -> Iterator[tuple[Partition, ...]]:
+    most = min(_BUNDLE_ROWS, sum(partition.rows for partition in partitions) // (4 * workers))
     start = rows = 0
-    for end, piece in enumerate(pieces, 1):
-        rows += piece.span.rows or most
-        if rows >= most or end == len(pieces):
-            yield pieces[start:end]
+    for end, partition in enumerate(partitions, 1):
+        rows += partition.rows or most
+        if rows >= most or end == len(partitions):
+            yield partitions[start:end]
             start, rows = end, 0
 
 
@@ -57,13 +58,13 @@ def connected(address: str | None) -> Iterator[Executor | None]:
     with client:
         workers = _check_workers(client, address)
 
-        def execute(task: Callable[[Batch], T], pieces: tuple[Piece, ...], merge: bool) -> Iterator[T]:
+        def execute(task: Callable[[Batch], T], partitions: tuple[Partition, ...], merge: bool) -> Iterator[T]:
             # A lost worker's bundle is computed again elsewhere, and each bundle's result is taken once.
-            def submit(bundle: tuple[Piece, ...]) -> Any:
+            def submit(bundle: tuple[Partition, ...]) -> Any:
                 return client.submit(_work, task, bundle, merge, pure=False)
 
             try:
-                for results in in_order(submit, bundles(pieces, workers), 2 * workers + 1):
+                for results in in_order(submit, bundles(partitions, workers), 2 * workers + 1):
                     yield from results
             except (distributed.KilledWorker, distributed.CancelledError) as error:
                 problem = f"the cluster at {address} could not finish the work ({first_line(error)})."

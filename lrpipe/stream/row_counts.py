@@ -6,11 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from lrpipe.inputs.totals import Tail
 from lrpipe.numeric import Array
-from lrpipe.stream.batch import Origin
 from lrpipe.stream.columns import POSITION, POSITION_BITS
 from lrpipe.stream.merging import by_key
+from lrpipe.stream.partition import Origin
 
 
 @dataclass(frozen=True)
@@ -19,12 +18,11 @@ class RowCounts:
     dropped: int = 0
     train: int = 0
     test: int = 0
-    tails: Mapping[int, Tail] = field(default_factory=dict)
     origins: tuple[Origin, ...] = ()
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
         counts = self.dropped + other.dropped, self.train + other.train, self.test + other.test
-        return RowCounts(by_key(self.by_file, other.by_file), *counts, by_key(self.tails, other.tails))
+        return RowCounts(by_key(self.by_file, other.by_file), *counts)
 
     @property
     def read(self) -> int:

@@ -1,54 +1,81 @@
-"""Frames put aside for a later pass: a few in memory, the rest in a file that vanishes with the process."""
+"""Frames set aside for a later pass: a few in memory, the rest in a file that vanishes with the process."""
 
 import os
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from lrpipe.io.table import Chunk, Span
-from lrpipe.stream.batch import Batch, Origin
-from lrpipe.stream.stream import Piece, Progress, Stream
-
-
-@dataclass(frozen=True)
-class _Shelved(Piece):
-    def batches(self) -> Iterator[Batch]:
-        return (Batch(chunk.frame) for chunk in self.span.read())
+from lrpipe.stream.partition import Partition, RawRows
+from lrpipe.stream.stream import Progress, Stream
 
 
 class SpillFile:
     def __init__(self, folder: Path, memory: int = 8_000_000) -> None:
-        self.rows = 0
+        self.heights: list[int] = []
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        self._items: list[tuple[int, pl.DataFrame | range]] = []  # a frame's rows, and itself or its bytes' places
-        self._room = memory  # in bytes
+        self._items: list[pl.DataFrame | range] = []  # a frame, or where its bytes are in the file
+        self._bytes_left = memory
         weakref.finalize(self, self._file.close)
+
+    @property
+    def rows(self) -> int:
+        return sum(self.heights)
 
     def add(self, frame: pl.DataFrame | None) -> None:
         if frame is None or frame.is_empty():
             return
-        self.rows += frame.height
-        self._room -= int(frame.estimated_size())
-        self._items.append((frame.height, frame if self._room >= 0 else self._written(frame)))
+        self.heights.append(frame.height)
+        self._bytes_left -= int(frame.estimated_size())
+        self._items.append(frame if self._bytes_left >= 0 else self._written(frame))
 
     def _written(self, frame: pl.DataFrame) -> range:
         start = self._file.tell()
         frame.write_ipc(self._file)
         return range(start, self._file.tell())
 
-    def _read(self, item: pl.DataFrame | range) -> Iterator[Chunk]:
-        if isinstance(item, range):
-            item = pl.read_ipc(os.pread(self._file.fileno(), len(item), item.start))
-        yield Chunk(item, 0)
+    def frame(self, number: int) -> pl.DataFrame:
+        item = self._items[number]
+        return pl.read_ipc(os.pread(self._file.fileno(), len(item), item.start)) if isinstance(item, range) else item
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        return (chunk.frame for _, item in self._items for chunk in self._read(item))
+        return map(self.frame, range(len(self._items)))
+
+    def partitions(self, select: Callable[[pl.DataFrame], pl.DataFrame] | None = None) -> Sequence[Partition]:
+        """Return one partition for each frame, of which `select` may take some columns."""
+        partitions, first = [], 0
+        for number, height in enumerate(self.heights):
+            partitions.append(Partition(_Reader(self, number, first, select), first, height, cells=0))
+            first += height
+        return partitions
 
     def stream(self, progress: Progress | None = None) -> Stream:
-        spans = (Span(partial(self._read, item), rows=rows, cells=0) for rows, item in self._items)
-        return Stream(tuple(_Shelved(Origin(), span) for span in spans), progress=progress)
+        return Stream(tuple(self.partitions()), progress=progress)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    spill: SpillFile
+    number: int
+    first: int
+    select: Callable[[pl.DataFrame], pl.DataFrame] | None
+
+    def __call__(self) -> Iterator[RawRows]:
+        frame = self.spill.frame(self.number)
+        yield RawRows(self.select(frame) if self.select else frame, self.first + 1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's worker cannot see the file, so it is sent the rows themselves."""
+        return _Sent, (list(self()),)
+
+
+@dataclass(frozen=True)
+class _Sent:
+    rows: list[RawRows]
+
+    def __call__(self) -> Iterator[RawRows]:
+        return iter(self.rows)

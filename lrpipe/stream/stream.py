@@ -7,75 +7,67 @@ from functools import partial, reduce
 from itertools import groupby
 from typing import Any, Protocol, TypeVar
 
-from lrpipe.errors import DataError
-from lrpipe.io.table import Span
-from lrpipe.stream.batch import Batch, Origin, numbered
+from lrpipe.stream.batch import Batch, Doubt, numbered
+from lrpipe.stream.partition import Partition
 from lrpipe.stream.threads import thread_map
 
 T = TypeVar("T")
 
 Step = Callable[[Batch], Batch]
-
-
-@dataclass(frozen=True)
-class Piece:
-    origin: Origin
-    span: Span
-
-    def batches(self) -> Iterator[Batch]:
-        position = self.span.first
-        try:
-            self.origin.check_unchanged()
-            for chunk in self.span.read():
-                for part in chunk.batches():
-                    yield numbered(part, self.origin, position)
-                    position += part.frame.height
-        except DataError:
-            self.origin.check_unchanged()  # the likelier cause
-            raise
-        self.origin.check_unchanged()
-
-
-def map_pieces(task: Callable[[Batch], T], pieces: tuple[Piece, ...]) -> Iterator[T]:
-    for small, alike in groupby(pieces, lambda piece: piece.span.is_small):
-        if small:  # each thread reads its own
-            for results in thread_map(lambda piece: list(map(task, piece.batches())), alike):
-                yield from results
-        else:  # one at a time, so that only one is in memory
-            for piece in alike:
-                yield from thread_map(task, piece.batches())
-
-
-class Executor(Protocol):
-    def __call__(self, task: Callable[[Batch], T], pieces: tuple[Piece, ...], merge: bool) -> Iterator[T]:
-        """The task's results in order. With `merge`, neighbours may come already added together."""
-
-
 Progress = Callable[[str, int, int], None]  # what is being done, rows done and rows expected
 
 
+def batches_of(partition: Partition) -> Iterator[Batch]:
+    return (numbered(rows, partition.origin, position) for position, rows in partition.checked_rows())
+
+
+def map_partitions(task: Callable[[Batch], T], partitions: tuple[Partition, ...]) -> Iterator[T]:
+    """Yield the task's result for each batch, in order, working on this process's threads."""
+    for is_small, alike in groupby(partitions, lambda partition: partition.is_small):
+        if is_small:  # each thread reads its own
+            for results in thread_map(lambda partition: list(map(task, batches_of(partition))), alike):
+                yield from results
+        else:  # one at a time, so that only one is in memory
+            for partition in alike:
+                yield from thread_map(task, batches_of(partition))
+
+
+class Executor(Protocol):
+    def __call__(self, task: Callable[[Batch], T], partitions: tuple[Partition, ...], merge: bool) -> Iterator[T]:
+        """Yield the task's results in order. With `merge`, neighbours may come already added together."""
+
+
 @dataclass(frozen=True)
-class _Counted:
+class _Outcome:
+    """A task's result, with what the stream itself needs to know of the batch."""
+
     rows: int
+    doubt: Doubt | None
     result: Any
 
-    def __add__(self, other: "_Counted") -> "_Counted":
-        return _Counted(self.rows + other.rows, self.result + other.result)
+    def __add__(self, other: "_Outcome") -> "_Outcome":
+        return _Outcome(self.rows + other.rows, _both(self.doubt, other.doubt), self.result + other.result)
 
 
-def _run(steps: tuple[Step, ...], task: Callable[[Batch], Any], batch: Batch) -> _Counted:
-    return _Counted(batch.size, task(_through(steps, batch)))
+def _both(earlier: Doubt | None, later: Doubt | None) -> Doubt | None:
+    return earlier + later if earlier and later else earlier or later
+
+
+def _run(steps: tuple[Step, ...], task: Callable[[Batch], Any], batch: Batch) -> _Outcome:
+    batch = _through(steps, batch)
+    return _Outcome(batch.size, batch.doubt, task(batch))
 
 
 def _through(steps: tuple[Step, ...], batch: Batch) -> Batch:
-    return reduce(lambda done, step: step(done), steps, batch)
+    for step in steps:
+        batch = step(batch)
+    return batch
 
 
 @dataclass(frozen=True)
 class Stream:
-    pieces: tuple[Piece, ...]
+    partitions: tuple[Partition, ...]
     steps: tuple[Step, ...] = ()
-    head: Batch | None = None
     cluster: Executor | None = None
     progress: Progress | None = None
 
@@ -83,25 +75,22 @@ class Stream:
         return replace(self, steps=(*self.steps, step))
 
     def map(self, task: Callable[[Batch], T], doing: str, merge: bool = False) -> Iterator[T]:
+        """Yield the task's result for each batch, in order. `doing` labels the progress bar."""
         job = partial(_run, self.steps, task)
-        results = self.cluster(job, self.pieces, merge) if self.cluster else map_pieces(job, self.pieces)
-        done, expected = 0, sum(piece.span.rows for piece in self.pieces)
-        for each in results:
-            done += each.rows
+        outcomes = self.cluster(job, self.partitions, merge) if self.cluster else map_partitions(job, self.partitions)
+        done, expected, doubt = 0, sum(partition.rows for partition in self.partitions), None
+        for outcome in outcomes:
+            done, doubt = done + outcome.rows, _both(doubt, outcome.doubt)
             if self.progress:
                 self.progress(doing, done, expected)
-            yield each.result
+            yield outcome.result
+        if doubt:
+            doubt.settle()
 
     def total(self, task: Callable[[Batch], T], doing: str) -> T:
-        """The sum of the task's results, added in the rows' order so that a rerun gives the same bits."""
+        """Return the sum of the task's results, added in the rows' order so that a rerun gives the same bits."""
         return reduce(operator.add, self.map(task, doing, merge=True))
 
     def batches(self) -> Iterator[Batch]:
-        """In this process, one by one."""
-        return (_through(self.steps, batch) for piece in self.pieces for batch in piece.batches())
-
-    def peek(self) -> Iterator[Batch]:
-        """The first rows, at no cost. A caller that goes on gets everything from the start."""
-        if self.head:
-            yield _through(self.steps, self.head)
-        yield from self.batches()
+        """Yield the batches one by one, in this process."""
+        return (_through(self.steps, batch) for partition in self.partitions for batch in batches_of(partition))

@@ -78,6 +78,8 @@ class Entry:
         tags = {"mlflow.runName": record["title"], "lrpipe.version": record["versions"]["lrpipe"]}
         tags |= {"lrpipe.held_out": record["data"]["held_out"]} if finished else {}
         tags |= {"lrpipe.gates": "passed" if record["gates_passed"] else "failed"} if record.get("gates") else {}
+        if versions := record.get("data", {}).get("delta_versions"):
+            tags["lrpipe.delta_version"] = ", ".join(map(str, versions.values()))
         logged = self.run.data.params
         parameters = {key: value for key, value in record["parameters"].items() if _safe_key(key) not in logged}
         self._batch(self.id, parameters, self._metrics() if finished else [], tags)

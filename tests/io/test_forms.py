@@ -118,7 +118,7 @@ NEEDS_A_SETTING = {
     "currency after": (text(changed(3, "{} €".format)), {"currency": "€"}),
     "day first": (text(changed(2, lambda day: f"{date.fromisoformat(day):%d/%m/%Y}")), {"date_format": "%d/%m/%Y"}),
     "month first": (text(changed(2, lambda day: f"{date.fromisoformat(day):%m/%d/%y}")), {"date_format": "%m/%d/%y"}),
-    "month names": (text(changed(2, lambda day: f"{date.fromisoformat(day):%d %b %Y}")), {"date_format": "%d %b %Y"}),
+    "month names": (text(changed(2, lambda day: f"{date.fromisoformat(day):%d-%b-%y}")), {"date_format": "%d-%b-%y"}),
     "units row": (with_line(2, "m²,,date,EUR"), {"units_row": True}),
     "cp1252": (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
     "utf-16": (text(separator="\t", end="\r\n").encode("utf-16"), {"encoding": "utf-16"}),
@@ -197,7 +197,7 @@ REFUSED = {
     "truncated gzip": (gzip.compress(CLEAN.encode())[:-30], "unreadable or truncated"),
     "row of totals": (
         CLEAN + f"1,Köln,2020-01-01,{TYPED['y'].sum()}\n",
-        "is the sum of the rows above, so this is a row of totals",
+        "sums up other rows, so this is a row of totals",
     ),
     "only a header": (text([]), "has no rows"),
     "empty": ("", "has no rows"),
@@ -322,7 +322,7 @@ def test_a_late_point_among_decimal_commas_is_not_taken_for_the_mark(fit, small_
 
 
 def test_a_row_group_too_large_to_hold_is_read_in_parts(read, monkeypatch):
-    monkeypatch.setattr("lrpipe.io.scanned._MOST_PART_CELLS", 70)
+    monkeypatch.setattr("lrpipe.io.columnar._MOST_PART_CELLS", 70)
     TYPED.write_parquet("d.parquet")
     assert read(None, "d.parquet") == pytest.approx(ANSWER)
 

@@ -1,7 +1,6 @@
 """A row group of more than ten million cells is decoded in stripes, kept from the head and screened by its bounds."""
 
 import pickle
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -9,7 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lrpipe import DataError
-from lrpipe.io.scanned import open_parquet
+from lrpipe.io.files import LocalDisk
+from lrpipe.io.parquet import open_parquet
+from lrpipe.io.table import AS_TEXT
 
 ROWS, COLUMNS = 104_000, 100
 
@@ -59,9 +60,9 @@ def test_a_column_that_changes_after_reading_is_screened_again(fit, load, messag
 
 
 def test_the_kept_rows_are_not_sent_to_a_cluster(wide):
-    table = open_parquet("d", Path(saved(wide)))
+    table = open_parquet(LocalDisk().file(saved(wide)), None)
     wanted = {name: at for at, name in enumerate(wide.columns)}
     assert table.head(wanted).frame.equals(wide.head(4096))
-    (span,) = table.spans(wanted, frozenset())
+    (span,) = table.partitions(wanted, AS_TEXT)
     assert len(pickle.dumps(span)) < 100_000
     assert next(pickle.loads(pickle.dumps(span)).read()).frame.equals(wide)

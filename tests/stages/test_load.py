@@ -138,7 +138,11 @@ def test_init_drafts_codes_as_text_and_names_every_column_left_out():
     [
         ("d.csv.zip", b"PK\x03\x04\xff", "is an archive"),
         ("d.json", '[{"x": 1, "y": 2}]', "a JSON array"),
-        ("parts/x=1/d.csv", "y\n1\n", "only in a folder's name"),
+        ("d.dta", b"<stata_dta><header>\xff", "is a Stata file"),
+        ("d.sav", b"$FL2@(#) IBM SPSS\xff", "is an SPSS file"),
+        ("d.sas7bdat", b"\0" * 32, "is a SAS file"),
+        ("export", b"Obj\x01\xff", "is an Avro file"),
+        ("d.csv", "1.5,2\n2.5,4\n3.5,7\n", "has no header"),
     ],
 )
 def test_a_layout_that_is_not_read_is_named(fit, name, content, message):

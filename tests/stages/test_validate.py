@@ -7,10 +7,6 @@ import polars as pl
 import pytest
 
 from lrpipe import ConfigError, DataError
-from lrpipe.config.rules import Rule
-from lrpipe.inputs.checks import checks_for
-from lrpipe.stages.validate.schema import pandera_faults
-from lrpipe.stream.columns import ROW
 from tests.support import sample, write
 
 DROP = {"on_failure": "drop", "max_dropped": 1}
@@ -41,12 +37,12 @@ NUMBERS, WORDS = [1.0, 2.0, 3.0, None], ["a", "ab", "zb", None]
         ([date(2020, 1, 1), date(2022, 1, 1)], "date", {"gt": "2021-01-01"}, [0]),
     ],
 )
-def test_the_screen_and_pandera_fail_the_same_rows(values, kind, rule, failing):
-    frame = pl.DataFrame({ROW: range(len(values)), "c": values})
-    checks = checks_for("c", Rule.model_validate({"nullable": True} | rule), kind)
-    screened, ruled = pl.concat(checks.faults(frame)), pl.concat(pandera_faults(frame, [checks]))
-    assert screened[ROW].to_list() == failing
-    assert screened.rows() == ruled.rows()
+def test_a_rule_fails_the_same_rows_in_a_run_and_in_scoring(fit, values, kind, rule, failing):
+    data = pl.DataFrame({"c": values, "y": range(len(values))})
+    rules = {"columns": {"c": {"dtype": kind, "nullable": True} | rule}} | DROP
+    result = fit(data, load={"derive": {"x": "c is null"}}, features=["x"], validate=rules)
+    assert result.rejected["row"].to_list() == failing
+    assert result.model.predict(data)["prediction"].is_null().arg_true().to_list() == failing
 
 
 def test_failures_come_all_together_and_are_kept(fit, small_batches, tmp_path):
@@ -132,7 +128,7 @@ def test_a_schema_file_that_pandera_wrote(fit):
     failures = fit(data, validate={"schema": "schema.yaml"} | DROP).validation.failures
     assert {(each.column, each.check): each.rows for each in failures} == {
         ("a", "in_range"): (data["a"] < 30).sum(),
-        ("a, g", "unique"): 1,
+        ("a, g", "unique"): 2,
     }
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lrpipe.config.reading import ConfigSource, read_config
+from lrpipe.config.reading import ConfigSource
 from lrpipe.config.writing import as_parameters
 from lrpipe.errors import GateError, LrpipeError, TrackingError
 from lrpipe.jobs.run.job import Job
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from lrpipe.inputs.source import Data
     from lrpipe.stages.results import Result
     from lrpipe.stream.stream import Progress
+
+__all__ = ["Job", "run", "run_job", "sync"]
 
 
 def run(
@@ -37,11 +39,20 @@ def run(
 ) -> "Result":
     """Run a config, given as a path or a mapping, and return its result.
 
-    `data` is a Polars frame or a path to use instead of the config's. `overrides` maps dotted keys to
-    values. `on_saved` gets the result before MLflow does. A `GateError` or a `TrackingError` means that the
-    run was saved all the same, and has it as `result`.
+    `data` is a Polars or pandas frame, a dict of columns or a path, to use instead of the config's. `overrides` maps
+    dotted keys to values. `on_saved` gets the result before MLflow does. A `GateError` or a `TrackingError` means
+    that the run was saved all the same, and has it as `result`.
     """
-    job = Job.start(read_config(config, overrides), config, overrides or {}, out, track)
+    return run_job(Job.start(config, overrides or {}, out, track), data, cluster, progress, on_saved)
+
+
+def run_job(
+    job: Job,
+    data: "Data | None" = None,
+    cluster: str | None = None,
+    progress: "Progress | None" = None,
+    on_saved: "Callable[[Result], None] | None" = None,
+) -> "Result":
     earlier_run(job.folder)
     with client_for(job.uri) if job.uri else nullcontext() as client:
         if client:

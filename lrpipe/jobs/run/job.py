@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from lrpipe.config.reading import ConfigSource
+from lrpipe.config.reading import ConfigSource, read_config
 from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_parameters
 from lrpipe.errors import ConfigError
@@ -33,12 +33,12 @@ class Job:
 
     @staticmethod
     def start(
-        config: Config,
         source: ConfigSource,
         overrides: Mapping[str, Any],
         out: str | os.PathLike[str] | None,
         track: bool,
     ) -> "Job":
+        config = read_config(source, overrides)
         started, run_id = now(), os.urandom(8).hex()
         name = f"{datetime.fromisoformat(started):%Y%m%dT%H%M%SZ}-{run_id[:6]}"
         folder = Path(out) if out is not None else Path("runs", slug(config.name), name)

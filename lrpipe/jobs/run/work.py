@@ -13,7 +13,7 @@ import xxhash
 from lrpipe import pipeline
 from lrpipe.config.writing import as_inline, as_parameters, settled_parameters
 from lrpipe.errors import DataError
-from lrpipe.inputs.source import Data, Workplace
+from lrpipe.inputs.source import Data, Source, Workplace
 from lrpipe.jobs.run.job import Job, now, title
 from lrpipe.report import render
 from lrpipe.runs import folder, promotion
@@ -30,7 +30,7 @@ from lrpipe.wording import shown
 
 def work(
     job: Job,
-    data: Data | None,
+    data: "Data | None",
     scratch: Path,
     client: TrackingClient | None,
     address: str | None,
@@ -46,11 +46,11 @@ def work(
             client.send("settle", parameters=settled_parameters(config))
         folder.write_checks(staged, config, checked.validation, checked.scanned)
         if refusal := checked.validation.refusal:
-            record = _described(job, source.name, fingerprint.result())
+            record = _described(job, source, fingerprint.result())
             record |= {"status": "failed", "error": str(refusal), "parameters": as_parameters(config)}
             raise _kept(refusal, job, staged, record)
         result = pipeline.finish(checked, staged)
-        record = _described(job, source.name, fingerprint.result())
+        record = _described(job, source, fingerprint.result())
         record = _finished(record, result, job)
         if client and config.track.promote and record["gates_passed"]:
             record["promotion"] = promotion.judge(
@@ -58,20 +58,23 @@ def work(
             )
     for origin in source.tables:
         origin.check_unchanged()
-    result = replace(result, findings=findings(result), folder=job.folder, record=record)
+    result = replace(result, findings=findings(result, checked.findings()), folder=job.folder, record=record)
     report = render(result)
     folder.write_result(staged, result, report)
     return replace(result, record=_publish(staged, job.folder, record), summary_html=report.summary)
 
 
-def _described(job: Job, name: str, fingerprint: str) -> Record:
+def _described(job: Job, source: Source, fingerprint: str) -> Record:
     versions = {
         "lrpipe": VERSION,
         "python": platform.python_version(),
         "polars": pl.__version__,
         "numpy": np.__version__,
     }
-    return job.record | {"versions": versions, "data": {"name": name, "fingerprint": fingerprint}}
+    data: Record = {"name": source.name, "fingerprint": fingerprint}
+    if source.opened.delta_versions:
+        data["delta_versions"] = dict(source.opened.delta_versions)
+    return job.record | {"versions": versions, "data": data}
 
 
 def _finished(record: Record, result: Result, job: Job) -> Record:

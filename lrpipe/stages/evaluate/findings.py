@@ -21,7 +21,14 @@ _MOST_CELLS = 300_000
 _FEWEST_ROWS = 20
 
 
-def findings(result: Result) -> list[Finding]:
+def findings(result: Result, about_data: list[Finding]) -> list[Finding]:
+    """Return the findings about the data, and then those about the fit. A placeholder would make the rest mislead."""
+    if any(each.name == "placeholder" for each in about_data):
+        return [*about_data, *_terms(result), *_coverage(result), *_groups(result)]
+    return [*about_data, *_about_the_fit(result)]
+
+
+def _about_the_fit(result: Result) -> list[Finding]:
     found = [*_generalisation(result), *_terms(result), *_coverage(result), *_groups(result)]
     rows, numeric = result.diagnostics.rows, result.model.layout.basis.numeric
     train = np.flatnonzero(~rows["held_out"].to_numpy())

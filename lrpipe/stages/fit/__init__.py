@@ -21,7 +21,7 @@ from lrpipe.stages.scan import Scan
 __all__ = ["Plan", "check_training_rows", "fit", "plan"]
 
 
-def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, Rule]) -> Fitted:
+def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple[Rule, ...]]) -> Fitted:
     trainings = [prepare(summary, scanned.train) for summary in scanned.summaries]
     choice = select([(candidate, trainings[basis]) for candidate, basis in planned.candidates])
     config, training = choice.config, choice.training
@@ -53,7 +53,7 @@ def _portable(spec: InputSpec, config: Config, columns: Sequence[str]) -> InputS
     """Without the settings that describe one file's layout, which the reader finds anew in the next."""
     dialect = spec.dialect
     separator = None if dialect.separator in (",", ";", "\t", "|") else dialect.separator
-    dialect = dialect.model_copy(update={"separator": separator, "skip_lines": 0, "sheet": None})
+    dialect = dialect.model_copy(update={"separator": separator, "skip_lines": 0, "skip_footer": 0, "sheet": None})
     needed = [*columns, *filter(None, (config.target.column, config.fit.weights))]
     return spec.only(needed).model_copy(update={"dialect": dialect})
 

@@ -1,6 +1,6 @@
 """Before the read, the bases to summarise in. After it, whether the rows can support a model at all."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from itertools import compress
 
@@ -9,11 +9,11 @@ import polars as pl
 
 from lrpipe.config.rules import Kind
 from lrpipe.config.search import Candidate, candidates
-from lrpipe.config.settings import Config, Dialect, Feature
+from lrpipe.config.settings import CATEGORICAL_OPTIONS, Config, Dialect, Feature
 from lrpipe.design.basis import Basis, Input
 from lrpipe.design.summary import Summary
 from lrpipe.errors import DataError
-from lrpipe.inputs.kinds import text_kind, written
+from lrpipe.inputs.kinds import Value, written
 from lrpipe.inputs.levels import look_alikes
 from lrpipe.stages.scan import Scan
 from lrpipe.wording import counted, listed, quoted, suggestion
@@ -59,7 +59,9 @@ def _basis(config: Config, kinds: Mapping[str, Kind]) -> Basis:
     )
 
 
-def check_training_rows(planned: Plan, scanned: Scan, kinds: Mapping[str, Kind], name: str) -> None:
+def check_training_rows(
+    planned: Plan, scanned: Scan, kinds: Mapping[str, Kind], declared: Container[str], name: str
+) -> None:
     counts, split = scanned.row_counts, planned.candidates[0][0].config.split
     if not counts.train:
         fates = f"{counts.filtered:,} were filtered out, {counts.dropped:,} dropped and {counts.test:,} held out"
@@ -76,7 +78,7 @@ def check_training_rows(planned: Plan, scanned: Scan, kinds: Mapping[str, Kind],
         for feature, options in candidate.config.all_features().items():
             where = f"{name}, column {quoted(feature)}"
             if feature in summary.layout.levels:
-                is_declared = options.type or feature in candidate.config.validation.columns
+                is_declared = options.type or feature in declared
                 _check_levels(where, feature, options, summary, judge=kinds[feature] == "str" and not is_declared)
         for each, (low, _) in zip(summary.layout.basis.numeric, summary.extremes[:-1], strict=True):
             if np.isnan(low) and each.missing == "mean":
@@ -93,7 +95,8 @@ def _check_levels(where: str, name: str, options: Feature, summary: Summary, jud
             f"Set features.{name}.case: fold if they are one level, or keep if they are not.",
         )
     cells = written(pl.Series(words, dtype=pl.String), Dialect())
-    if judge and len(cells) and text_kind(cells, Dialect(), is_label=False) in ("float", "datetime"):
+    use = Value(may_be_date=not {*options.changed()} & {*CATEGORICAL_OPTIONS})
+    if judge and use.kind(use.votes(cells, True, Dialect())) in ("float", "datetime"):
         rows = dict(zip(words, counts, strict=False))
         if 2 * sum(rows[cell] for cell in cells if cell[-1:].isdigit()) >= counts.sum() - counts[len(words) :].sum():
             raise DataError(

@@ -1,0 +1,153 @@
+"""A formula rewritten so that Polars computes what someone who knows SQL expects.
+
+Left to itself, Polars takes 1.0 for a decimal and divides it to six digits, lets integers wrap round, and ranks NaN
+above every number. So decimals become floats, integers are widened as far as their result could need, and a NaN
+becomes null before anything but more arithmetic sees it. Only arithmetic is parsed; the rest is passed on as it is.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from lrpipe.sql import tokens
+
+TypeOf = Callable[[str], pl.DataType | None]  # None for a part that is not an expression by itself
+
+_BEFORE_A_VALUE = {"not", "when", "distinct", "from", "in", "between", "like", "ilike", "regexp", "rlike"}
+_TYPED_LITERALS = {"date", "time", "timestamp", "datetime", "interval"}
+_PASS_NAN_ON = {
+    "abs",
+    "sqrt",
+    "cbrt",
+    "exp",
+    "ln",
+    "log2",
+    "log10",
+    "log1p",
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+}
+_MAKE_NAN = {"power", "pow", "log", "mod", "cast", "try_cast", "cot", "sind", "cosd", "tand", "cotd", "asind", "acosd"}
+_LONG_BITS = 100  # of a whole number of 30 digits
+
+
+@dataclass(frozen=True)
+class _Value:
+    sql: str
+    is_float: bool = False  # whether it is known to be
+    may_be_nan: bool = False
+    bits: int | None = None  # of an integer whose size is known better than from its type
+
+
+def exact_sql(sql: str, type_of: TypeOf) -> str:
+    """Return the rewritten formula. `type_of` gives the type of any part of it."""
+    return _Rewriter(sql, type_of).expression(until=()).sql
+
+
+class _Rewriter:
+    def __init__(self, sql: str, type_of: TypeOf) -> None:
+        self._tokens = deque((token.lastgroup, token[0]) for token in tokens(sql))
+        self._type_of = type_of
+
+    def _next_is(self, *texts: str) -> bool:
+        return bool(self._tokens) and self._tokens[0][1].lower() in texts
+
+    def _take(self) -> str:
+        return self._tokens.popleft()[1] if self._tokens else ""
+
+    def expression(self, until: tuple[str, ...]) -> _Value:
+        """Read values, and the words and marks between them, up to one of `until`."""
+        parts: list[_Value] = []
+        while self._tokens and not self._next_is(")", "]"):
+            if not self._next_is(*_BEFORE_A_VALUE):
+                parts.append(self._sum())
+                if not self._tokens or self._next_is(")", "]", *until):
+                    break
+            parts.append(_Value(self._take()))
+        return parts[0] if len(parts) == 1 else _Value(" ".join(self._without_nan(part) for part in parts))
+
+    def _sum(self) -> _Value:
+        value = self._product()
+        while self._next_is("+", "-"):
+            value = self._operation(value, self._take(), self._product())
+        return value
+
+    def _product(self) -> _Value:
+        value = self._signed()
+        while self._next_is("*", "/", "//", "%"):
+            value = self._operation(value, self._take(), self._signed())
+        return value
+
+    def _signed(self) -> _Value:
+        if self._next_is("+", "-"):
+            sign, value = self._take(), self._signed()
+            return replace(value, sql=f"{sign} {value.sql}")
+        value = self._atom()
+        while self._next_is("::"):
+            value = _Value(f"{self._without_nan(value)}{self._take()}{self._take()}", may_be_nan=True)
+            if self._next_is("precision"):
+                value = replace(value, sql=f"{value.sql} {self._take()}")
+            if self._next_is("("):
+                value = replace(value, sql=value.sql + self._atom().sql)
+        return value
+
+    def _atom(self) -> _Value:
+        kind, text = self._tokens.popleft() if self._tokens else (None, "")
+        if kind == "number" and text.isdigit():
+            return _Value(text, bits=int(text).bit_length())
+        if kind == "number":
+            return _Value(text if "e" in text.lower() else f"{text}e0", is_float=True)
+        if text in ("(", "["):
+            inner = self.expression(until=())
+            return replace(inner, sql=f"{text}{inner.sql}{self._take()}")
+        if text.lower() == "case":
+            return _Value(f"{text} {self._without_nan(self.expression(until=('end',)))} {self._take()}")
+        if text.lower() in _TYPED_LITERALS and self._tokens and self._tokens[0][0] == "text":
+            return _Value(f"{text} {self._take()}")
+        return self._call(text) if kind == "word" and self._next_is("(") else _Value(text)
+
+    def _call(self, function: str) -> _Value:
+        name, arguments = function.lower(), []
+        while self._take() in ("(", ","):
+            arguments.append(self.expression(until=(",",)))
+        texts = [each.sql if name in _PASS_NAN_ON else self._without_nan(each) for each in arguments]
+        if name in ("power", "pow"):
+            texts = [f"CAST({text} AS DOUBLE)" for text in texts]
+        return _Value(f"{function}({', '.join(texts)})", may_be_nan=name in _PASS_NAN_ON | _MAKE_NAN)
+
+    def _operation(self, left: _Value, operator: str, right: _Value) -> _Value:
+        left, right = self._as_number(left), self._as_number(right)
+        if left.bits is None or right.bits is None or operator == "/":
+            is_float = (left.is_float and right.is_float) and operator != "//"
+            return _Value(f"{left.sql} {operator} {right.sql}", is_float, may_be_nan=True)
+        sums = max(left.bits, right.bits) + 1
+        bits = {"+": sums, "-": sums, "*": left.bits + right.bits}.get(operator, left.bits)
+        if bits > 127:
+            return _Value(f"CAST({left.sql} AS DOUBLE) {operator} {right.sql}", is_float=True)
+        if bits > 31 and operator in ("+", "-", "*"):
+            left = _Value(f"CAST({left.sql} AS {'HUGEINT' if bits > 63 else 'BIGINT'})")
+        return _Value(f"{left.sql} {operator} {right.sql}", bits=bits)
+
+    def _as_number(self, value: _Value) -> _Value:
+        """Return an operand with what its type tells, and a decimal as an integer or a float."""
+        if value.is_float or (value.bits is not None and (value.bits < 64 or not value.sql.isdigit())):
+            return value
+        dtype = self._type_of(value.sql)
+        if isinstance(dtype, pl.Decimal) and dtype.scale:
+            return _Value(f"CAST({value.sql} AS DOUBLE)", is_float=True)
+        if isinstance(dtype, pl.Decimal):
+            return _Value(f"CAST({value.sql} AS HUGEINT)", bits=value.bits or _LONG_BITS)
+        if dtype is not None and dtype.is_integer():
+            return replace(value, bits=min(int(str(dtype).rpartition("Int")[2]), _LONG_BITS))
+        return replace(value, is_float=dtype is not None and dtype.is_float())
+
+    def _without_nan(self, value: _Value) -> str:
+        if value.may_be_nan and self._as_number(value).sql == value.sql and self._as_number(value).is_float:
+            return f"NULLIF({value.sql}, CAST('NaN' AS DOUBLE))"
+        return value.sql

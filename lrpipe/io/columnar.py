@@ -1,0 +1,97 @@
+"""Files of columns that Polars decodes, in slices that follow their row groups: Parquet and Arrow."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lrpipe.io.files import File
+from lrpipe.io.table import AS_TEXT, HEAD_ROWS, Numbers, Table, Wanted, reading
+from lrpipe.numeric import even_parts
+from lrpipe.stream.partition import BATCH_SLACK, SMALL_CELLS, Partition, RawRows, batch_rows
+from lrpipe.stream.threads import thread_map
+
+# A large row group is decoded in parts. Parts that share a page each unpack all of it, so where memory allows, a
+# part is no shorter than a page.
+_PART_CELLS, _MOST_PART_CELLS = 22_000_000, 64_000_000
+_PAGE_ROWS = 2**17
+_TEXT_CELLS = 4  # what a cell of text counts as
+_STRIPE_CELLS = 2_000_000
+_HEAD_CELLS = 600_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columnar(Table):
+    scan: pl.LazyFrame  # which keeps the file's metadata once it is parsed
+    types: Sequence[pl.DataType]
+    groups: Sequence[int]  # the heights of the parts that can be read alone
+    _first_partition: list[RawRows] = field(default_factory=list)  # from `head`, until the next read
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_first_partition": []}
+
+    def head(self, wanted: Wanted) -> RawRows:
+        """A very wide partition's first rows cost as much as all of it, so it is kept for the pass that follows."""
+        partitions, rows = self.partitions(wanted, AS_TEXT), min(HEAD_ROWS, _HEAD_CELLS // (len(wanted) or 1) + 1)
+        if not partitions or not partitions[0].cells or partitions[0].is_small or partitions[0].rows > _PAGE_ROWS:
+            return self._decode(wanted, 0, rows)
+        self._first_partition[:] = partitions[0].read()
+        copy = self._first_partition[0].frame[np.arange(rows)]  # a slice would hold on to it all
+        return RawRows(copy, 1)
+
+    def dtypes(self, wanted: Wanted) -> pl.Schema:
+        return pl.Schema({name: self.types[at] for name, at in wanted.items()})
+
+    def partitions(self, wanted: Wanted, numbers: Numbers) -> Sequence[Partition]:
+        size = sum(_TEXT_CELLS if self.types[at] == pl.String else 1 for at in wanted.values()) or 1
+        longest = min(max(_PART_CELLS // size, _PAGE_ROWS), _MOST_PART_CELLS // size)
+        return [
+            Partition(partial(self._slice, wanted, first, rows), first, rows, cells=rows * len(wanted))
+            for first, rows in _cuts(self.groups, batch_rows(len(wanted)), longest)
+        ]
+
+    def _query(self, wanted: Wanted) -> pl.LazyFrame:
+        return self.scan.select(pl.nth(at).alias(name) for name, at in wanted.items())
+
+    def _decode(self, wanted: Wanted, first: int, rows: int) -> RawRows:
+        with reading(self.name):
+            return RawRows(self._query(wanted).slice(first, rows).collect(), first + 1).with_bounds()
+
+    def _slice(self, wanted: Wanted, first: int, rows: int) -> Iterator[RawRows]:
+        decode = self._decode if rows * len(wanted) <= SMALL_CELLS else self._in_stripes
+        yield self._kept(wanted, first, rows) or decode(wanted, first, rows)
+
+    def _kept(self, wanted: Wanted, first: int, rows: int) -> RawRows | None:
+        with suppress(IndexError):  # there is none, or another thread has taken it
+            decoded = self._first_partition.pop()
+            if (first, rows) == (0, decoded.frame.height) and wanted.keys() <= set(decoded.frame.columns):
+                return replace(decoded, frame=decoded.frame[list(wanted)])
+        return None
+
+    def _in_stripes(self, wanted: Wanted, first: int, rows: int) -> RawRows:
+        """A few columns at a time, or all their compressed bytes would be in memory too."""
+        pairs = list(wanted.items())
+        stripes = (dict(pairs[each]) for each in even_parts(len(pairs), max(_STRIPE_CELLS // rows, 1)))
+        parts = list(thread_map(partial(self._decode, first=first, rows=rows), stripes))
+        bounds = {name: ends for part in parts for name, ends in part.bounds.items()}
+        return RawRows(pl.DataFrame([cells for part in parts for cells in part.frame]), first + 1, bounds)
+
+
+def _cuts(groups: Sequence[int], batch: int, longest: int) -> Iterator[tuple[int, int]]:
+    """Whole row groups, joined up to about a batch, or equal parts of one that is too long."""
+    first = rows = 0
+    for at, height in enumerate(groups):
+        rows += height
+        if at + 1 == len(groups) or rows + groups[at + 1] > BATCH_SLACK * batch:
+            yield from ((first + part.start, part.stop - part.start) for part in even_parts(rows, longest))
+            first, rows = first + rows, 0
+
+
+def open_columnar(file: File, scan: pl.LazyFrame, groups: Sequence[int]) -> Table:
+    with reading(file.name):
+        schema = scan.collect_schema()
+    return Columnar(name=file.name, header=schema.names(), file=file, types=schema.dtypes(), scan=scan, groups=groups)

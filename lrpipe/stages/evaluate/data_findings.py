@@ -1,0 +1,91 @@
+"""Findings about the data itself, which need no fit."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from lrpipe.design.summary import Summary
+from lrpipe.inputs.cells import as_numbers
+from lrpipe.inputs.levels import without_case
+from lrpipe.inputs.source import Source
+from lrpipe.stages.results import Finding, Validation
+from lrpipe.stages.scan import Scan
+from lrpipe.stream.columns import column
+from lrpipe.wording import counted, not_read, quoted
+
+_PLACEHOLDER = re.compile(r"-9{2,}(\.9+)?|9{3,}(\.9+)?|-?[78]{4,}|-99+8|-32768")
+_RARE_SHARE = 1 / 20  # of the rows of the level that a rarer one resembles
+_RARE_ROWS = 3
+_PUNCTUATION = re.compile(r"""^(-?\d+)\.0$|^[,;:'"]+|[.,;:'"]+$|(?<=\D)[-_.,'\s]+(?=\D)""")
+_MOST_PAIRS = 5
+
+
+def data_findings(source: Source, scanned: Scan, validation: Validation) -> list[Finding]:
+    found = []
+    if source.opened.passed_over:
+        advice = "If any holds rows of this table, list it in load.path."
+        found.append(Finding("files_not_read", not_read(source.opened.passed_over), advice))
+    for each in validation.warnings:
+        first = each.examples[0]
+        text = f"The schema warns of {counted(each.rows, 'row')} whose {quoted(each.column)} {each.complaint}."
+        found.append(
+            Finding("schema_warning", text, f"They were kept. The first is row {first['line']:,} of {first['file']}.")
+        )
+    for summary in scanned.summaries:
+        found += [*_placeholders(summary, scanned), *_similar_levels(summary)]
+    return list(dict.fromkeys(found))
+
+
+def _placeholders(summary: Summary, scanned: Scan) -> Iterator[Finding]:
+    """Yield a finding for each number whose least or greatest value is one such as −999, far from all the others."""
+    basis = summary.layout.basis
+    extremes = summary.extremes * [1, -1]
+    extremes[-1] = np.exp(extremes[-1]) if basis.log else extremes[-1]
+    for name, ends in zip([*(each.name for each in basis.numeric), basis.target], extremes, strict=True):
+        for text in filter(_PLACEHOLDER.fullmatch, (f"{end:.12g}" for end in ends)):
+            values = as_numbers(column(scanned.sample, name)).drop_nulls().to_numpy()
+            others = values[values != float(text)]
+            if len(others) < 5:
+                continue
+            low, high = others.min(), others.max()
+            if max(low - float(text), float(text) - high) > high - low or float(text) < 0 <= low:
+                yield Finding(
+                    "placeholder",
+                    f"{quoted(name)} holds {text}, far from its other values, which looks like a code for missing.",
+                    f"If it is one, set load.null_values: [{text}].",
+                )
+
+
+def _similar_levels(summary: Summary) -> Iterator[Finding]:
+    for name, levels in summary.layout.levels.items():
+        rows = {level: int(count) for level, count in zip(levels, summary.counts(name), strict=True) if level}
+        pairs = [
+            f"{quoted(rare)} ({counted(rows[rare], 'row')}) beside {quoted(usual)} ({rows[usual]:,})"
+            for rare, usual in _slips(rows).items()
+        ]
+        if pairs:
+            text = f"{quoted(name)} has levels that look like one: {'; '.join(pairs[:_MOST_PAIRS])}."
+            yield Finding(
+                "similar_levels", text, "If they are, correct the data, or give them one spelling in load.derive."
+            )
+
+
+def _slips(rows: Mapping[str, int]) -> dict[str, str]:
+    """Return each level that differs from a commoner one only in punctuation, or is rare and one letter from it."""
+    by_word: dict[str, str] = {}
+    by_shortening: dict[str, str] = {}
+    found = {}
+    for level in sorted(rows, key=rows.__getitem__, reverse=True):
+        word = without_case(_PUNCTUATION.sub(r"\1", level))
+        # Words that are one letter apart are the same once a letter is taken from one of them, or from both.
+        is_long_word = re.fullmatch(r"\D{5,40}", word)
+        keys = [word, *(word[:at] + word[at + 1 :] for at in range(len(word)))] if is_long_word else []
+        same, near = by_word.setdefault(word, level), [by_shortening.setdefault(key, level) for key in keys]
+        if without_case(same) != without_case(level):
+            found[level] = same
+        elif rows[level] <= _RARE_ROWS:
+            for usual in near:
+                if rows[level] <= _RARE_SHARE * rows[usual]:
+                    found[level] = usual
+    return found
