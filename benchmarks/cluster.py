@@ -1,4 +1,4 @@
-"""What a piece costs on a real cluster: the bytes that cross the network, and the workers' time."""
+"""What a partition costs on a real cluster: the bytes that cross the network, and the workers' time."""
 
 import tempfile
 from pathlib import Path
@@ -20,7 +20,7 @@ def spent(workers: list[psutil.Process]) -> tuple[int, float]:
     return psutil.net_io_counters(pernic=True)["lo"].bytes_sent, sum(sum(each.cpu_times()[:2]) for each in workers)
 
 
-def cost_of_a_piece() -> None:
+def cost_of_a_partition() -> None:
     config = read_config(WORKLOADS["parquet"].config("parquet"))
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
@@ -30,11 +30,11 @@ def cost_of_a_piece() -> None:
     ):
         workers, rows = [psutil.Process(each.pid) for each in cluster.workers.values()], []
 
-        def measured(task, pieces, merge):
-            before, count = spent(workers), len(list(bundles(pieces, WORKERS)))
-            yield from execute(task, pieces, merge)
+        def measured(task, partitions, merge):
+            before, count = spent(workers), len(list(bundles(partitions, WORKERS)))
+            yield from execute(task, partitions, merge)
             size, seconds = ((now - then) / count for now, then in zip(spent(workers), before, strict=True))
-            height = sum(piece.span.rows for piece in pieces) // count
+            height = sum(partition.rows for partition in partitions) // count
             rows.append(f"{height:,} rows | {size / 1e6:.1f} MB | {seconds:.2f} s")
 
         for _ in range(2):  # the first run makes the workers import lrpipe

@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from cluster import cost_of_a_piece
+from cluster import cost_of_a_partition
 from features import every_feature
 from timing import LRPIPE, in_turn, ratio, spelt, timed
 from workloads import TALL, WORK, WORKLOADS
@@ -71,7 +71,7 @@ def main(parts: list[str]) -> None:
         "predict": against_copy,
         "scale": at_ten_times,
         "features": every_feature,
-        "cluster": cost_of_a_piece,
+        "cluster": cost_of_a_partition,
     }
     for part in parts or [*WORKLOADS, *others]:
         others[part]() if part in others else against_peer(part)

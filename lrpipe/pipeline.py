@@ -47,7 +47,9 @@ def _read(loaded: Loaded, will_fit: bool) -> Checked:
     split = splitter(config.split, kinds.get(config.split.column or ""), loaded.stream)
     planned = plan(config, kinds)
     kept = () if not will_fit else ("test", "train") if planned.revisits else ("test",)
-    read_with = partial(scan, source=loaded.source, bases=planned.bases, split=config.split, kept=kept)
+    read_with = partial(
+        scan, source=loaded.source, measure=loaded.measures[0], bases=planned.bases, split=config.split, kept=kept
+    )
 
     scanned = read_with(loaded.stream().then(checks).then(split), asides=checks.to_spill)
     # Only a whole column shows which rows are totals or repeats, so data that has some is read again without them.

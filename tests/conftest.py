@@ -38,10 +38,10 @@ def fit(tmp_path):
 def small_batches(monkeypatch):
     """Call it to make even a small table arrive in many batches."""
 
-    def shrink():
+    def shrink(block_bytes=900):
         monkeypatch.setattr("lrpipe.stream.partition.BATCH_CELLS", 1)
         monkeypatch.setattr("lrpipe.stream.partition.FEWEST_BATCH_ROWS", 37)
-        monkeypatch.setattr("lrpipe.io.text_table.BLOCK_BYTES", 900)
+        monkeypatch.setattr("lrpipe.io.text_table.BLOCK_BYTES", block_bytes)
         monkeypatch.setattr("lrpipe.io.text_table.HEAD_BYTES", 600)
 
     return shrink

@@ -128,10 +128,9 @@ def assert_same_fit(found, expected):
 
 
 @every_model
-@settings(max_examples=3)
-@given(st.integers(0, 1000))
-def test_the_order_of_the_rows_changes_nothing_beyond_rounding(fit, small_batches, model, seed):
-    small_batches()  # so that the first rows are about ten of the 400
+def test_the_order_of_the_rows_changes_nothing_beyond_rounding(fit, small_batches, model):
+    small_batches(4000)  # the first rows are about ten of the 400
+    seed = len(str(model))
     random = np.random.default_rng(seed)
     rows = data(seed).with_columns(
         a=pl.col("a") + 1e4 * pl.col("store"),

@@ -2,15 +2,20 @@
 
 Left to itself, Polars takes 1.0 for a decimal and divides it to six digits, lets integers wrap round, and ranks NaN
 above every number. So decimals become floats, integers are widened as far as their result could need, and a NaN
-becomes null before anything but more arithmetic sees it. Only arithmetic is parsed; the rest is passed on as it is.
+becomes null before anything but more arithmetic sees it. It would also compare a date with
+a bare number, ignore the zone of a time in quotes, and spell a whole float with `.0`. Only what these need is parsed,
+and the rest is passed on as it is.
 """
 
+import re
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import polars as pl
 
+from lrpipe.config.settings import Dialect
+from lrpipe.inputs.dates import read_dates
 from lrpipe.sql import tokens
 
 TypeOf = Callable[[str], pl.DataType | None]  # None for a part that is not an expression by itself
@@ -34,7 +39,13 @@ _PASS_NAN_ON = {
     "atan",
 }
 _MAKE_NAN = {"power", "pow", "log", "mod", "cast", "try_cast", "cot", "sind", "cosd", "tand", "cotd", "asind", "acosd"}
+_COMPARISONS = {"=", "==", "<>", "!=", "<", "<=", ">", ">=", "<=>", "between", "in"}
+_TEXT_TYPES = {"text", "varchar", "string", "char"}
 _LONG_BITS = 100  # of a whole number of 30 digits
+
+
+class DateAgainstNumber(Exception):
+    """A formula compares a date with this number."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,7 @@ class _Value:
     is_float: bool = False  # whether it is known to be
     may_be_nan: bool = False
     bits: int | None = None  # of an integer whose size is known better than from its type
+    members: tuple["_Value", ...] = ()  # of a list in brackets
 
 
 def exact_sql(sql: str, type_of: TypeOf) -> str:
@@ -70,7 +82,50 @@ class _Rewriter:
                 if not self._tokens or self._next_is(")", "]", *until):
                     break
             parts.append(_Value(self._take()))
-        return parts[0] if len(parts) == 1 else _Value(" ".join(self._without_nan(part) for part in parts))
+        if len(parts) == 1:
+            return parts[0]
+        self._compare_dates(parts)
+        self._spell_numbers(parts)
+        members = tuple(parts[::2]) if all(part.sql == "," for part in parts[1::2]) else ()
+        return _Value(" ".join(self._without_nan(part) for part in parts), members=members)
+
+    def _compare_dates(self, parts: list[_Value]) -> None:
+        """Rewrite, in place, what a date is compared with."""
+        for at, operator in enumerate(part.sql.lower() for part in parts):
+            if operator in _COMPARISONS and 0 < at < len(parts) - 1:
+                left = at - 2 if parts[at - 1].sql.lower() == "not" else at - 1
+                for right in [at + 1, at + 3] if operator == "between" and at + 3 < len(parts) else [at + 1]:
+                    for date, other in ((left, right), (right, left)):
+                        if self._type_of(parts[date].sql) in (pl.Date, pl.Datetime):
+                            parts[other] = self._as_date(parts[other])
+
+    def _as_date(self, value: _Value) -> _Value:
+        """Return a date in quotes as its column's cells were read: in UTC, and from any spelling with one meaning."""
+        if value.members:
+            return _Value(f"({', '.join(self._as_date(each).sql for each in value.members)})")
+        quoted = re.fullmatch(r"(?i)\(*(?:timestamp )?'([^']*)'\)*", value.sql)
+        if quoted and (moment := read_dates(pl.Series([quoted[1]]), Dialect())[0]):
+            literal = f"'{str(moment).removesuffix(' 00:00:00')}'"
+            return _Value(f"({literal})" if value.sql.startswith("(") else literal)
+        if (dtype := self._type_of(value.sql)) is not None and dtype.is_numeric():
+            raise DateAgainstNumber(value.sql)
+        return value
+
+    def _spell_numbers(self, parts: list[_Value]) -> None:
+        """Rewrite, in place, the numbers that are joined to text or cast to it."""
+        words = [part.sql.lower().partition("(")[0] for part in parts]
+        for at, word in enumerate(words[1:-1], 1):
+            if word == "||" or (word == "as" and words[at + 1] in _TEXT_TYPES):
+                parts[at - 1] = self._as_text(parts[at - 1])
+            if word == "||":
+                parts[at + 1] = self._as_text(parts[at + 1])
+
+    def _as_text(self, value: _Value) -> _Value:
+        if not self._as_number(value).is_float:
+            return value
+        number = f"({self._without_nan(value)})"
+        whole = f"CAST(TRY_CAST({number} AS BIGINT) AS TEXT)"
+        return _Value(f"COALESCE(CASE WHEN {number} = floor({number}) THEN {whole} END, CAST({number} AS TEXT))")
 
     def _sum(self) -> _Value:
         value = self._product()
@@ -90,7 +145,9 @@ class _Rewriter:
             return replace(value, sql=f"{sign} {value.sql}")
         value = self._atom()
         while self._next_is("::"):
-            value = _Value(f"{self._without_nan(value)}{self._take()}{self._take()}", may_be_nan=True)
+            self._take()
+            value = self._as_text(value) if self._next_is(*_TEXT_TYPES) else value
+            value = _Value(f"{self._without_nan(value)}::{self._take()}", may_be_nan=True)
             if self._next_is("precision"):
                 value = replace(value, sql=f"{value.sql} {self._take()}")
             if self._next_is("("):
@@ -116,6 +173,8 @@ class _Rewriter:
         name, arguments = function.lower(), []
         while self._take() in ("(", ","):
             arguments.append(self.expression(until=(",",)))
+        if name in ("concat", "concat_ws"):
+            arguments = [self._as_text(each) for each in arguments]
         texts = [each.sql if name in _PASS_NAN_ON else self._without_nan(each) for each in arguments]
         if name in ("power", "pow"):
             texts = [f"CAST({text} AS DOUBLE)" for text in texts]

@@ -109,7 +109,7 @@ def _from_values(cells: pl.Series, kind: Kind) -> pl.Series:
         cells = cells.cast(pl.Float64)
     elif isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
         cells = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    if cells.dtype.is_temporal() != (kind in ("date", "datetime")):
+    if cells.dtype == pl.Time or cells.dtype.is_temporal() != (kind in ("date", "datetime")):
         return pl.Series(cells.name, dtype=DTYPES[kind]).extend_constant(None, len(cells))
     values = cells.cast(DTYPES[kind], strict=False)
     if kind in ("float", "datetime") or cells.dtype == pl.Null:

@@ -25,7 +25,9 @@ _DAY, _MONTH = r"(?P<day>[0-9][0-9]?)(?:st|nd|rd|th)?", r"(?P<month>0?[1-9]|1[0-
 _TIME = r"(?:,? (?P<time>[0-9][0-9]?:[0-9][0-9](?::[0-9][0-9](?:\.[0-9]+)?)?))?"
 # A month or a quarter stands for its first day.
 _IN_WORDS = (
-    rf"^{_YEAR}(?:[-/]|[- ]?M){_MONTH}$",
+    rf"^{_YEAR}[-/](?P<month>0[1-9]|1[0-2])$",
+    rf"^{_YEAR}[- ]?M{_MONTH}$",
+    rf"^{_YEAR}[./]{_MONTH}[./]{_DAY}{_TIME}$",
     rf"^{_MONTH}[-/]{_YEAR}$",
     rf"^{_YEAR}[- ]?[Qq](?P<quarter>[1-4])$",
     rf"^[Qq](?P<quarter>[1-4])[- /]?{_YEAR}$",
@@ -76,7 +78,7 @@ def read_dates(text: pl.Series, dialect: Dialect) -> pl.Series:
 
 def _in_form(form: str, text: pl.Series) -> pl.Series:
     if form in _ISO_TIMES:
-        text = text.str.replace("T", " ", literal=True)
+        text = text.str.strip_suffix(" UTC").str.replace("T", " ", literal=True)
     try:
         values = text.str.to_datetime(form, time_unit="us", strict=False).dt.replace_time_zone(None)
     except pl.exceptions.PolarsError:  # a form that Polars rejects reads no cell

@@ -7,7 +7,7 @@ from itertools import pairwise
 import polars as pl
 
 from lrpipe.errors import ConfigError, DataError
-from lrpipe.inputs.arithmetic import exact_sql
+from lrpipe.inputs.arithmetic import DateAgainstNumber, exact_sql
 from lrpipe.sql import quoted_name, tokens
 from lrpipe.wording import first_line
 
@@ -20,16 +20,22 @@ def inputs_of(sql: str, key: str) -> list[str]:
     """Return the columns that a formula reads. `key` is its setting, for messages."""
     _refuse_known_mistakes(sql, key)
     try:
-        names = pl.sql_expr(sql).meta.root_names()
+        expression = pl.sql_expr(sql)
+        names = expression.meta.root_names()
     except _PolarsFault as error:
         problem = f"{key}: this is not a Polars SQL expression ({first_line(error)})."
         raise ConfigError(problem, _advice(str(error))) from None
+    if not expression.meta.undo_aliases().meta.eq(expression) and not re.search(r"(?i)\sas\s+\S+\s*$", sql):
+        problem = f"{key}: its last word, {expression.meta.output_name()}, would be passed over."
+        raise ConfigError(problem, "Write every operator, as in 2 * x, and numbers in plain digits, as in 10000.")
     if any(name.startswith("_POLARS_TMP") for name in names):
         raise _not_row_wise(key)
     return list(dict.fromkeys(names))
 
 
 def _refuse_known_mistakes(sql: str, key: str) -> None:
+    if re.search(r"(?i)\blog\(\s*[\d.]+\s*,", sql):  # Polars takes the base last, and most databases first
+        raise ConfigError(f"{key}: the order of log's arguments is in doubt.", "Write ln(x) / ln(10), or log10(x).")
     for word, following in pairwise(tokens(sql)):
         if word.lastgroup != "word":
             continue
@@ -54,15 +60,18 @@ def _advice(error: str) -> str:
 def compiled(sql: str, key: str, schema: pl.Schema) -> tuple[str, pl.DataType]:
     """Return the SQL that computes a formula on columns of these types, and the type of its result."""
     empty = pl.DataFrame(schema={name: schema[name] for name in inputs_of(sql, key) if name in schema})
-    exact = exact_sql(sql, cache(partial(_type_of, empty)))
     try:
-        if not _is_row_wise(sql, empty.schema):
+        exact = exact_sql(sql, cache(partial(_type_of, empty)))
+        if not _is_row_wise(exact, empty.schema):
             raise _not_row_wise(key)
         return exact, _select(empty, exact).dtype
+    except DateAgainstNumber as error:
+        advice = "Put a date in single quotes, as in '2024-01-31', or take a part of it, as in extract(year from d)."
+        raise ConfigError(f"{key}: this compares a date with the number {error}.", advice) from None
     except _PolarsFault as error:
         raise ConfigError(
             f"{key}: {first_line(error)}.",
-            "Check its columns' types. Codes such as 007 need dtype: str in validate.columns.",
+            "Check its columns' types. Codes such as 007, and months as text, need dtype: str in validate.columns.",
         ) from None
 
 

@@ -170,10 +170,15 @@ def _only_cell(batch: Batch) -> str:
 
 
 def open_source(
-    load: Load, data: "Data | None", names: Sequence[str], every_column: bool, workplace: Workplace
+    load: Load,
+    data: "Data | None",
+    workplace: Workplace,
+    names: Sequence[str],
+    targets: Sequence[str] = (),
+    every_column: bool = False,
 ) -> Source:
-    """Open the data, or else what `load` names. `names` and `every_column` are as in `Request`."""
-    opened = _open(load, data, Request(load.dialect(), names, every_column, workplace.scratch))
+    """Open the data, or else what `load` names. The last three arguments are as in `Request`."""
+    opened = _open(load, data, Request(load.dialect(), names, targets, every_column, workplace.scratch))
     if workplace.cluster and any(table.is_copy for table in opened.tables.values()):
         problem = "--cluster cannot read text in an object store."
         raise ConfigError(problem, "Export the rows as Parquet, or leave out --cluster.")

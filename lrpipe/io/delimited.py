@@ -19,7 +19,7 @@ import polars as pl
 from lrpipe import limits
 from lrpipe.io import text
 from lrpipe.io.files import File
-from lrpipe.io.header import TITLE_LINES, header_score, is_units_row, refuse_headerless
+from lrpipe.io.header import TITLE_LINES, header_score, is_full_row, is_units_row, refuse_headerless
 from lrpipe.io.table import Numbers, Request, Table, Wanted, no_rows, renamed
 from lrpipe.io.text import TextFile
 from lrpipe.io.text_table import BadLine, TextTable, decoded
@@ -34,7 +34,12 @@ _FOOTER_LINES = 20  # a fault this near the end may be a note under the table
 @dataclass(frozen=True, kw_only=True)
 class Delimited(TextTable):
     separator: str
+    may_lack_footer: bool
     width: int  # fields in a row, which a trailing separator makes differ from the header's
+
+    def is_data(self, line: bytes) -> bool:
+        fields: list[str] = next(_reader([line.decode(errors="replace").strip()], self.separator), [])
+        return self.may_lack_footer and is_full_row(fields, len(self.header))
 
     def parse(self, wanted: Wanted, numbers: Numbers, block: bytes) -> tuple[RawRows, int]:
         # With a decimal comma, Polars would take a point for the mark too.
@@ -90,7 +95,7 @@ class Delimited(TextTable):
             for fields in reader:
                 if any(map(str.strip, fields)):
                     if len(fields) not in (self.width, named) or any(map(str.strip, fields[named:])):
-                        raise self._ragged(line, fields, len(b"".join(lines[line:]).rstrip(b" \t\r\n,;|").splitlines()))
+                        raise self._ragged(line, fields, len(b"".join(lines[line:]).rstrip(text.BLANK).splitlines()))
                     yield line, fields
                 line = reader.line_num
         except csv.Error as error:
@@ -164,6 +169,7 @@ def open_delimited(file: File, request: Request) -> Table:
         is_copy=content.is_copy,
         content=content,
         skip=dialect.skip_lines + end,
+        may_lack_footer=request.is_one_of_many,
         footer=dialect.skip_footer,
         width=max(len(header), width),
         recode=content.encoding != "utf-8" or any(line.endswith("\r") for line in lines),
@@ -194,12 +200,11 @@ def _find_header(lines: list[str], request: Request, name: str) -> tuple[list[st
 def _has_row_names(rows: list[list[str]], lines: list[str], separator: str) -> bool:
     """Whether rows that are one field longer than the header start with R's row names, which have no heading.
 
-    A bare number before a comma could as well be the start of a value such as 1,5.
+    R quotes them by default. Bare and before a comma, one could as well be the start of a value such as 1,5.
     """
     names = [row[0] for row in rows]
     if len(set(names)) < len(names) or not any(row[-1].strip() for row in rows):
         return False
-    are_quoted = all(line.startswith('"') for line in lines[:1])
-    are_counted = names == [str(number) for number in range(1, len(names) + 1)] and len(names) >= 10
-    are_words, are_whole = is_units_row(names), all(map(str.isdigit, names))
-    return are_quoted or are_counted or (separator != "," and (are_words or are_whole))
+    are_quoted = lines[0].startswith('"')
+    are_counted = names == [str(number) for number in range(1, len(names) + 1)]
+    return are_quoted or (separator != "," and (are_counted or is_units_row(names)))

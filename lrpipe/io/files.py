@@ -73,9 +73,9 @@ def as_folders(root: str, paths: Iterable[str]) -> dict[str, Children]:
     return folders
 
 
-def unreadable(name: str, error: BaseException) -> DataError:
-    advice = "Check the URL and the store's credentials." if "://" in name else "Copy or export it again."
-    return DataError(f"{name} is unreadable or truncated: {first_line(error)}.", advice)
+def unreadable(name: str, error: BaseException, advice: str = "") -> DataError:
+    usual = "Check the URL and the store's credentials." if "://" in name else "Copy or export it again."
+    return DataError(f"{name} is unreadable or truncated: {first_line(error)}.", advice or usual)
 
 
 def changed(name: str) -> DataError:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Frame: TypeAlias = "pl.DataFrame | pl.LazyFrame | pd.DataFrame | Mapping[str, Any]"
 
 _NAME = "the frame"
+_LAZY_ADVICE = "Check the query, and the files that it scans."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +57,7 @@ def open_frame(data: Frame, scratch: Path) -> Table:
         frame = as_polars(data)
         return InMemory(name=_NAME, header=frame.columns, content=RawRows(frame, 1))
     spiller = Spiller(scratch)
-    with reading(_NAME):
+    with reading(_NAME, _LAZY_ADVICE):
         query = data.select(pl.exclude(pl.Object))  # which no file can hold, and no model can use
         query.sink_batches(spiller.add)  # collect_batches would end quietly if a reader panicked
         return spiller.table(_NAME, query.collect_schema().names())
@@ -67,7 +68,7 @@ def as_polars(data: Frame) -> pl.DataFrame:
     if isinstance(data, pl.DataFrame):
         return data
     if isinstance(data, pl.LazyFrame):
-        with reading(_NAME):
+        with reading(_NAME, _LAZY_ADVICE):
             return data.collect()
     if not isinstance(data, Mapping):
         if not hasattr(data, "reset_index") or not hasattr(data, "columns"):
@@ -76,6 +77,12 @@ def as_polars(data: Frame) -> pl.DataFrame:
         levels = [name for name in data.index.names if name is not None and name not in data.columns]
         data = data.reset_index(levels) if levels else data
     pairs = list(data.items())
+    indexes = [values.index for _, values in pairs if hasattr(values, "reindex")]
+    if any(isinstance(values, Mapping) for _, values in pairs) or not all(
+        map(indexes[0].equals, indexes) if indexes else ()
+    ):
+        problem = f"{_NAME}: its columns are dicts, or pandas series with unlike indexes, so their rows may not match."
+        raise DataError(problem, "Pass pandas.DataFrame(data), which aligns them.")
     refuse_duplicates([str(name) for name, _ in pairs], _NAME)
     columns = [_column(values).alias(str(name)) for name, values in pairs]
     for each in columns:
@@ -93,6 +100,8 @@ def _column(values: Any) -> pl.Series:
         return values
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         values = [values]
+    if str(getattr(values, "dtype", "")) == "category":  # its values are labels, even if they are numbers or ranges
+        values = values.map(str, na_action="ignore")
     try:
         return as_series(pa.array(values, from_pandas=True))
     except (pa.ArrowException, OverflowError, TypeError):

@@ -36,6 +36,11 @@ def is_units_row(fields: Sequence[str | None]) -> bool:
     return not any(_NUMBER.fullmatch((field or "").strip()) for field in fields)
 
 
+def is_full_row(fields: Sequence[str], width: int) -> bool:
+    """Whether a row is shaped like one of data, and not like a note under the table."""
+    return sum(bool(field.strip()) for field in fields) > max(width / 2, 1) and not is_units_row(fields)
+
+
 def header_score(fields: Sequence[str], names: Iterable[str]) -> tuple[int, bool]:
     """Return how much a row looks like the header, as opposed to a title: by the config's names, then by width."""
     present = {folded(field) for field in fields} - {""}

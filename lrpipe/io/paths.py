@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import unquote
 
 import polars as pl
@@ -31,8 +31,10 @@ def open_paths(paths: Sequence[str], request: Request) -> Opened:
     passed_over: list[str] = []
     for number, entry in enumerate(paths):
         listing, before = Listing(entry), len(found)
-        for each in listing.files():
-            table = open_file(each.file, request) if each.is_chosen else open_if_it_holds_rows(each.file, request)
+        files = listing.files()
+        own = replace(request, is_one_of_many=len(paths) > 1 or len(files) > 1)
+        for each in files:
+            table = open_file(each.file, own) if each.is_chosen else open_if_it_holds_rows(each.file, own)
             if table:
                 found[f"{number}:{each.key}" if number else each.key] = each, table
             elif not is_for_people(each.file):

@@ -17,8 +17,7 @@ from lrpipe.wording import first_line
 
 _CONNECT_SECONDS = 15
 _DRIVERS_WORDS = re.compile(r"^.*?ERROR: +|^\w+: \[libpq\] ")
-# These arrive as the text of their exact digits, which is then read as a CSV's is.
-_EXACT_NUMBERS = ("numeric", "money")
+_EXACT_NUMBERS = ("numeric", "money")  # these arrive as the text of their digits
 
 
 def read_postgres(url: str, query: str, scratch: Path) -> Table:
@@ -42,10 +41,11 @@ def _read(url: str, query: str, scratch: Path) -> Table:
             names = [f"c{at}" for at in range(len(schema))]
             columns = ", ".join(map(_converted, names, schema))
             cursor.execute(f"SELECT {columns} FROM (\n{query}\n) AS q({', '.join(names)})")
-            spiller = spilled(map(from_arrow, cursor.fetch_record_batch()), scratch, _with_infinities)
+            exact = {str(at) for at, field in enumerate(schema) if _type(field) in _EXACT_NUMBERS}
+            spiller = spilled(map(from_arrow, cursor.fetch_record_batch()), scratch, partial(_as_meant, exact))
     except (dbapi.Error, OSError, ValueError) as error:
         raise refusal(_scrubbed(_DRIVERS_WORDS.sub("", first_line(error)), url)) from None
-    return spiller.table(NAME, schema.names, [at for at, field in enumerate(schema) if _type(field) in _EXACT_NUMBERS])
+    return spiller.table(NAME, schema.names)
 
 
 def _type(field: Any) -> str:
@@ -62,8 +62,14 @@ def _converted(name: str, field: Any) -> str:
     return f"{name}::text" if is_foreign else name
 
 
-def _with_infinities(frame: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame([_infinities_as_text(cells) for cells in frame])
+def _as_meant(exact: set[str], frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([_as_numbers(each) if each.name in exact else _infinities_as_text(each) for each in frame])
+
+
+def _as_numbers(digits: pl.Series) -> pl.Series:
+    """Return whole numbers as such, so that long ids stay exact, and any others as floats."""
+    whole = digits.cast(pl.Int128, strict=False)
+    return whole if whole.null_count() == digits.null_count() else digits.cast(pl.Float64)
 
 
 def _infinities_as_text(cells: pl.Series) -> pl.Series:

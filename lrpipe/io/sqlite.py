@@ -41,13 +41,19 @@ def _read(path: Path, query: str, scratch: Path) -> Table:
             cursor.execute(f"EXPLAIN SELECT * FROM (\n{query}\n)")  # only a SELECT can stand there
             batches = _batches(cursor, query)
             header = batches.schema.names
-            refuse_duplicates(header, NAME)
+            refuse_duplicates([_as_selected(name, header) for name in header], NAME)
             try:
                 return _as_they_come(batches, scratch).table(NAME, header)
             except _MixedTypes:
                 return _with_casts(cursor, query, header, scratch)
     except (Error, OSError, ValueError) as error:
         raise refusal(f"{_DRIVERS_WORDS.sub('', first_line(error))} ({path})") from None
+
+
+def _as_selected(name: str, header: list[str]) -> str:
+    """SQLite names a subquery's second column y as y:1."""
+    first = re.sub(r":\d+$", "", name)
+    return first if first in header else name
 
 
 def _batches(cursor: Any, query: str) -> Any:

@@ -34,8 +34,10 @@ class Request:
 
     dialect: Dialect
     names: Sequence[str]  # the columns that the config names, which show the header's row and the right sheet
+    targets: Sequence[str]  # the columns that the target comes from
     every_column: bool  # whether columns that it does not name matter too
     scratch: Path
+    is_one_of_many: bool = False  # if so, a setting may be meant for the other files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,12 +73,12 @@ def row_hashes(frame: pl.DataFrame) -> bytes:
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def reading(name: str, advice: str = "") -> Iterator[None]:
     """Turn a library's failure to read a table into a message that names it."""
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError, NotImplementedError) as error:
-        raise unreadable(name, error) from error
+        raise unreadable(name, error, advice) from error
 
 
 def no_rows(name: str) -> DataError:

@@ -16,6 +16,8 @@ from lrpipe.errors import DataError, LrpipeError
 from lrpipe.io.files import File, unreadable
 from lrpipe.io.table import Request
 
+BLANK = b" \t\r\n,;|"  # what an empty row is made of
+
 
 @dataclass(frozen=True)
 class TextFile:
@@ -107,23 +109,22 @@ def _to_line_end(stream: IO[bytes], ahead: int) -> int:
     return os.pread(stream.fileno(), 2**16, stream.tell() + ahead).find(b"\n") + 1
 
 
-def without_footer(blocks: Iterator[bytes], lines: int) -> Iterator[bytes]:
-    """Yield the blocks without the file's last lines. Blank lines at its very end do not count among them."""
+def without_footer(blocks: Iterator[bytes], lines: int, is_data: Callable[[bytes], bool]) -> Iterator[bytes]:
+    """Yield the blocks without the file's last lines, up to one that `is_data`. Blank lines at its end do not count."""
     held = b""
     for block in blocks:
-        if held and _before_footer(block, lines):
+        if held and block.rstrip(BLANK).count(b"\n") >= lines:
             yield held
             held = b""
         held += block
-    if rest := _before_footer(held, lines):
-        yield rest
-
-
-def _before_footer(block: bytes, lines: int) -> bytes:
-    end = len(block.rstrip(b" \t\r\n,;|"))
-    for _ in range(min(lines, len(block))):
-        end = max(block.rfind(b"\n", 0, end), 0)
-    return block[: end + 1] if end else b""
+    end = len(held.rstrip(BLANK))
+    for _ in range(lines):
+        start = held.rfind(b"\n", 0, end) + 1
+        if end <= 0 or is_data(held[start:end]):
+            break
+        end = start - 1
+    if end > 0:
+        yield held[: held.find(b"\n", end) + 1 or None]
 
 
 def count(block: bytes, byte: bytes) -> int:

@@ -51,6 +51,10 @@ class TextTable(Table):
         """A block's rows, with lines counted from 0, and its number of lines."""
         raise NotImplementedError
 
+    def is_data(self, line: bytes) -> bool:
+        """Whether a line must be read although it is among the footer's."""
+        return False
+
     def head(self, wanted: Wanted) -> RawRows:
         empty = RawRows(pl.DataFrame(schema=dict.fromkeys(wanted, pl.String)), 0)
         return next(self._read(wanted, AS_TEXT, HEAD_BYTES, 1), empty)
@@ -64,7 +68,7 @@ class TextTable(Table):
 
     def _read(self, wanted: Wanted, numbers: Numbers, size: int, most: int | None) -> Iterator[RawRows]:
         blocks, line = self.content.blocks(self.skip, size, self.recode), self.skip + 1
-        blocks = islice(without_footer(blocks, self.footer) if self.footer else blocks, most)
+        blocks = islice(without_footer(blocks, self.footer, self.is_data) if self.footer else blocks, most)
         try:
             for found, length in thread_map(partial(self.parse, wanted, numbers), blocks):
                 yield replace(found, lines=found.lines + line)

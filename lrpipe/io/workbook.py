@@ -16,7 +16,7 @@ from lrpipe.config.settings import Dialect
 from lrpipe.errors import DataError
 from lrpipe.io.files import File
 from lrpipe.io.frames import InMemory
-from lrpipe.io.header import TITLE_LINES, header_score, is_units_row, refuse_headerless
+from lrpipe.io.header import TITLE_LINES, Header, header_score, is_full_row, is_units_row, refuse_headerless
 from lrpipe.io.table import Request, Table, no_rows
 from lrpipe.stream.partition import RawRows
 from lrpipe.wording import first_line, listed, quoted
@@ -49,10 +49,16 @@ def open_workbook(file: File, request: Request) -> Table:
     for _ in range(dialect.units_row):
         if filled and is_units_row(_texts(rows[filled[0]], ".")):
             del filled[0]
-    filled = [at for at in filled if at <= filled[-1] - dialect.skip_footer]
+    footer = filled[-1] - dialect.skip_footer if filled else 0
+    while filled and filled[-1] > footer:
+        if request.is_one_of_many and is_full_row(_texts(rows[filled[-1]], "."), len(header)):
+            break
+        del filled[-1]
     if not filled:
         raise no_rows(file.name)
-    _fill_merged_cells(rows, sheet.content, filled[0])
+    _fill_merged_cells(
+        rows, sheet.content, filled[0], {at for name in request.targets for at in Header(header).places(name)}
+    )
     columns = zip(*(rows[at] for at in filled), strict=True)
     frame = pl.DataFrame([_column(cells, dialect).alias(str(at)) for at, cells in enumerate(columns)])
     content = RawRows(frame, np.array(filled) + top + 1)
@@ -95,6 +101,8 @@ def _chosen_sheet(name: str, book: Any, request: Request) -> _Sheet:
                 )
     if not sheets:
         raise no_rows(name)
+    visible = [sheet for sheet in sheets if sheet.rank[0] and sheet.rank[2]]
+    sheets = visible or sheets  # a hidden sheet is read only if no other has any of the columns
     best = max(sheets, key=lambda sheet: sheet.rank)
     rivals = [sheet.name for sheet in sheets if sheet.rank == best.rank]
     if len(rivals) > 1 and best.rank[0] == len(request.names):
@@ -116,11 +124,14 @@ def _is_blank(row: Row) -> bool:
     return not any(not isinstance(cell, str) or cell.strip() for cell in row)
 
 
-def _fill_merged_cells(rows: list[Row], content: Any, first: int) -> None:
-    """Give a cell that is merged downward to each of its rows, from the row `first` on. The file has it only once."""
+def _fill_merged_cells(rows: list[Row], content: Any, first: int, targets: set[int]) -> None:
+    """Give a cell that is merged downward to each of its rows, from the row `first` on. The file has it only once.
+
+    A merged target stays one value, since a copy would pass for another observation.
+    """
     top, left = content.start
     for (start, column), (end, _) in content.merged_cell_ranges or ():
-        if first <= start - top < len(rows) and 0 <= column - left < len(rows[0]):
+        if first <= start - top < len(rows) and 0 <= column - left < len(rows[0]) and column - left not in targets:
             for row in rows[start - top + 1 : end - top + 1]:
                 row[column - left] = rows[start - top][column - left]
 
@@ -139,7 +150,8 @@ def _column(cells: Sequence[Any], dialect: Dialect) -> pl.Series:
 
 
 def _texts(cells: Sequence[Any], decimal_mark: str) -> list[str]:
+    numbers = (cell / timedelta(days=1) if isinstance(cell, timedelta) else cell for cell in cells)
     return [
         repr(cell).removesuffix(".0").replace(".", decimal_mark) if isinstance(cell, float) else str(cell)
-        for cell in cells
+        for cell in numbers
     ]

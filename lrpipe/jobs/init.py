@@ -75,9 +75,9 @@ def _profile(kinds: Mapping[str, Kind], target: str, batch: Batch) -> dict[str, 
 
 
 def _profile_and_screen(
-    kinds: Mapping[str, Kind], target: str, batch: Batch
+    kinds: Mapping[str, Kind], target: str, measure: str, batch: Batch
 ) -> tuple[dict[str, _Profile], dict[int, TotalsScreen]]:
-    return _profile(kinds, target, batch), {batch.origin.number: TotalsScreen.of(batch, target)}
+    return _profile(kinds, target, batch), {batch.origin.number: TotalsScreen.of(batch, measure)}
 
 
 def _why_left_out(name: str, kind: Kind, profile: _Profile, alone: bool) -> str | None:
@@ -115,7 +115,7 @@ def _draft(loaded: Loaded) -> str:
     config, kinds, source = loaded.config, loaded.spec.kinds, loaded.source
     target = config.target.column
     profiles, screens = dict[str, _Profile](), dict[int, TotalsScreen]()
-    for part, screen in loaded.stream().map(partial(_profile_and_screen, kinds, target), "Reading"):
+    for part, screen in loaded.stream().map(partial(_profile_and_screen, kinds, target, loaded.measures[0]), "Reading"):
         profiles, screens = by_key(profiles, part), by_key(screens, screen)
     if not len(loaded.totals) and (totals := rows_of_totals_in(loaded, screens)).height:
         return _draft(loaded.without(totals[ROW].to_numpy()))

@@ -135,7 +135,7 @@ def predict_file(
         )
     load = read_load(model.spec.dialect.model_dump(exclude_defaults=True), overrides or {})
     with whole_file(out.resolve()) as staged, connected(address) as cluster:
-        source = open_source(load, data, model.inputs, True, Workplace(staged.parent, cluster, progress))
+        source = open_source(load, data, Workplace(staged.parent, cluster, progress), model.inputs, every_column=True)
         source.require_in_every_file(name for name in model.inputs if not _may_be_missing(model, name))
         if _is_input(out, source):
             raise ConfigError(f"--out {out} is also an input.", "Write the predictions somewhere else.")

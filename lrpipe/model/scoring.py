@@ -146,7 +146,7 @@ def beside(inputs: Sequence[pl.Series], scored: pl.DataFrame) -> pl.DataFrame:
 
 def predict_frame(model: Model, data: Frame, level: float) -> pl.DataFrame:
     frame = as_polars(data)
-    source = open_source(Load(**model.spec.dialect.model_dump()), frame, model.inputs, False, Workplace(Path()))
+    source = open_source(Load(**model.spec.dialect.model_dump()), frame, Workplace(Path()), model.inputs)
     source.places(model.inputs, source.first)  # refuses a missing column even if there are no rows
     scorer = Scorer.of(model, source.header, level)
     parts = source.stream(Prepare(scorer.spec)).map(lambda batch: scorer(batch)[0], "Scoring") if frame.height else ()

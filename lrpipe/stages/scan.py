@@ -64,13 +64,19 @@ class Scan:
 
 
 def _look(
-    bases: tuple[Basis, ...], split: Split, asides: Asides, kept: tuple[str, ...], sampler: Sampler, batch: Batch
+    bases: tuple[Basis, ...],
+    measure: str,
+    split: Split,
+    asides: Asides,
+    kept: tuple[str, ...],
+    sampler: Sampler,
+    batch: Batch,
 ) -> _Part:
     frame, file = batch.frame, batch.origin.number
     is_training = frame[FOLD].to_numpy() != HELD_OUT
     train = int(np.count_nonzero(is_training))
     dropped = batch.checked.height - frame.height if batch.checked is not None else 0
-    totals = {file: TotalsScreen.of(batch, bases[0].target)}
+    totals = {file: TotalsScreen.of(batch, measure)}
     row_counts = RowCounts({file: batch.size}, dropped, train, frame.height - train)
     summaries = tuple(summarise(frame, basis, split.blocks) for basis in bases) if train else ()
     times = as_times(column(frame, split.column or ""))[is_training] if split.method == "time" else np.zeros(0)
@@ -81,14 +87,20 @@ def _look(
 
 
 def scan(
-    rows: Stream, source: Source, bases: tuple[Basis, ...], split: Split, asides: Asides, kept: tuple[str, ...]
+    rows: Stream,
+    source: Source,
+    measure: str,
+    bases: tuple[Basis, ...],
+    split: Split,
+    asides: Asides,
+    kept: tuple[str, ...],
 ) -> Scan:
     """The sides in `kept` are shelved for later passes. The others, and all on a cluster, are read again."""
     workplace = source.workplace
     kept = () if workplace.cluster else kept
     spilled = {name: SpillFile(workplace.scratch) for name in ("faults", "warnings", "rejected", "keys", *kept)}
     total: _Part | None = None
-    for part in rows.map(partial(_look, bases, split, asides, kept, Sampler()), "Reading", merge=True):
+    for part in rows.map(partial(_look, bases, measure, split, asides, kept, Sampler()), "Reading", merge=True):
         for name, frame in part.asides:
             spilled[name].add(frame)
         part = replace(part, asides=())

@@ -1,6 +1,5 @@
 """Formulas compute what someone who knows SQL expects."""
 
-import math
 import re
 from datetime import date, datetime
 
@@ -61,6 +60,11 @@ def test_arithmetic(sql, expected):
         ("x / zero - x / zero is null", True),
         ("power(zero / zero, 0) is null", True),
         ("try_cast('nan' as double) > 1", None),
+        ("d >= '2020-03-04T09:00:00+09:00' and '2020-03-04T09:01+09:00' > d", True),
+        ("d between '2020Q1' and '2020-04' and d not in ('March 2020', '2 Jan 2024') and d in ('4 Mar 2020')", True),
+        ("strftime(d, '%Y-%m') = '2020-03'", True),
+        ("cast(x as varchar) = '86400' and x::text = '86400' and concat(x, '-', x / 1e5) = '86400-0.864'", True),
+        ("s || x = 'a-1.586400'", True),
         ("big - 1 = 9223372036854775806 and big % 10 = 7", True),
         ("x not in (1.5, 2) and s like '%-1.5' and s || '/' = 'a-1.5/'", True),
         ("d - interval '1 day' >= '2020-03-03' and d::date + 1 = date '2020-03-05'", True),
@@ -130,12 +134,17 @@ def test_long_ids_stay_exact_even_if_they_come_late(fit, small_batches, first, s
         ("x ^ 2", r"power\(x, 2\)"),
         ("ln(TV.advert)", 'double quotes: "TV.advert"'),
         ("x.1 + 2", 'double quotes: "x.1"'),
+        ("log(10, x)", r"ln\(x\) / ln\(10\)"),
+        ("x + 2x", "its last word, x, would be passed over"),
+        ("x > 200_000", "would be passed over"),
+        ("d >= 2022-01-01", "compares a date with the number"),
+        ("d between 2020 and 2022", "compares a date with the number 2020"),
         ("lg(x)", "docs/formulas.md"),
     ],
 )
 def test_a_formula_that_cannot_be_computed_says_what_to_write(fit, sql, message):
     with pytest.raises(ConfigError, match=message):
-        fit(write("d.csv", "x,s,TV.advert,y\n1,a,2,3\n"), load={"derive": {"z": sql}}, features=["z"])
+        fit(write("d.csv", "x,s,TV.advert,d,y\n1,a,2,2020-01-01,3\n"), load={"derive": {"z": sql}}, features=["z"])
 
 
 def test_every_function_in_the_docs_gives_what_duckdb_does():
@@ -146,4 +155,3 @@ def test_every_function_in_the_docs_gives_what_duckdb_does():
     for sql in examples:
         found, expected = value(sql, frame), duckdb.from_arrow(frame.to_arrow()).select(sql).fetchall()[0][0]
         assert found == (expected if isinstance(expected, str | bool | date) else approx(expected)), sql
-    assert math.isclose(value("log(2, 8)"), 3)

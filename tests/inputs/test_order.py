@@ -1,6 +1,7 @@
 """Nothing that the first rows suggest stands against the rest. Each table is read in both orders."""
 
 import json
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -127,6 +128,18 @@ def test_text_that_is_spelt_otherwise_is_an_unseen_level(fit, known, new):
     predict_file(model, str(write("new.csv", f"c\n{known}\n{new}\n")), Path("out.csv"), max_unscored=1)
     for scored in (pl.read_csv("out.csv"), model.predict({"c": [known, new]})):
         assert scored.select("prediction", "note").rows() == [(approx(1), None), (None, f"c={new} is an unseen level")]
+
+
+def test_a_stored_time_or_null_finds_the_level_that_text_spelt(fit):
+    rows = "c,y\n2020-01-01T00:00:00,1\nNA,5\n2020-01-02T06:00:00,9\n"
+    model = fit(write("d.csv", rows), features=CATEGORICAL).model
+    new = {"c": [datetime(2020, 1, 1), None, datetime(2020, 1, 2, 6)]}
+    assert model.predict(new)["prediction"].to_list() == approx([1, 5, 9])
+
+
+def test_an_id_that_pandas_wrote_as_a_float_is_still_a_repeat(fit):
+    with pytest.raises(DataError, match=r'line 4, column "id": "7\.0" repeats'):
+        fit(write("d.csv", "id,y\n7,1\n007,2\n7.0,4\n"), validate={"columns": {"id": {"unique": True}}})
 
 
 def test_a_key_is_known_as_a_stored_number_and_as_pandas_writes_it(fit):

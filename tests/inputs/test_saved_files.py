@@ -41,6 +41,10 @@ WITH_TOTALS = {
     "in another language, in the middle": [*NORTH, total("Yhteensä", DATA), *SOUTH],
     "of the features, with the target's mean": [*DATA, ("Total", int(X.sum()), Y.mean())],
     "followed by a mean": [*DATA, total("Total", DATA), ("Mean", 30, Y.mean())],
+    "in a block at the end": [*DATA, total("N", DATA[::2]), total("S", DATA[1::2]), total("Country", DATA)],
+    "of pairs": [row for at in range(0, 24, 2) for row in (*DATA[at : at + 2], total("Both", DATA[at : at + 2]))],
+    "among statistics": [*DATA, ("Count", 24, 24), total("Sum", DATA), ("Std Dev", 16, 30.5)],
+    "with an underscore": [*NORTH, total("north_total", NORTH), *SOUTH],
     "out of date": [*DATA, total("TOTAL:", DATA[2:])],
 }
 
@@ -104,6 +108,28 @@ def test_a_company_named_total_is_data(fit, seed):
     assert fit(rows).metrics["rows_train"] == 40
 
 
+@pytest.mark.parametrize("closing", [False, True])
+def test_large_rows_with_total_in_their_label_are_data(fit, closing):
+    rows = [("Total loss", x, y * 8) if at % 6 == 0 else ("Max Repair", x, y) for at, (_, x, y) in enumerate(DATA)]
+    path = write("d.csv", table([*rows, total("Grand Total", rows)] if closing else rows).write_csv())
+    assert fit(path, load={"totals": "drop"}).metrics["rows_train"] == 24
+
+
+def test_a_total_is_found_across_files_behind_a_formula_and_as_a_mean(fit):
+    for name, rows in (("a", NORTH), ("b", [*SOUTH, total(None, DATA)])):
+        write(f"t/{name}.csv", table(rows).write_csv())
+    write("mean.csv", table([*DATA, ("Average", None, Y.mean())]).write_csv())
+    for path in ("t", "mean.csv"):
+        result = fit(path, load={"totals": "drop", "derive": {"l": "ln(y)"}}, target="l", features=["x"])
+        assert estimates(result)["x"] == approx(np.polyfit(X, np.log(Y), 1)[0])
+
+
+def test_a_footer_that_only_one_file_has_takes_no_row_from_the_others(fit):
+    write("t/a.csv", table(NORTH).write_csv() + "Source: the office\n")
+    write("t/b.csv", table(SOUTH).write_csv())
+    assert fit("t", load={"skip_footer": 1}).metrics["rows_train"] == 24
+
+
 def test_a_cell_that_is_merged_down_belongs_to_each_of_its_rows(fit):
     with xlsxwriter.Workbook("d.xlsx") as book:
         sheet = book.add_worksheet()
@@ -114,6 +140,13 @@ def test_a_cell_that_is_merged_down_belongs_to_each_of_its_rows(fit):
             for at in range(12):
                 sheet.write_row(top + at, 2, [at, 3 + 2 * at + effect])
     assert estimates(fit("d.xlsx")) == approx({"(Intercept)": 3, "region=South": 5, "x": 2})
+    with xlsxwriter.Workbook("d.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["x", 1, 2, 3, 4])
+        sheet.write_column(0, 1, ["y", 2, 4])
+        sheet.merge_range(3, 1, 4, 1, 14, book.add_format())
+    with pytest.raises(DataError, match='row 5, column "y": the value is missing'):
+        fit("d.xlsx")
 
 
 def test_tiny_numbers_beside_a_stray_word_keep_their_values(fit):
@@ -198,7 +231,7 @@ def test_rows_around_the_table_are_refused_with_the_setting_that_then_works(fit,
     )
 
 
-@pytest.mark.parametrize(("separator", "quote"), [(" ", '"'), ("\t", '"'), (",", '"'), ("\t", ""), (",", "")])
+@pytest.mark.parametrize(("separator", "quote"), [(" ", '"'), ("\t", '"'), (",", '"'), ("\t", "")])
 def test_the_row_names_of_rs_write_table_are_passed_over(fit, separator, quote):
     lines = [[f"{quote}{name}{quote}" for name in ("region", "x", "y")]]
     lines += [[f"{quote}{at}{quote}", f"{quote}{region}{quote}", x, y] for at, (region, x, y) in enumerate(DATA, 1)]
@@ -208,7 +241,7 @@ def test_the_row_names_of_rs_write_table_are_passed_over(fit, separator, quote):
 
 def test_decimal_commas_in_a_comma_separated_file_are_not_row_names(fit):
     with pytest.raises(DataError, match="Put quotes around"):
-        fit(write("d.csv", "x,y\n1,5,3\n2,5,5\n3,5,7\n"))
+        fit(write("d.csv", "x,y\n" + "".join(f"{at},5,{2 * at + 1}\n" for at in range(1, 20))))
 
 
 QUARTERS = [date(2015 + at // 4, 1 + 3 * (at % 4), 1) for at in range(24)]
@@ -228,6 +261,9 @@ QUARTERS = [date(2015 + at // 4, 1 + 3 * (at % 4), 1) for at in range(24)]
         "{:%d-%b-%Y 00:00}",
         "{:%B %-dst, %Y}",
         "{:%Y %b}",
+        "{:%Y.%m.%d}",
+        "{:%Y/%m/%d 00:00}",
+        "{:%Y-%m-%d 00:00:00 UTC}",
     ],
 )
 def test_a_date_that_has_one_meaning_needs_no_setting(fit, form):

@@ -127,6 +127,8 @@ either = pytest.mark.parametrize(
 def test_a_duplicate_column_is_refused(fit, load):
     with pytest.raises(lrpipe.DataError, match='duplicate column, "y"'):
         fit(None, load=load(f"select x, y, y from {LINE}"))
+    with pytest.raises(lrpipe.DataError, match='duplicate column, "y"'):
+        fit(None, load=load(f"with a as (select x, y, y from {LINE}) select * from a"))
 
 
 @either

@@ -45,6 +45,11 @@ def test_pandas_frames_and_dicts_fit_and_score_as_polars_frames_do(fit, convert)
     assert_frame_equal(found.model.predict(convert(rows))[:, -4:], expected.model.predict(rows)[:, -4:])
 
 
+def test_a_pandas_category_of_ranges_is_a_category(fit):
+    rows = pd.DataFrame({"band": pd.cut([1, 2, 7, 8], [0, 5, 10]), "y": [1, 1, 5, 5]})
+    assert estimates(fit(rows))["band=(5, 10]"] == approx(4)
+
+
 def test_one_row_may_be_a_dict_of_values(fit):
     model = fit({"x": [1, 2, 3], "g": ["a", "b", "a"], "y": [2, 9, 6]}).model
     assert model.predict({"x": 5, "g": "b"})["prediction"].to_list() == approx([15])
@@ -62,6 +67,8 @@ def test_a_column_of_mixed_types_loses_nothing(fit):
     [
         (pd.DataFrame([[1, 2, 3]], columns=["x", "y", "y"]), DataError, 'duplicate column, "y"'),
         ({"x": [1, 2], "y": [1]}, DataError, "'y' has 1 values, and 'x' has 2"),
+        (pd.DataFrame({"x": [5, 7], "y": [1, 2]}).to_dict(), DataError, "its columns are dicts"),
+        ({"x": pd.Series([5, 7]), "y": pd.Series([1, 2])[::-1]}, DataError, "unlike indexes"),
         (np.zeros((3, 2)), ConfigError, "a dict of columns"),
         (pl.LazyFrame({"y": [1]}).select("nope"), DataError, "nope"),
     ],

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from lrpipe.inputs.cells import as_numbers
-from lrpipe.inputs.levels import look_alikes
+from lrpipe.inputs.levels import look_alikes, without_case, without_point_zero
 from lrpipe.numeric import Array, ratio, squares
 from lrpipe.numeric.decompose import orthogonalise
 from lrpipe.stages.results import Finding, Result
@@ -118,8 +118,8 @@ def _coverage(result: Result) -> Iterator[Finding]:
 def _groups(result: Result) -> Iterator[Finding]:
     layout = result.model.layout
     for name, keys in zip(layout.basis.by, zip(*layout.groups, strict=True), strict=True):
-        if alike := look_alikes(keys):
-            text = f"{listed(alike)} in {quoted(name)} are separate groups, but differ only in case, width or spacing."
+        if alike := look_alikes(keys, lambda key: without_point_zero(without_case(key))):
+            text = f"{listed(alike)} in {quoted(name)} are separate groups, but differ only in how they are written."
             yield Finding(
                 "similar_groups", text, "If they are one, give them one spelling in load.derive, as by lower()."
             )

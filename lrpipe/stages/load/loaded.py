@@ -37,6 +37,14 @@ class Loaded:
     guesses: Mapping[str, Guess]  # empty once every row has had its vote
     totals: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # the ids of rows of totals, to be left out
 
+    @property
+    def measures(self) -> list[str]:
+        """The columns of numbers that a row of totals would hold sums in, with the target's own first."""
+        spec, target = self.spec, self.config.target.column
+        inputs = [*spec.only([target]).inputs, *spec.inputs]
+        numbers = [name for name in inputs if spec.inputs[name] in ("float", "int") and name not in spec.derived]
+        return list(dict.fromkeys(numbers)) or [target]
+
     def stream(self, names: Iterable[str] | None = None, as_written: Iterable[str] = ()) -> Stream:
         """Return the rows that pass `where`, with all of the run's columns or only these."""
         spec = self.spec if names is None else self.spec.only([*names, *where_inputs(self.config)])
@@ -64,7 +72,8 @@ def load(config: Config, data: "Data | None", workplace: Workplace, allow_gaps: 
     rules = Rules.of(config.validation)
     named = [*named_columns(config, rules), *(schema.required if schema else ())]
     every_column = config.features is None or schema is not None
-    source = open_source(config.load, data, ancestry(named, config.load.derive)[0], every_column, workplace)
+    names, targets = (ancestry(each, config.load.derive)[0] for each in (named, [config.target.column]))
+    source = open_source(config.load, data, workplace, names, targets, every_column)
     if schema:
         rules = schema.rules(source.header, list(config.load.derive), config.validation, source.name)
     if config.features is None:

@@ -1,7 +1,7 @@
 """Finding a table's rows of totals, once the scan has shown which files may have any."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import polars as pl
 
 from lrpipe.errors import DataError
 from lrpipe.inputs.cells import as_numbers
-from lrpipe.inputs.totals import TotalsScreen, labelled_rows, rows_of_totals
+from lrpipe.inputs.totals import Labels, TotalsScreen, rows_of_totals
 from lrpipe.numeric import Array
 from lrpipe.stages.load.loaded import Loaded
 from lrpipe.stream.batch import Batch
@@ -20,7 +20,7 @@ from lrpipe.wording import counted, figure
 _SMALL_ROWS = 20_000  # a source of up to this many rows, in up to this many files, is searched without a screen
 _SMALL_FILES = 20
 _LABEL_COLUMNS = 8  # from the left, where a table's labels are
-_NUMBER_COLUMNS = 4  # the target and three more, since a total row may hold the target's average
+_NUMBER_COLUMNS = 4
 
 
 def totals_to_drop(loaded: Loaded, screens: Mapping[int, TotalsScreen], failed: Iterable[pl.Series]) -> Array:
@@ -40,39 +40,41 @@ def totals_to_drop(loaded: Loaded, screens: Mapping[int, TotalsScreen], failed: 
 
 
 def rows_of_totals_in(loaded: Loaded, screens: Mapping[int, TotalsScreen]) -> pl.DataFrame:
-    """Return the id, line and target of each row of totals that passes `where`."""
+    """Return the id, line and first number of each row of totals that passes `where`."""
     is_small = sum(screen.rows for screen in screens.values()) <= _SMALL_ROWS and len(screens) <= _SMALL_FILES
     files = {file for file, screen in screens.items() if is_small or screen.is_suspect}
     if loaded.config.load.totals == "keep" or not files:
         return pl.DataFrame(schema={ROW: pl.Int64})
-    target, spec = loaded.config.target.column, loaded.spec
-    others = [name for name, kind in spec.inputs.items() if kind in ("float", "int") and name not in spec.derived]
-    numbers = list(dict.fromkeys([target, *others]))[:_NUMBER_COLUMNS]
+    spec, numbers = loaded.spec, loaded.measures[:_NUMBER_COLUMNS]
     words = [name for name, kind in spec.inputs.items() if kind == "str"][:_LABEL_COLUMNS]
     written = list(dict.fromkeys([*loaded.source.header[:_LABEL_COLUMNS], *words]))
     stream = replace(loaded, guesses={}).stream(numbers, as_written=written)
     stream = replace(stream, partitions=tuple(each for each in stream.partitions if each.origin.number in files))
     rows = pl.concat(stream.map(partial(_evidence, numbers), "Looking for totals"))
-    found = []
-    for file in rows.with_columns(file=pl.col(ROW) // 2**POSITION_BITS).partition_by("file"):
-        values = file[[str(at) for at in range(len(numbers))]].to_numpy().T
-        mask = rows_of_totals(values, file["labelled"].to_numpy(), file["statistic"].to_numpy(), len(screens))
-        found.append(file.filter(file["is_used"] & pl.Series(mask)).select(ROW, "line", target="0"))
-    return pl.concat(found)
+    tables = rows.with_columns(file=pl.col(ROW) // 2**POSITION_BITS).partition_by("file")
+    found = pl.concat(_totals_among(table, len(numbers), len(screens)) for table in tables)
+    if is_small and len(tables) > 1:  # one total may stand for all the files
+        rest = rows.filter(~pl.col(ROW).is_in(found[ROW].implode()))
+        found = pl.concat([found, _totals_among(rest, len(numbers), len(screens))]).sort(ROW)
+    return found.filter("is_used").drop("is_used")
+
+
+def _totals_among(rows: pl.DataFrame, numbers: int, files: int) -> pl.DataFrame:
+    values = rows[[str(at) for at in range(numbers)]].to_numpy().T
+    labels = Labels(*(rows[field.name].to_numpy() for field in fields(Labels)))
+    return rows.filter(rows_of_totals(values, labels, files)).select(ROW, "line", "is_used", value="0")
 
 
 def _evidence(numbers: list[str], batch: Batch) -> pl.DataFrame:
     assert batch.raw and batch.unfiltered is not None
     texts = [cells.cast(pl.String) for cells in batch.raw.frame if cells.dtype in (pl.String, pl.Categorical, pl.Enum)]
-    labelled, statistic = labelled_rows(texts, batch.size)
     ids = batch.unfiltered[ROW]
     return pl.DataFrame(
         {
             ROW: ids,
             "line": batch.raw.lines_of(np.arange(batch.size)).astype(np.int64),
             "is_used": ids.is_in(batch.frame[ROW].implode()),
-            "labelled": labelled,
-            "statistic": statistic,
+            **vars(Labels.of(texts, batch.size)),
             **{str(at): as_numbers(column(batch.unfiltered, name)).fill_null(0.0) for at, name in enumerate(numbers)},
         }
     )

@@ -32,7 +32,9 @@ def failing(check: Any, library: str, values: pl.Series, doubted: pl.Series, col
             if library == "polars":
                 passes = check(some.to_frame().lazy(), "values").check_output.collect().to_series()
             else:
-                passes = pl.Series(check(some.to_pandas()).check_output.to_numpy(dtype=bool, na_value=False))
+                passes = pl.Series(
+                    check(some.to_pandas(date_as_object=True)).check_output.to_numpy(dtype=bool, na_value=False)
+                )
         except Exception as error:  # whatever the comparison itself raises
             problem = f"pandera could not run the check {check.name} on column {quoted(column)}: {first_line(error)}."
             raise ConfigError(problem, "Correct the check, or the column's dtype.") from error

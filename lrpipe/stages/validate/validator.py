@@ -102,11 +102,17 @@ class Validator:
         if not self.unique or self.repeats or batch.checked is None or batch.raw is None:
             return None
         names = dict.fromkeys(name for each in self.unique for name in each.names)
-        keys = [batch.checked[ROW], *(column(batch.checked, name) for name in names)]
+        keys = [batch.checked[ROW], *(_as_key(column(batch.checked, name)) for name in names)]
         for name in self.times:
             cells = column(batch.raw.frame, name).gather(batch.offsets(batch.checked))
             keys.append(nanoseconds(cells).alias(NANOSECONDS + name))
         return pl.DataFrame(keys)
+
+
+def _as_key(values: pl.Series) -> pl.Series:
+    """pandas writes the id 7 as 7.0 in a file where its column has a gap, and it is no less a repeat for that."""
+    has_points = values.dtype == pl.String and values.str.ends_with(".0").any()
+    return values.str.replace(r"^(-?[0-9]+)\.0$", "${1}") if has_points else values
 
 
 def _with_lines(faults: pl.DataFrame, batch: Batch) -> pl.DataFrame | None:
