@@ -137,4 +137,4 @@ def test_words_that_look_null(fit):
     path = write("d.csv", "g,x,y\nNone,1,1\nNA,NA,2\nNone,3,4\nNA,5,9\nNone,3,1\n")
     result = fit(path, features={"g": {}, "x": {"missing": "mean"}})
     assert result.model.layout.levels == {"g": ("NA", "None")}
-    assert result.model.spreads["x"].mean == approx(3)
+    assert result.model.ranges["x"].mean == approx(3)

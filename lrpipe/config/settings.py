@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, Validat
 
 from lrpipe import limits
 from lrpipe.config.base import Name, Names, Scalar, Section, Text, as_list, refuse
-from lrpipe.config.rules import Kind, Rule
+from lrpipe.config.rules import Rule
 
 
 def _one_of(forms: str) -> WrapValidator:
@@ -161,9 +161,6 @@ class Feature(Section):
     """Categorical: a level not seen in training gets the average effect, or cannot be scored."""
     case: Literal["fold", "keep"] | None = None
     """Categorical: whether levels that differ only in letter case are one. Default: refuse them."""
-
-    def is_categorical(self, kind: Kind) -> bool:
-        return self.type == "categorical" or (self.type is None and kind in ("str", "bool"))
 
 
 NUMERIC_OPTIONS = ("degree", "missing")

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lrpipe.design.basis import Basis, Input, Layout
+from lrpipe.design.basis import Basis, Layout
+from lrpipe.design.features import DenseFeature
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.metrics import group_sums
 
@@ -20,7 +21,7 @@ _MEDIAN_OF = 31  # evenly spaced rows
 
 @dataclass(frozen=True)
 class Centring:
-    """Both arrays are groups × numbers, where the numbers are the numeric inputs and then the target."""
+    """Both arrays are groups × numbers, where the numbers are the dense features and then the target."""
 
     centres: Array
     scales: Array  # powers of two, so that dividing by them is exact; 1 for a number that has no powers
@@ -43,13 +44,13 @@ def own_centring(basis: Basis, numbers: Sequence[Array], places: Array, keys: Ar
         picks[keys, 0] = places
     centres = np.sort([values.take(picks) for values in numbers], axis=2)[:, :, picks.shape[1] // 2].T.copy()
     scales = np.ones_like(centres)
-    for at, (each, has_gaps) in enumerate(zip(basis.numeric, np.isnan(centres).any(axis=0).tolist(), strict=False)):
+    for at, (each, has_gaps) in enumerate(zip(basis.dense, np.isnan(centres).any(axis=0).tolist(), strict=False)):
         if each.degree > 1 or has_gaps:
             centres[:, at], scales[:, at] = _from_every_row(each, numbers[at][places], keys, groups)
     return Centring(centres, scales)
 
 
-def _from_every_row(number: Input, values: Array, keys: Array | None, groups: int) -> tuple[Array, Array]:
+def _from_every_row(number: DenseFeature, values: Array, keys: Array | None, groups: int) -> tuple[Array, Array]:
     """Return each group's centre and scale, for a number that has powers or whose picked rows were missing."""
     number.fill(values)
     present = ~np.isnan(values)
@@ -110,7 +111,7 @@ class Moments:
         rounded = np.round(self.mean / grain) * grain
         centres = np.where((self.sd == 0) | ~np.isfinite(rounded), self.centre, rounded)
         scales = np.ones_like(centres)
-        has_powers = [at for at, each in enumerate(basis.numeric) if each.degree > 1]
+        has_powers = [at for at, each in enumerate(basis.dense) if each.degree > 1]
         scales[:, has_powers] = _scales(self.sd[:, has_powers], centres[:, has_powers])
         return Centring(centres, scales)
 
@@ -123,7 +124,7 @@ def moved(sums: Array, layout: Layout, stretch: Array, shift: Array) -> Array:
     """
     result = sums.copy()
     table = result.reshape(len(sums), -1, sums.shape[-1])
-    for at, each in enumerate(layout.basis.numeric):
+    for at, each in enumerate(layout.basis.dense):
         if each.degree > 1:
             powers = np.arange(1, each.degree + 1)
             table[layout.index[each.name,][: each.degree]] *= stretch[:, at] ** powers[:, None, None]
@@ -151,27 +152,27 @@ def _additions(layout: Layout) -> Iterator[tuple[Array, Array, Array, int]]:
     z = 0 under any centre, so its flag takes the shift off again.
     """
     yield from _shift_products(layout, 0)
-    numeric = layout.basis.numeric
-    firsts = layout.first_powers[1:] + layout.constant
-    degrees = np.array([*(each.degree for each in numeric), 1])
+    dense = layout.basis.dense
+    firsts = layout.numbers
+    degrees = np.array([*(each.degree for each in dense), 1])
     # Pascal's triangle, a row at a time: round r adds shift·z^(k−1) to each z^k with k ≥ r.
     for lowest in range(1, degrees.max() + 1):
         numbers, powers = np.nonzero(np.arange(lowest, degrees.max() + 1) <= degrees[:, None])
         columns = firsts[numbers] + powers + lowest - 1
         yield columns, np.where(columns == firsts[numbers], layout.constant, columns - 1), numbers, 1
         if lowest == 1:
-            flagged = np.flatnonzero([each.missing == "mean" for each in numeric])
+            flagged = np.flatnonzero([each.has_flag for each in dense])
             yield firsts[flagged], firsts[flagged] + degrees[flagged], flagged, -1
     yield from _shift_products(layout, 1)
 
 
 def _shift_products(layout: Layout, side: int) -> Iterator[tuple[Array, Array, Array, int]]:
     members = {pair[side] for pair in layout.basis.interactions}
-    for at, each in enumerate(layout.basis.numeric):
+    for at, each in enumerate(layout.basis.dense):
         if each.name in members:
             for products, partners in _products(layout, side, each.name):
                 yield products[0], partners, np.array([at]), 1
-                if each.missing == "mean":
+                if each.has_flag:
                     yield products[0], products[1], np.array([at]), -1
 
 
@@ -182,7 +183,5 @@ def _products(layout: Layout, side: int, name: str) -> Iterator[tuple[Array, Arr
     """
     for pair in layout.basis.interactions:
         if pair[side] == name:
-            other = layout.basis.named[pair[1 - side]]
-            partners = layout.index[other.name,]
             products = layout.index[pair].T if side else layout.index[pair]
-            yield products, partners if other.categorical else partners[other.linear()]
+            yield products, layout.interacting(pair[1 - side])

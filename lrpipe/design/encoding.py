@@ -39,6 +39,7 @@ class Encoded:
 
 
 def actual(frame: pl.DataFrame, basis: Basis) -> Array:
+    """Return the target in its own units."""
     return as_numbers(column(frame, basis.target)).to_numpy()
 
 
@@ -47,7 +48,7 @@ def weights_in(frame: pl.DataFrame, basis: Basis) -> Array:
 
 
 def fitted_scale(frame: pl.DataFrame, basis: Basis) -> Array:
-    return np.log(actual(frame, basis)) if basis.log else actual(frame, basis)
+    return basis.scale.to_fitted(actual(frame, basis))
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Columns:
 
     layout: Layout
     centring: Centring
-    numbers: Sequence[Array]  # each numeric input, then the target
+    numbers: Sequence[Array]  # each dense feature, then the target
     places: Array | None  # of the rows among `numbers`, unless they are all of them
     codes: Mapping[str, Array]
     keys: Array | None
@@ -64,6 +65,8 @@ class Columns:
     weights: Array | None
 
     def encode(self, part: slice = slice(None), with_extremes: bool = False) -> Encoded:
+        """Return some of the rows in the basis."""
+
         def cut(values: Array | None) -> Array | None:
             return None if values is None else values[part]
 
@@ -81,7 +84,7 @@ class Columns:
         height = len(self.numbers[-1][part] if places is None else places)
         result, extremes = np.empty((1 + len(self.numbers), height)), np.full((len(self.numbers), 2), np.nan)
         result[0] = 1.0
-        keys, numeric = None if self.keys is None else self.keys[part], self.layout.basis.numeric
+        keys, features = None if self.keys is None else self.keys[part], self.layout.basis.dense
 
         def for_rows(per_group: Array) -> Array:
             return per_group.T if keys is None else per_group.T.take(keys, axis=1, mode="clip")
@@ -96,11 +99,11 @@ class Columns:
                         values.take(places, out=out, mode="clip")  # the default mode works through a buffer
                 if with_extremes:
                     extremes[tile, 0], extremes[tile, 1] = np.fmin.reduce(some, axis=1), -np.fmax.reduce(some, axis=1)
-                for each, values in zip(numeric[tile], some, strict=False):
+                for each, values in zip(features[tile], some, strict=False):
                     if each.missing != "error":
                         each.fill(values)
                 some -= for_rows(self.centring.centres[:, tile])
-        for at, each in enumerate(numeric):
+        for at, each in enumerate(features):
             if each.degree > 1:
                 result[1 + at] /= for_rows(self.centring.scales[:, at : at + 1])[0]
         return result, extremes
@@ -113,7 +116,7 @@ def training_columns(frame: pl.DataFrame, basis: Basis, chosen: pl.Series) -> Co
     def cells(name: str) -> pl.Series:
         return column(frame, name) if is_all else column(frame, name).filter(chosen)
 
-    labelled = {each.name: each.labels(cells(each.name)) for each in basis.inputs if each.categorical}
+    labelled = {each.name: each.labels(cells(each.name)) for each in basis.coded}
     groups, keys = factorise_together(list(map(cells, basis.by))) if basis.by else ([()], None)
     levels = {name: in_order(labels) for name, (labels, _) in labelled.items()}
     layout = Layout(basis, levels, tuple(groups)) if levels or basis.by else basis.only_layout
@@ -126,7 +129,7 @@ def training_columns(frame: pl.DataFrame, basis: Basis, chosen: pl.Series) -> Co
 def encode(frame: pl.DataFrame, layout: Layout, centring: Centring, scoring: bool = False) -> Encoded:
     """Return a frame's rows in a layout that is already known. With `scoring`, they need no target or weights."""
     basis = layout.basis
-    labelled = {each.name: each.labels(column(frame, each.name)) for each in basis.inputs if each.categorical}
+    labelled = {each.name: each.labels(column(frame, each.name)) for each in basis.coded}
     keys = known_group = None
     if basis.by:
         groups, found = factorise_together([column(frame, name) for name in basis.by])
@@ -138,7 +141,7 @@ def encode(frame: pl.DataFrame, layout: Layout, centring: Centring, scoring: boo
 
 
 def _numbers(frame: pl.DataFrame, basis: Basis) -> list[Array]:
-    return [as_numbers(frame.get_column(each)).to_numpy() for each in basis.numeric_labels]
+    return [as_numbers(frame.get_column(each)).to_numpy() for each in basis.dense_labels]
 
 
 def _codes(labelled: Mapping[str, tuple[list[Level], Array]], layout: Layout) -> dict[str, Array]:
@@ -146,34 +149,37 @@ def _codes(labelled: Mapping[str, tuple[list[Level], Array]], layout: Layout) ->
 
 
 def _dense(numbers: Array, layout: Layout) -> Array:
-    """With powers, flags and the products of numbers."""
-    dense, first, own = numbers, layout.constant, layout.first_powers
+    """Return all the dense columns and the target, as columns × rows, given the ones and each number's z."""
+    first, dense = layout.constant, numbers
+    starts = layout.numbers - first
     if len(numbers) < layout.width + 1 - first:
         dense = np.empty((layout.width + 1 - first, numbers.shape[1]))
-        dense[own] = numbers
-    for at, each in enumerate(layout.basis.numeric, 1):
-        if each.degree > 1 or each.missing == "mean":
-            each.expand(dense[own[at] : own[at] + layout.index[each.name,].size])
+        dense[0], dense[starts] = numbers[0], numbers[1:]
+        for start, each in zip(starts, layout.basis.dense, strict=False):
+            each.expand(dense[start : start + layout.index[each.name,].size])
     for pair in layout.basis.interactions:
         if not any(name in layout.levels for name in pair):
-            left, right = (_linear(name, layout, dense) for name in pair)
+            left, right = (_interacting(name, layout, dense) for name in pair)
             for (i, j), at in np.ndenumerate(layout.index[pair]):
                 np.multiply(left[i], right[j], out=dense[at - first])
     return dense
 
 
 def _coded(effect: Effect, layout: Layout, codes: Mapping[str, Array], dense: Array) -> list[Coded]:
-    categories = [name for name in effect if name in codes]
+    """Return an effect's coded columns: one run of indicators, or a run for each number that has a slope by level."""
+    categories, numbers = [name for name in effect if name in codes], [name for name in effect if name not in codes]
     if not categories:
         return []
     columns = layout.index[effect]
     start = int(columns.flat[0])
     if len(categories) == 2:
         return [Coded(start, columns.size, codes[effect[0]] * columns.shape[1] + codes[effect[1]])]
-    size = len(layout.levels[categories[0]]) + 1
-    slopes = [values for name in effect if name not in codes for values in _linear(name, layout, dense)]
-    return [Coded(start + at * size, size, codes[categories[0]], each) for at, each in enumerate(slopes or [None])]
+    own, size = codes[categories[0]], layout.index[categories[0],].size
+    if not numbers:
+        return [Coded(start, size, own)]
+    slopes = _interacting(numbers[0], layout, dense)
+    return [Coded(start + at * size, size, own, values) for at, values in enumerate(slopes)]
 
 
-def _linear(name: str, layout: Layout, dense: Array) -> Sequence[Array]:
-    return [dense[layout.index[name,][at] - layout.constant] for at in layout.basis.named[name].linear()]
+def _interacting(name: str, layout: Layout, dense: Array) -> Sequence[Array]:
+    return [dense[at - layout.constant] for at in layout.interacting(name)]

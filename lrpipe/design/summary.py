@@ -59,10 +59,10 @@ class Summary:
     def moments(self) -> Moments:
         """Return the weighted mean and SD of each number, in each group."""
         layout, constant = self.layout, self.layout.constant
-        firsts = layout.first_powers[1:] + constant
+        firsts = layout.numbers
         weight = np.repeat(self.gram[:, :, constant, constant].sum(axis=1)[:, None], len(firsts), axis=1)
-        for at, each in enumerate(layout.basis.numeric):
-            if each.missing == "mean":
+        for at, each in enumerate(layout.basis.dense):
+            if each.has_flag:
                 flag = firsts[at] + each.degree
                 has_values = (self.sums[:, :, constant] - self.sums[:, :, flag]).any(axis=1)
                 weight[:, at] = (weight[:, at] - self.gram[:, :, flag, flag].sum(axis=1)) * has_values

@@ -139,7 +139,7 @@ def predict_file(
         source.require_in_every_file(name for name in model.inputs if not _may_be_missing(model, name))
         if _is_input(out, source):
             raise ConfigError(f"--out {out} is also an input.", "Write the predictions somewhere else.")
-        scorer = Scorer.of(model, source.header, level)
+        scorer = model.scorer(source.header, level)
         tally = _write(scorer, source, staged, suffix)
         if tally.unscored > max_unscored * tally.rows * (1 + 1e-12):
             kept = out.with_name(f"{out.stem}.failed{out.suffix}")
@@ -151,7 +151,7 @@ def predict_file(
                 f"scored, over --max-unscored {max_unscored:g}. The first is {tally.first_unscored}.",
                 "Correct them, or raise --max-unscored." + (f" Every row and its note is in {kept}" if is_free else ""),
             )
-    return Scored(tally, scorer.margins is not None, source.opened.passed_over)
+    return Scored(tally, scorer.level is not None, source.opened.passed_over)
 
 
 def _may_be_missing(model: Model, name: str) -> bool:

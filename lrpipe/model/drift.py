@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from lrpipe.inputs.cells import as_numbers
-from lrpipe.model.model import Model, Scores
+from lrpipe.model.model import Model
+from lrpipe.model.regression import Regression, Scores
 from lrpipe.numeric import Array
 from lrpipe.stream.columns import column
 
@@ -24,10 +25,10 @@ class Profile:
     levels: dict[str, Array]
 
     @staticmethod
-    def of(model: Model, frame: pl.DataFrame, scores: Scores) -> "Profile":
-        moments = np.zeros((len(model.spreads), 3))
-        for at, (name, spread) in enumerate(model.spreads.items()):
-            values = as_numbers(column(frame, name)).drop_nulls().to_numpy() - spread.mean
+    def of(model: Regression, frame: pl.DataFrame, scores: Scores) -> "Profile":
+        moments = np.zeros((len(model.ranges), 3))
+        for at, (name, trained) in enumerate(model.ranges.items()):
+            values = as_numbers(column(frame, name)).drop_nulls().to_numpy() - trained.mean
             with np.errstate(over="ignore"):
                 moments[at] = len(values), values.sum(), values @ values
         sizes = {name: len(levels) + 1 for name, levels in model.layout.levels.items()}
@@ -39,20 +40,20 @@ class Profile:
         )
 
     def drifted(self, model: Model) -> Iterator[tuple[str, str]]:
-        """Each feature that has drifted, and how."""
-        for (name, spread), (count, total, squares) in zip(model.spreads.items(), self.moments.tolist(), strict=True):
+        """Yield each feature that has drifted, and how."""
+        for (name, trained), (count, total, squares) in zip(model.ranges.items(), self.moments.tolist(), strict=True):
             if not count or model.spec.kinds[name].startswith("date"):  # new rows are expected to be later
                 continue
             shift = total / count
             sd = max(squares / count - shift * shift, 0.0) ** 0.5
-            if abs(shift) > spread.sd * max(_MEAN_SHIFT, _CHANCE / count**0.5) + 1e-9 * abs(spread.mean):
-                yield name, f"its mean is {spread.mean + shift:,.4g}, and was {spread.mean:,.4g} in training"
-            elif count >= 100 and spread.sd and not 1 / _SD_RATIO**2 < sd / spread.sd < _SD_RATIO:
-                yield name, f"its SD is {sd:,.4g}, and was {spread.sd:,.4g} in training"
+            if abs(shift) > trained.sd * max(_MEAN_SHIFT, _CHANCE / count**0.5) + 1e-9 * abs(trained.mean):
+                yield name, f"its mean is {trained.mean + shift:,.4g}, and was {trained.mean:,.4g} in training"
+            elif count >= 100 and trained.sd and not 1 / _SD_RATIO**2 < sd / trained.sd < _SD_RATIO:
+                yield name, f"its SD is {sd:,.4g}, and was {trained.sd:,.4g} in training"
         for name, counts in self.levels.items():
-            trained = model.counts[:, model.layout.index[name,]].sum(axis=0)
-            expected = trained / trained.sum()
+            in_training = model.counts[:, model.layout.index[name,]].sum(axis=0)
+            expected = in_training / in_training.sum()
             moved = np.abs(counts / counts.sum() - expected).sum() / 2
-            by_chance = np.sqrt(expected * (1 / counts.sum() + 1 / trained.sum())).sum() / 2
+            by_chance = np.sqrt(expected * (1 / counts.sum() + 1 / in_training.sum())).sum() / 2
             if moved > _LEVEL_SHIFT + 1.5 * by_chance:
                 yield name, f"{moved:.0%} of its rows are in other levels than training would suggest"

@@ -1,80 +1,29 @@
-"""A fitted model, and what it makes of rows that are already typed and checked."""
+"""A model as users hold it: a regression, with how to read and check the rows that it is to score."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from lrpipe.config.base import Section
 from lrpipe.config.rules import Rule
-from lrpipe.config.settings import Split
-from lrpipe.design.basis import Effect, Layout
-from lrpipe.design.centring import Centring
-from lrpipe.design.encoding import Encoded, encode
+from lrpipe.config.settings import Load
+from lrpipe.errors import ConfigError
+from lrpipe.inputs.checks import checks_for
+from lrpipe.inputs.prepare import Prepare
+from lrpipe.inputs.source import Workplace, open_source
 from lrpipe.inputs.spec import InputSpec
-from lrpipe.io.frames import Frame
-from lrpipe.numeric import Array
-from lrpipe.numeric.inference import split_factor, t_quantile
-from lrpipe.numeric.rows import Rows
+from lrpipe.io.frames import Frame, as_polars
+from lrpipe.io.header import folded
+from lrpipe.model.lineage import Lineage
+from lrpipe.model.regression import Regression
+from lrpipe.model.scoring import OUTPUT, Scorer, beside
 
 
-class Spread(Section):
-    """A numeric feature in the training rows."""
-
-    low: float
-    high: float
-    mean: float
-    sd: float
-
-
-class FileHoldout(Section):
-    rows: int
-    held_out: int  # a checksum of the held-out rows' positions and targets
-
-
-class Lineage(Section):
-    """Enough to tell, later, whether some rows were among the training rows."""
-
-    split: Split = Split()
-    split_formula: dict[str, str] = {}  # how the split's column was derived, if it was
-    files: dict[str, FileHoldout] = {}
-    last_time: float | None = None  # of a time split's training rows
-
-
-@dataclass(frozen=True)
-class Intervals:
-    sigma: Array
-    freedom: Array
-    factor: Array  # upper-triangular K, where a row's leverage is ‖x'K‖²
-
-
-@dataclass(frozen=True)
-class Scores:
-    encoded: Encoded
-    linear: Array  # on the fitted scale; NaN where there is no model for the row's group
-    prediction: Array
-    unseen: Mapping[Effect, Array]
-
-    @property
-    def any_unseen(self) -> Array:
-        return np.any([np.zeros(len(self.linear), bool), *self.unseen.values()], axis=0)
-
-
-@dataclass(frozen=True)
-class Model:
+@dataclass(frozen=True, repr=False)
+class Model(Regression):
     spec: InputSpec
     rules: Mapping[str, tuple[Rule, ...]]
-    layout: Layout
-    centring: Centring
-    coefficients: Array  # groups × the basis's columns
-    fitted: Array  # whether each group has a model
-    smearing: Array  # Duan's factor for a log target, otherwise 1
-    counts: Array  # groups × indicator columns: the training rows of each level
-    spreads: Mapping[str, Spread]
-    strict: tuple[str, ...]  # categories whose unseen levels cannot be scored
-    intervals: Intervals | None
     lineage: Lineage
 
     def __repr__(self) -> str:
@@ -86,42 +35,27 @@ class Model:
         return list(self.spec.only(self.layout.basis.columns()).inputs)
 
     def predict(self, data: Frame, level: float = 0.95) -> pl.DataFrame:
-        """The input's columns, then `prediction`, `lower`, `upper` and `note`, one row for each row."""
-        from lrpipe.model.scoring import predict_frame
+        """Return the input's columns, then `prediction`, `lower`, `upper` and `note`, with one row for each row."""
+        frame = as_polars(data)
+        source = open_source(Load(**self.spec.dialect.model_dump()), frame, Workplace(Path()), self.inputs)
+        source.places(self.inputs, source.first)  # refuses a missing column even if there are no rows
+        scorer, parts = self.scorer(source.header, level), [OUTPUT.to_frame()]
+        if frame.height:
+            parts += source.stream(Prepare(scorer.spec)).map(lambda batch: scorer(batch)[0], "Scoring")
+        return beside(frame.get_columns(), pl.concat(parts))
 
-        return predict_frame(self, data, level)
-
-    def score(self, frame: pl.DataFrame) -> Scores:
-        encoded = encode(frame, self.layout, self.centring, scoring=True)
-        rows = encoded.inputs
-        with np.errstate(over="ignore", invalid="ignore"):
-            linear = rows.times(self.coefficients)
-            if encoded.known_group is not None:
-                linear[~(encoded.known_group & rows.pick(self.fitted))] = np.nan
-            prediction = np.exp(linear) * rows.pick(self.smearing) if self.layout.basis.log else linear
-        effects = [effect for effect, columns in self.layout.index.items() if columns.flat[0] < self.layout.indicators]
-        keys = 0 if rows.keys is None else rows.keys
-        unseen = {
-            effect: self.counts[keys, part.start + part.codes] == 0
-            for effect, part in zip(effects, rows.coded, strict=False)
-        }
-        return Scores(encoded, linear, prediction, {effect: mask for effect, mask in unseen.items() if mask.any()})
-
-    def leverage(self, rows: Rows) -> Array:
-        return rows.quadratic(*self._leverage_forms)
-
-    def margins(self, level: float) -> Array:
-        """For each group, the half-width of the interval of a row with weight 1 and no leverage."""
-        assert self.intervals
-        return t_quantile(self.intervals.freedom, level) * self.intervals.sigma
-
-    def half_widths(self, rows: Rows, weights: Array | float, margins: Array) -> Array:
-        """Of prediction intervals, on the fitted scale."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            result: Array = rows.pick(margins) * np.sqrt(1 / weights + self.leverage(rows))
-        return result
-
-    @cached_property
-    def _leverage_forms(self) -> tuple[Array, Array]:
-        assert self.intervals
-        return split_factor(self.intervals.factor, self.layout.constant)
+    def scorer(self, header: Sequence[str] = (), level: float | None = None) -> Scorer:
+        """Return what scores batches of a table with these columns. Without a level, it gives no intervals."""
+        if level is not None and not 0 < level < 1:
+            raise ConfigError(f"the level {level} is not between 0 and 1.", "For 95% intervals, give 0.95.")
+        basis = self.layout.basis
+        spec = self.spec.only(basis.columns())
+        checks = {name: checks_for(name, self.rules.get(name, ()), kind) for name, kind in spec.kinds.items()}
+        if not level or not self.intervals:
+            return Scorer(self, spec, checks, level=None)
+        if basis.weights:  # a new row's variance depends on its own weight
+            weighted = self.spec.only([*basis.columns(), basis.weights])
+            if not {*map(folded, weighted.inputs)} <= {*map(folded, header)}:
+                return Scorer(self, spec, checks, level=None)
+            spec = weighted
+        return Scorer(self, spec, checks, level)

@@ -2,24 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from lrpipe.config.settings import Load
 from lrpipe.design.encoding import weights_in
-from lrpipe.errors import ConfigError
 from lrpipe.inputs.cells import as_numbers, as_text, side_by_side
-from lrpipe.inputs.checks import ColumnChecks, checks_for
+from lrpipe.inputs.checks import ColumnChecks
 from lrpipe.inputs.faults import faults_in, reasons
 from lrpipe.inputs.levels import respelt
-from lrpipe.inputs.prepare import Prepare
-from lrpipe.inputs.source import Workplace, open_source
 from lrpipe.inputs.spec import InputSpec
-from lrpipe.io.frames import Frame, as_polars
-from lrpipe.io.header import folded
-from lrpipe.model.model import Model, Scores
+from lrpipe.model.regression import Regression, Scores
 from lrpipe.numeric import Array
 from lrpipe.stream.batch import Batch
 from lrpipe.stream.columns import column, free_name
@@ -31,59 +24,42 @@ Note = tuple[Array, pl.Series | str]  # some rows' places, and what to say of th
 
 @dataclass(frozen=True)
 class Scorer:
-    model: Model
+    model: Regression
     spec: InputSpec
     checks: dict[str, ColumnChecks]
-    margins: Array | None  # None where there are no intervals
-
-    @staticmethod
-    def of(model: Model, header: Sequence[str] = (), level: float | None = None) -> "Scorer":
-        """Without a level, it gives no intervals."""
-        if level is not None and not 0 < level < 1:
-            raise ConfigError(f"the level {level} is not between 0 and 1.", "For 95% intervals, give 0.95.")
-        basis = model.layout.basis
-        spec = model.spec.only(basis.columns())
-        checks = {name: checks_for(name, model.rules.get(name, ()), kind) for name, kind in spec.kinds.items()}
-        has_intervals = level is not None and model.intervals is not None
-        if basis.weights and has_intervals:  # a new row's variance depends on its own weight
-            weighted = model.spec.only([*basis.columns(), basis.weights])
-            has_intervals = {folded(name) for name in weighted.inputs} <= {folded(name) for name in header}
-            spec = weighted if has_intervals else spec
-        return Scorer(model, spec, checks, model.margins(level) if level and has_intervals else None)
+    level: float | None  # of the intervals, or None if there are none
 
     def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Scores]:
-        frame, log = self._with_known_spellings(batch), self.model.layout.basis.log
+        """Return the `OUTPUT` columns for a batch of prepared rows, and the scores behind them."""
+        frame = self._with_known_spellings(batch)
         scores = self.model.score(frame)
         refusals = [*self._faults(batch), *self._unseen(frame, scores, strict=True), *self._groups(frame, scores)]
-        prediction = scores.prediction.copy()
+        is_refused = np.zeros(frame.height, bool)
         for rows, _ in refusals:
-            prediction[rows] = 0.0
-        refusals.append((np.flatnonzero(~np.isfinite(prediction)), "the prediction is too large to hold"))
-        for rows, _ in refusals:
-            prediction[rows] = np.nan
-        half = self._half_widths(frame, scores) + 0 * prediction
-        with np.errstate(over="ignore", invalid="ignore"):
-            bounds = [np.exp(end) if log else end for end in (scores.linear - half, scores.linear + half)]
-        numbers = [
-            pl.Series(name, each, nan_to_null=True) for name, each in zip(OUTPUT, [prediction, *bounds], strict=False)
+            is_refused[rows] = True
+        overflows = ~is_refused & ~np.isfinite(scores.prediction)
+        refusals.append((np.flatnonzero(overflows), "the prediction is too large to hold"))
+        columns = [
+            pl.Series(name, np.where(is_refused | overflows, np.nan, values), nan_to_null=True)
+            for name, values in zip(OUTPUT, (scores.prediction, *self._bounds(frame, scores)), strict=False)
         ]
         notes = [*refusals, *self._unseen(frame, scores, strict=False), *self._extrapolations(frame)]
-        return pl.DataFrame([*numbers, _joined(notes, frame.height)]), scores
+        return pl.DataFrame([*columns, _joined(notes, frame.height)]), scores
 
-    def _half_widths(self, frame: pl.DataFrame, scores: Scores) -> Array:
-        if self.margins is None:
-            return np.full(frame.height, np.nan)
-        weights = weights_in(frame, self.model.layout.basis)
-        half = self.model.half_widths(scores.encoded.inputs, np.where(weights > 0, weights, np.nan), self.margins)
-        for mask in scores.unseen.values():
-            half[mask] = np.nan
-        return half
+    def _bounds(self, frame: pl.DataFrame, scores: Scores) -> list[Array]:
+        """Return the lower and upper bounds in the target's units. A row with an unseen level has none."""
+        if self.level is None:
+            return [np.full(frame.height, np.nan)] * 2
+        basis = self.model.layout.basis
+        weights = weights_in(frame, basis)
+        weights = np.where((weights > 0) & ~scores.any_unseen, weights, np.nan)
+        ends = self.model.intervals.bounds(scores.encoded.inputs, scores.fitted, weights, self.level)
+        return [basis.scale.from_fitted(end) for end in ends]
 
     def _with_known_spellings(self, batch: Batch) -> pl.DataFrame:
         """Return the rows with each label spelt as the model has it, where its file could not have kept that."""
         layout, frame = self.model.layout, batch.frame
-        known = {**layout.levels, **dict(zip(layout.basis.by, zip(*layout.groups, strict=True), strict=True))}
-        for name, levels in known.items():
+        for name, levels in {**layout.levels, **layout.keys}.items():
             if self.spec.inputs.get(name) == "str" and name not in self.spec.derived and batch.raw:
                 was_text = column(batch.raw.frame, name).dtype in (pl.String, pl.Categorical, pl.Enum)
                 if not was_text or name not in self.model.strict:
@@ -101,25 +77,30 @@ class Scorer:
             yield batch.offsets(faults), reasons(faults)
 
     def _unseen(self, frame: pl.DataFrame, scores: Scores, strict: bool) -> Iterator[Note]:
+        """Yield the notes on unseen levels: either those that stop a row from being scored, or the others."""
         for effect, mask in scores.unseen.items():
-            if (len(effect) == 1 and effect[0] in self.model.strict) == strict:
-                alone = [scores.unseen[name,] for name in effect if len(effect) == 2 and (name,) in scores.unseen]
-                rows = np.flatnonzero(np.all([mask, ~np.isnan(scores.linear), *(~each for each in alone)], axis=0))
-                yield rows, _spelt(frame, effect, rows) + " is an unseen level"
+            if strict != (len(effect) == 1 and effect[0] in self.model.strict):
+                continue
+            mask = mask & ~np.isnan(scores.fitted)
+            if len(effect) == 2:  # a pair needs no note where one of its levels has its own
+                for name in effect:
+                    mask = mask & ~scores.unseen.get((name,), np.False_)
+            rows = np.flatnonzero(mask)
+            yield rows, _spelt(frame, effect, rows) + " is an unseen level"
 
     def _groups(self, frame: pl.DataFrame, scores: Scores) -> Iterator[Note]:
         if (known := scores.encoded.known_group) is not None:
-            too_small = known & ~scores.encoded.rows.pick(self.model.fitted)
+            too_small = known & ~scores.encoded.rows.pick(self.model.has_model)
             for mask, why in ((~known, " is an unseen group"), (too_small, " had too few rows for a model")):
                 rows = np.flatnonzero(mask)
                 yield rows, _spelt(frame, self.model.layout.basis.by, rows) + why
 
     def _extrapolations(self, frame: pl.DataFrame) -> Iterator[Note]:
-        for name, spread in self.model.spreads.items():
+        for name, known in self.model.ranges.items():
             values = as_numbers(column(frame, name)).to_numpy()
-            if len(values) and not spread.low <= values.min() <= values.max() <= spread.high:
+            if len(values) and not known.low <= values.min() <= values.max() <= known.high:
                 yield (
-                    np.flatnonzero((values < spread.low) | (values > spread.high)),
+                    np.flatnonzero((values < known.low) | (values > known.high)),
                     f"{name} is outside the training range",
                 )
 
@@ -138,16 +119,7 @@ def _joined(notes: list[Note], height: int) -> pl.Series:
 
 
 def beside(inputs: Sequence[pl.Series], scored: pl.DataFrame) -> pl.DataFrame:
-    """An input column with an output's name is kept, as `input_note` or the like."""
+    """Return the input's columns and then the scored ones. One with an output's name is kept, as `input_note`."""
     taken = {each.name for each in inputs}
     kept = [each.alias(free_name(each.name, taken, "input_")) if each.name in OUTPUT else each for each in inputs]
     return pl.DataFrame([*kept, *scored])
-
-
-def predict_frame(model: Model, data: Frame, level: float) -> pl.DataFrame:
-    frame = as_polars(data)
-    source = open_source(Load(**model.spec.dialect.model_dump()), frame, Workplace(Path()), model.inputs)
-    source.places(model.inputs, source.first)  # refuses a missing column even if there are no rows
-    scorer = Scorer.of(model, source.header, level)
-    parts = source.stream(Prepare(scorer.spec)).map(lambda batch: scorer(batch)[0], "Scoring") if frame.height else ()
-    return beside(frame.get_columns(), pl.concat([OUTPUT.to_frame(), *parts]))

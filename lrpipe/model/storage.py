@@ -2,7 +2,7 @@
 
 import base64
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import pydantic_core
@@ -14,16 +14,21 @@ from lrpipe.design.basis import Basis, Layout
 from lrpipe.design.centring import Centring
 from lrpipe.errors import DataError, LrpipeError
 from lrpipe.inputs.spec import InputSpec
+from lrpipe.model.intervals import ClassicalIntervals, Intervals, NoIntervals
+from lrpipe.model.lineage import Lineage
 from lrpipe.model.migrations import migrated
-from lrpipe.model.model import Intervals, Lineage, Model, Spread
+from lrpipe.model.model import Model
+from lrpipe.model.regression import FeatureRange
+from lrpipe.numeric import Array
 from lrpipe.wording import first_line
 
 FORMAT = 2
 
 
-class _Intervals(Section):
+class _Classical(Section):
+    kind: Literal["classical"] = "classical"
     sigma: list[float]
-    freedom: list[int]
+    df_resid: list[int]
     factor: str  # each group's upper triangle by rows, as little-endian float64 in base64
 
 
@@ -37,28 +42,39 @@ class _File(Section):
     centres: list[list[float]]
     scales: list[list[float]]
     coefficients: list[list[float]]
-    fitted: list[bool]
+    has_model: list[bool]
     smearing: list[float]
     counts: list[list[int]]
-    spreads: dict[str, Spread]
+    ranges: dict[str, FeatureRange]
     strict: tuple[str, ...]
     lineage: Lineage
-    intervals: _Intervals | None = None
+    intervals: _Classical | None = None
 
 
-def _upper(width: int) -> np.ndarray[tuple[int, ...], np.dtype[np.bool]]:
+def _upper(width: int) -> Array:
     return np.triu(np.ones((width, width), bool))
 
 
+def _stored(intervals: Intervals) -> _Classical | None:
+    match intervals:
+        case ClassicalIntervals(sigma, df_resid, factor):
+            packed = base64.b64encode(factor[:, _upper(factor.shape[1])].astype("<f8").tobytes()).decode()
+            return _Classical(sigma=np.nan_to_num(sigma).tolist(), df_resid=df_resid.tolist(), factor=packed)
+        case NoIntervals():
+            return None
+
+
+def _restored(stored: _Classical | None, layout: Layout) -> Intervals:
+    if stored is None:
+        return NoIntervals()
+    groups, width = len(layout.groups), layout.width
+    factor = np.zeros((groups, width, width))
+    factor[:, _upper(width)] = np.frombuffer(base64.b64decode(stored.factor), "<f8").reshape(groups, -1)
+    sigma, df_resid = np.reshape(stored.sigma, groups), np.reshape(stored.df_resid, groups)
+    return ClassicalIntervals(sigma, df_resid, factor, layout.constant)
+
+
 def dump_model(model: Model) -> bytes:
-    intervals = None
-    if model.intervals:
-        packed = model.intervals.factor[:, _upper(model.layout.width)].astype("<f8").tobytes()
-        intervals = _Intervals(
-            sigma=np.nan_to_num(model.intervals.sigma).tolist(),
-            freedom=model.intervals.freedom.tolist(),
-            factor=base64.b64encode(packed).decode(),
-        )
     file = _File(
         format=FORMAT,
         spec=model.spec,
@@ -69,13 +85,13 @@ def dump_model(model: Model) -> bytes:
         centres=model.centring.centres.tolist(),
         scales=model.centring.scales.tolist(),
         coefficients=model.coefficients.tolist(),
-        fitted=model.fitted.tolist(),
+        has_model=model.has_model.tolist(),
         smearing=model.smearing.tolist(),
         counts=model.counts.tolist(),
-        spreads=dict(model.spreads),
+        ranges=dict(model.ranges),
         strict=model.strict,
         lineage=model.lineage,
-        intervals=intervals,
+        intervals=_stored(model.intervals),
     )
     return file.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"
 
@@ -102,26 +118,19 @@ def read_model(path: Path, name: str | None = None) -> Model:
 def _model(file: _File) -> Model:
     layout = Layout(file.basis, file.levels, file.groups)
     groups, width = len(file.groups), layout.width
-    numbers = (groups, len(file.basis.numeric) + 1)
+    numbers = (groups, len(file.basis.dense) + 1)
     file.spec.only([*file.basis.columns(), file.basis.target])  # fails on a column that it cannot make
-    intervals = None
-    if file.intervals:
-        factor = np.zeros((groups, width, width))
-        factor[:, _upper(width)] = np.frombuffer(base64.b64decode(file.intervals.factor), "<f8").reshape(groups, -1)
-        intervals = Intervals(
-            np.reshape(file.intervals.sigma, groups), np.reshape(file.intervals.freedom, groups), factor
-        )
     return Model(
         spec=file.spec,
         rules=file.rules,
         layout=layout,
         centring=Centring(np.reshape(file.centres, numbers), np.reshape(file.scales, numbers)),
         coefficients=np.reshape(file.coefficients, (groups, width)),
-        fitted=np.reshape(file.fitted, groups),
+        has_model=np.reshape(file.has_model, groups),
         smearing=np.reshape(file.smearing, groups),
         counts=np.array(file.counts, np.int64).reshape(groups, layout.indicators),
-        spreads=file.spreads,
+        ranges=file.ranges,
         strict=file.strict,
-        intervals=intervals,
+        intervals=_restored(file.intervals, layout),
         lineage=file.lineage,
     )

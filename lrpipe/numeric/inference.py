@@ -7,17 +7,17 @@ from lrpipe.numeric import Array, diagonal, ratio, squares
 from lrpipe.numeric.decompose import cholesky
 
 
-def t_quantile(freedom: Array, level: float) -> Array:
+def t_quantile(df_resid: Array, level: float) -> Array:
     """The half-width of an interval, in standard errors."""
-    distinct, which = np.unique(freedom, return_inverse=True)
+    distinct, which = np.unique(df_resid, return_inverse=True)
     return special.stdtrit(np.where(distinct > 0, distinct, np.nan), (1 + level) / 2)[which]
 
 
-def t_p_value(statistic: Array, freedom: Array) -> Array:
-    return 2 * special.stdtr(freedom, -np.abs(statistic))
+def t_p_value(statistic: Array, df_resid: Array) -> Array:
+    return 2 * special.stdtr(df_resid, -np.abs(statistic))
 
 
-def wald(estimates: Array, covariance: Array, kept: Array, freedom: Array, sets: list[list[int]]) -> dict[str, Array]:
+def wald(estimates: Array, covariance: Array, kept: Array, df_resid: Array, sets: list[list[int]]) -> dict[str, Array]:
     """For each group and each set of terms, the F test that all its kept estimates are zero."""
     count, statistic = np.zeros((len(kept), len(sets)), np.int64), np.zeros((len(kept), len(sets)))
     for size in set(map(len, sets)):  # sets of one size are tested together
@@ -30,7 +30,7 @@ def wald(estimates: Array, covariance: Array, kept: Array, freedom: Array, sets:
         count[:, which] = used = kept[:, terms].sum(axis=2)
         testable = (diagonal(root) > 0).sum(axis=2) == used
         statistic[:, which] = np.where(testable, ratio(squares(root[..., size], 2), used), np.nan)
-    p_value = special.fdtrc(count, np.minimum(freedom, 1e15)[:, None], statistic)
+    p_value = special.fdtrc(count, np.minimum(df_resid, 1e15)[:, None], statistic)
     return {"df": count, "f_statistic": statistic, "p_value": p_value}
 
 
@@ -50,7 +50,7 @@ def interval_factor(spread: Array) -> Array:
     return factor
 
 
-def split_factor(factor: Array, first_dense: int) -> tuple[Array, Array]:
+def leverage_forms(factor: Array, first_dense: int) -> tuple[Array, Array]:
     """The arguments with which `Rows.quadratic` gives ‖x'K‖² without expanding the coded columns."""
     corner = factor[:, :first_dense, :first_dense]
     return np.ascontiguousarray(factor[:, :, first_dense:]), corner @ corner.mT

@@ -64,20 +64,17 @@ def plots(result: Result) -> dict[str, Chart]:
 def _fit(result: Result, sample: _Sample) -> Iterator[Chart]:
     model, target = result.model, result.config.target.column
     basis = model.layout.basis
-    if len(basis.inputs) == 1 and not basis.by and (spread := model.spreads.get(name := basis.inputs[0].name)):
+    if len(basis.features) == 1 and not basis.by and (known := model.ranges.get(name := basis.features[0].name)):
         cells = column(sample.values, name)
         x = as_numbers(cells).to_numpy()
-        grid = np.linspace(np.nanmin(x, initial=spread.low), np.nanmax(x, initial=spread.high), 100)
+        grid = np.linspace(np.nanmin(x, initial=known.low), np.nanmax(x, initial=known.high), 100)
         scores = model.score(pl.DataFrame({label(name): grid}))
         marks = [*sample.dots(x, sample["actual"]), Mark("line", grid, scores.prediction, DARK, "fit")]
         caption = "The data and the fitted line."
-        if model.intervals and model.intervals.freedom[0] > 0 and not basis.weights:
-            half = model.half_widths(scores.encoded.inputs, 1.0, model.margins(result.config.evaluate.level))
-            outline = np.r_[scores.linear - half, (scores.linear + half)[::-1]]
-            marks.insert(
-                0,
-                Mark("band", np.r_[grid, grid[::-1]], np.exp(np.minimum(outline, 700)) if basis.log else outline, GREY),
-            )
+        lower, upper = model.intervals.bounds(scores.encoded.inputs, scores.fitted, 1.0, result.config.evaluate.level)
+        if not np.isnan(lower).any() and not basis.weights:
+            outline = basis.scale.from_fitted(np.r_[lower, upper[::-1]])
+            marks.insert(0, Mark("band", np.r_[grid, grid[::-1]], outline, GREY))
             caption = f"The band should hold {result.config.evaluate.level * 100:g}% of new rows."
         yield Chart("fit", "The fitted line", caption, _axis(name, cells), Axis(target), marks)
     ends = _ends(np.r_[sample["actual"], sample["prediction"]])
@@ -119,7 +116,7 @@ def _residuals(result: Result, sample: _Sample) -> Iterator[Chart]:
             marks,
         )
     split, kinds = result.config.split, result.model.spec.kinds
-    dates = [each.name for each in result.model.layout.basis.numeric if kinds[each.name].startswith("date")]
+    dates = [each.name for each in result.model.layout.basis.dense if kinds[each.name].startswith("date")]
     if time := split.column if split.method == "time" else next(iter(dates), None):
         cells = column(sample.values, time)
         x = as_numbers(cells).to_numpy()

@@ -21,9 +21,9 @@ class Table(NamedTuple):
 
 
 def target_name(result: Result) -> str:
-    """On the fitted scale."""
-    target = result.config.target
-    return f"log({target.column})" if target.transform == "log" else target.column
+    """Return the target's name on the fitted scale."""
+    basis = result.model.layout.basis
+    return basis.scale.label(basis.target)
 
 
 def headline(result: Result) -> str:

@@ -16,7 +16,7 @@ from lrpipe.errors import DataError, LrpipeError, TrackingError
 from lrpipe.design.encoding import actual
 from lrpipe.inputs.prepare import Prepare
 from lrpipe.model.model import Model
-from lrpipe.model.holdout_checksum import holdout_checksum, reduced
+from lrpipe.model.lineage import holdout_checksum, file_checksum
 from lrpipe.model.scoring import Scorer
 from lrpipe.model.storage import read_model
 from lrpipe.numeric import Array
@@ -107,7 +107,7 @@ def _same_held_out(holder: Model, scanned: Scan) -> bool:
         return False
     lengths = np.array([files[key].rows if key in files else 0 for key in numbers])
     sums = scanned.test.total(partial(_old_rows_checksum, holder, lengths), "Checking the holder")
-    return all(reduced(sums, numbers[key]) == mark.held_out for key, mark in files.items())
+    return all(file_checksum(sums, numbers[key]) == mark.held_out for key, mark in files.items())
 
 
 def _predictions(scorer: Scorer, batch: Batch) -> tuple[Array, pl.Series]:
@@ -116,7 +116,7 @@ def _predictions(scorer: Scorer, batch: Batch) -> tuple[Array, pl.Series]:
 
 def _pairs(holder: Model, loaded: Loaded, scanned: Scan, predictions: Path) -> Iterator[pl.DataFrame]:
     """The held-out rows, with both predictions. The holder reads its own columns, which this run may not use."""
-    scorer = Scorer.of(holder)
+    scorer = holder.scorer()
     spec = scorer.spec.model_copy(update={"dialect": loaded.spec.dialect})
     for ids, theirs in loaded.source.stream(Prepare(spec)).map(partial(_predictions, scorer), "Scoring the holder"):
         rows = scanned.row_counts.numbers(ids)

@@ -10,7 +10,8 @@ import polars as pl
 from lrpipe.config.settings import Config
 from lrpipe.design.basis import Layout
 from lrpipe.errors import DataError
-from lrpipe.model.model import Intervals, Model
+from lrpipe.model.intervals import Intervals
+from lrpipe.model.model import Model
 from lrpipe.numeric import Array
 from lrpipe.numeric.metrics import Errors
 from lrpipe.stream.columns import free_name, label
@@ -20,7 +21,7 @@ def keyed(frame: pl.DataFrame, layout: Layout, groups: Array) -> pl.DataFrame:
     """With the `fit.by` columns first, given each row's group."""
     keys = [
         pl.Series(free_name(label(name), frame.columns, "by_"), levels, pl.String).gather(groups)
-        for name, levels in zip(layout.basis.by, zip(*layout.groups, strict=True), strict=True)
+        for name, levels in layout.keys.items()
     ]
     return pl.DataFrame([*keys, *frame])
 
@@ -54,7 +55,7 @@ class Statistics:
     coefficients: pl.DataFrame
     feature_tests: pl.DataFrame | None
     overall: Mapping[str, Array]  # by group: the F test, AIC and BIC
-    intervals: Intervals | None
+    intervals: Intervals
     residual_rms: float  # on the fitted scale, with weights
 
 

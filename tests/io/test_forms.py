@@ -228,7 +228,7 @@ def test_a_ragged_row_is_refused_even_if_its_columns_are_unused(fit, form):
 
 def test_whole_numbers_that_turn_into_decimals_a_million_rows_in(fit):
     result = fit(write("d.csv", "x,y\n" + "1,3\n2,5\n" * 500_000 + "2.5,6\n"))
-    assert (result.model.spreads["x"].high, result.metrics["train_r2"]) == (2.5, pytest.approx(1))
+    assert (result.model.ranges["x"].high, result.metrics["train_r2"]) == (2.5, pytest.approx(1))
 
 
 def test_a_column_that_starts_empty_is_judged_by_its_later_cells(fit, small_batches):

@@ -37,7 +37,7 @@ def test_the_fit_is_lapacks_on_the_rows_not_held_out(fit, wide):
     train = np.delete(np.vstack([wide.to_numpy(), wide.head(500).to_numpy()]), result.predictions["row"], axis=0)
     expected = np.linalg.lstsq(np.column_stack([np.ones(len(train)), train[:, :-1]]), train[:, -1])[0]
     assert_allclose(result.coefficients["estimate"], expected, rtol=1e-7)
-    spread = result.model.spreads["x77"]
+    spread = result.model.ranges["x77"]
     assert (spread.low, spread.high) == (train[:, 77].min(), train[:, 77].max())
 
 

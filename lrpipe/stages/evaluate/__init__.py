@@ -11,8 +11,7 @@ import polars as pl
 
 from lrpipe.config.settings import Gate
 from lrpipe.design.encoding import actual, fitted_scale, weights_in
-from lrpipe.model.holdout_checksum import reduced
-from lrpipe.model.model import FileHoldout
+from lrpipe.model.lineage import FileHoldout, file_checksum
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.metrics import Errors
 from lrpipe.stages.evaluate.held_out import HeldOut, score_held_out
@@ -26,7 +25,7 @@ def evaluate(fitted: Fitted, scanned: Scan, validation: Validation, folder: Path
     baseline = float(fitted.errors.pooled().mean[0])
     held = score_held_out(model, scanned, baseline, fitted.config.evaluate.level, folder / "predictions.parquet")
     marks = {
-        each.key: FileHoldout(rows=row_counts.rows_of(each.number), held_out=reduced(held.checksums, each.number))
+        each.key: FileHoldout(rows=row_counts.rows_of(each.number), held_out=file_checksum(held.checksums, each.number))
         for each in row_counts.origins
     }
     metrics = {name: _plain(value) for name, value in _metrics(fitted, held, baseline, row_counts).items()}
@@ -59,7 +58,7 @@ def _sides(train: Errors, test: Errors, rank: Array) -> dict[str, Array]:
 
 def _metrics(fitted: Fitted, held: HeldOut, baseline: float, row_counts: RowCounts) -> dict[str, Any]:
     model, sums, test = fitted.model, held.sums, held.errors.pooled()
-    train, rank = fitted.errors.only(model.fitted).pooled(), fitted.rank[model.fitted].sum()
+    train, rank = fitted.errors.only(model.has_model).pooled(), fitted.rank[model.has_model].sum()
     flat = replace(test, sse=test.around(baseline)).metrics()
     metrics = {
         **row_counts.metrics(),
@@ -73,7 +72,7 @@ def _metrics(fitted: Fitted, held: HeldOut, baseline: float, row_counts: RowCoun
         "rank": rank,
     }
     if model.layout.basis.by:
-        metrics |= {"groups": len(model.fitted), "groups_unfitted": (~model.fitted).sum()}
+        metrics |= {"groups": len(model.has_model), "groups_unfitted": (~model.has_model).sum()}
     else:
         metrics |= fitted.statistics.overall
     if fitted.selection:
@@ -89,7 +88,7 @@ def _plain(value: Any) -> float | None:
 
 
 def _groups(fitted: Fitted, test: Errors) -> pl.DataFrame:
-    has_model = fitted.model.fitted
+    has_model = fitted.model.has_model
     measures: Mapping[str, Array] = {**_sides(fitted.errors, test, fitted.rank), **fitted.statistics.overall}
     frame = pl.DataFrame(
         {
@@ -113,17 +112,17 @@ def _gate(metric: str, gate: Gate, value: float | None) -> GateResult:
 def _diagnostics(fitted: Fitted, train: pl.DataFrame, test: pl.DataFrame) -> Diagnostics:
     model, basis, frame = fitted.model, fitted.model.layout.basis, pl.concat([train, test], rechunk=True)
     scores, weights, target = model.score(frame), weights_in(frame, basis), fitted_scale(frame, basis)
-    leverage = model.leverage(scores.encoded.inputs) if model.intervals else np.nan
+    leverage = model.intervals.leverage(scores.encoded.inputs)
     rows = pl.DataFrame(
         {
             "held_out": np.arange(frame.height) >= train.height,
             "actual": actual(frame, basis),
             "prediction": scores.prediction,
             "target": target,
-            "fitted": scores.linear,
-            "residual": (target - scores.linear) * np.sqrt(weights),
+            "fitted": scores.fitted,
+            "residual": (target - scores.fitted) * np.sqrt(weights),
             "leverage": leverage * weights,
         }
     )
-    scored = ~np.isnan(scores.linear)
+    scored = ~np.isnan(scores.fitted)
     return Diagnostics(rows.filter(scored), frame.filter(scored), fitted.statistics.residual_rms)

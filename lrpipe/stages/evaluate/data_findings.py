@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
 from lrpipe.design.summary import Summary
 from lrpipe.inputs.cells import as_numbers
 from lrpipe.inputs.levels import without_case
@@ -41,8 +39,8 @@ def _placeholders(summary: Summary, scanned: Scan) -> Iterator[Finding]:
     """Yield a finding for each number whose least or greatest value is one such as −999, far from all the others."""
     basis = summary.layout.basis
     extremes = summary.extremes * [1, -1]
-    extremes[-1] = np.exp(extremes[-1]) if basis.log else extremes[-1]
-    for name, ends in zip([*(each.name for each in basis.numeric), basis.target], extremes, strict=True):
+    extremes[-1] = basis.scale.from_fitted(extremes[-1])
+    for name, ends in zip([*(each.name for each in basis.dense), basis.target], extremes, strict=True):
         for text in filter(_PLACEHOLDER.fullmatch, (f"{end:.12g}" for end in ends)):
             values = as_numbers(column(scanned.sample, name)).drop_nulls().to_numpy()
             others = values[values != float(text)]

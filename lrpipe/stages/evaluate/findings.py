@@ -30,7 +30,7 @@ def findings(result: Result, about_data: list[Finding]) -> list[Finding]:
 
 def _about_the_fit(result: Result) -> list[Finding]:
     found = [*_generalisation(result), *_terms(result), *_coverage(result), *_groups(result)]
-    rows, numeric = result.diagnostics.rows, result.model.layout.basis.numeric
+    rows, numeric = result.diagnostics.rows, result.model.layout.basis.dense
     train = np.flatnonzero(~rows["held_out"].to_numpy())
     train = train[:: -(-len(train) * (len(numeric) + 1) // _MOST_CELLS) or 1]
     if len(train) < _FEWEST_ROWS:
@@ -90,7 +90,7 @@ def _terms(result: Result) -> Iterator[Finding]:
         text = f"Left out{where}, for being constant or a mix of earlier terms: {listed(dependent)}."
         yield Finding("dependent", text, "Remove one of the overlapping features.")
     # Powers, products and levels overlap by construction, and that does no harm.
-    plain = {each.name for each in basis.numeric if each.degree == 1} - {
+    plain = {each.name for each in basis.dense if each.degree == 1} - {
         name for pair in basis.interactions for name in pair
     }
     inflated = table.group_by("term", maintain_order=True).agg(pl.col("vif").median())
@@ -117,7 +117,7 @@ def _coverage(result: Result) -> Iterator[Finding]:
 
 def _groups(result: Result) -> Iterator[Finding]:
     layout = result.model.layout
-    for name, keys in zip(layout.basis.by, zip(*layout.groups, strict=True), strict=True):
+    for name, keys in layout.keys.items():
         if alike := look_alikes(keys, lambda key: without_point_zero(without_case(key))):
             text = f"{listed(alike)} in {quoted(name)} are separate groups, but differ only in how they are written."
             yield Finding(
@@ -138,7 +138,7 @@ def _leak(result: Result, features: dict[str, Array], target: Array) -> Iterator
 
 def _curve(result: Result, features: dict[str, Array], residuals: Array) -> Iterator[Finding]:
     """Whether either of a feature's next two powers would explain the residuals."""
-    inputs, best = result.model.layout.basis.numeric, (0.0, "", 0)
+    inputs, best = result.model.layout.basis.dense, (0.0, "", 0)
     for degree in {each.degree for each in inputs}:
         names = [each.name for each in inputs if each.degree == degree]
         values = _unit(np.array([features[name] for name in names]))
@@ -172,7 +172,7 @@ def _uneven(result: Result, features: dict[str, Array], fitted: Array, residuals
     correlations = np.abs(_unit(ranks[1:]) @ _unit(ranks[0]))
     if correlations.max() > max(0.15, _CHANCE / len(residuals) ** 0.5):
         name = ["the prediction", *map(quoted, features)][correlations.argmax()]
-        can_log = config.target.transform == "none" and bool((result.diagnostics.rows["actual"] > 0).all())
+        can_log = result.model.layout.basis.scale.is_linear and bool((result.diagnostics.rows["actual"] > 0).all())
         text = f"The size of the errors changes with {name}, so standard errors and intervals are unreliable."
         yield Finding(
             "uneven_variance",
@@ -201,7 +201,7 @@ def _outliers(result: Result) -> Iterator[Finding]:
         and count >= 200
         and found["test_mse"]
         and not result.config.fit.weights
-        and result.config.target.transform == "none"
+        and result.model.layout.basis.scale.is_linear
     ):
         worst = float((result.worst["error"].head(3) ** 2).sum()) / (found["test_mse"] * count)
         side, share = "held-out", worst if worst > 0.5 else 0.0

@@ -13,9 +13,9 @@ import polars as pl
 from lrpipe.design.encoding import actual, fitted_scale, weights_in
 from lrpipe.errors import DataError, FitError
 from lrpipe.io.writers import table_writer
-from lrpipe.model.holdout_checksum import holdout_checksum
-from lrpipe.model.model import Model, Scores
-from lrpipe.numeric import Array
+from lrpipe.model.lineage import holdout_checksum
+from lrpipe.model.model import Model
+from lrpipe.model.regression import Scores
 from lrpipe.numeric.metrics import Errors
 from lrpipe.numeric.splitmix import lowest
 from lrpipe.stages.scan import Scan
@@ -56,12 +56,12 @@ def _worst(predictions: pl.DataFrame) -> pl.DataFrame:
 
 
 def _judge(
-    model: Model, margins: Array | None, baseline: float, row_counts: RowCounts, sampler: Sampler, batch: Batch
+    model: Model, level: float, baseline: float, row_counts: RowCounts, sampler: Sampler, batch: Batch
 ) -> HeldOut:
     frame, basis = batch.frame, model.layout.basis
     scores, values, ids = model.score(frame), actual(frame, basis), frame[ROW].to_numpy()
     _refuse_strict(model, frame, scores, row_counts)
-    scored, rows = ~np.isnan(scores.linear), scores.encoded.rows
+    scored, rows = ~np.isnan(scores.fitted), scores.encoded.rows
     errors, weights = np.where(scored, values - scores.prediction, 0.0), weights_in(frame, basis) * scored
     if not np.abs(errors).max(initial=0.0) < 1e150:
         row = row_counts.numbers(ids)[~(np.abs(errors) < 1e150)][0]
@@ -70,7 +70,7 @@ def _judge(
         "absolute": weights @ np.abs(errors),
         "baseline_absolute": weights @ np.abs(values - baseline),
         "unseen": (scores.any_unseen & scored).sum(),
-        **(_coverage(model, margins, scores, frame) if margins is not None else {}),
+        **_coverage(model, level, scores, frame),
     }
     predictions = pl.DataFrame(  # of copies, or the writer would keep whole batches in memory
         {
@@ -87,7 +87,9 @@ def _judge(
 
 def _refuse_strict(model: Model, frame: pl.DataFrame, scores: Scores, row_counts: RowCounts) -> None:
     for name in model.strict:
-        for at in np.flatnonzero(scores.unseen.get((name,), False) & ~np.isnan(scores.linear))[:1].tolist():
+        unseen = scores.unseen.get((name,), False) & ~np.isnan(scores.fitted)
+        if unseen.any():
+            at = int(unseen.argmax())
             row, level = row_counts.numbers(frame[ROW].to_numpy())[at], column(frame, name)[at]
             raise DataError(
                 f"held-out row {row:,} (from 0), column {quoted(name)}: {quoted(level)} is not among the levels seen.",
@@ -95,21 +97,17 @@ def _refuse_strict(model: Model, frame: pl.DataFrame, scores: Scores, row_counts
             )
 
 
-def _coverage(model: Model, margins: Array, scores: Scores, frame: pl.DataFrame) -> dict[str, Any]:
-    rows, weights = scores.encoded.inputs, weights_in(frame, model.layout.basis)
-    misses = np.abs(fitted_scale(frame, model.layout.basis) - scores.linear)
-    has_interval = ~np.isnan(misses + rows.pick(margins)) & ~scores.any_unseen
-    # Leverage only widens an interval, so it is needed just for the rows that miss without it.
-    doubtful = np.flatnonzero(has_interval & (misses * np.sqrt(weights) > rows.pick(margins)))
-    missed = misses[doubtful] > model.half_widths(rows.take(doubtful), weights[doubtful], margins)
-    return {"with_interval": has_interval.sum(), "missed": missed.sum()}
+def _coverage(model: Model, level: float, scores: Scores, frame: pl.DataFrame) -> dict[str, Any]:
+    basis = model.layout.basis
+    targets, weights = fitted_scale(frame, basis), weights_in(frame, basis)
+    misses = model.intervals.misses(scores.encoded.inputs, scores.fitted, targets, weights, level)
+    has_interval = ~np.isnan(misses) & ~scores.any_unseen
+    return {"with_interval": has_interval.sum(), "missed": misses[has_interval].sum()}
 
 
 def score_held_out(model: Model, scanned: Scan, baseline: float, level: float, path: Path) -> HeldOut:
     """The predictions are written as they come, since they need not fit in memory."""
-    judge = partial(
-        _judge, model, model.margins(level) if model.intervals else None, baseline, scanned.row_counts, Sampler()
-    )
+    judge = partial(_judge, model, level, baseline, scanned.row_counts, Sampler())
     held = judge(Batch(scanned.sample.clear()))
     with table_writer(path, held.worst.schema, compress=False) as write:
         for part in scanned.test.map(judge, "Evaluating", merge=True) if scanned.row_counts.test else ():

@@ -8,7 +8,9 @@ from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Config
 from lrpipe.design.summary import Summary
 from lrpipe.inputs.spec import InputSpec
-from lrpipe.model.model import Lineage, Model, Spread
+from lrpipe.model.lineage import Lineage
+from lrpipe.model.model import Model
+from lrpipe.model.regression import FeatureRange
 from lrpipe.numeric import ratio
 from lrpipe.stages.fit.planning import Plan, check_training_rows, plan
 from lrpipe.stages.fit.selection import select
@@ -35,11 +37,11 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
         rules={name: rules[name] for name in spec.only(layout.basis.columns()).kinds},
         layout=layout,
         centring=training.centring,
-        coefficients=solution.coefficients * solution.fitted[:, None],
-        fitted=solution.fitted,
-        smearing=np.where(solution.fitted, smearing, 1.0),
+        coefficients=solution.coefficients * solution.has_model[:, None],
+        has_model=solution.has_model,
+        smearing=np.where(solution.has_model, smearing, 1.0),
         counts=training.sums(training.everything)[:, : layout.indicators].astype(np.int64),
-        spreads=_spreads(training.summary),
+        ranges=_ranges(training.summary),
         strict=tuple(name for name, options in config.all_features().items() if options.unseen == "error"),
         intervals=statistics.intervals,
         lineage=Lineage(
@@ -58,15 +60,15 @@ def _portable(spec: InputSpec, config: Config, columns: Sequence[str]) -> InputS
     return spec.only(needed).model_copy(update={"dialect": dialect})
 
 
-def _spreads(summary: Summary) -> dict[str, Spread]:
+def _ranges(summary: Summary) -> dict[str, FeatureRange]:
     """Return each numeric feature's range, mean and SD, over all the groups together."""
-    moments, spreads = summary.moments(), {}
+    moments, ranges = summary.moments(), {}
     shares = ratio(moments.weight, moments.weight.sum(axis=0), 0.0)
     heaviest = moments.mean[shares.argmax(axis=0), np.arange(shares.shape[1])]
     means = heaviest + (shares * (moments.mean - heaviest)).sum(axis=0)  # exact for a constant column
     sds = np.hypot.reduce(np.sqrt(shares) * np.hypot(moments.sd, moments.mean - means), axis=0)
-    for at, each in enumerate(summary.layout.basis.numeric):
+    for at, each in enumerate(summary.layout.basis.dense):
         low, negated_high = summary.extremes[at]
         if not np.isnan(low):
-            spreads[each.name] = Spread(low=low, high=-negated_high, mean=means[at], sd=sds[at])
-    return spreads
+            ranges[each.name] = FeatureRange(low=low, high=-negated_high, mean=means[at], sd=sds[at])
+    return ranges

@@ -10,7 +10,9 @@ import polars as pl
 from lrpipe.config.rules import Kind
 from lrpipe.config.search import Candidate, candidates
 from lrpipe.config.settings import CATEGORICAL_OPTIONS, Config, Dialect, Feature
-from lrpipe.design.basis import Basis, Input
+from lrpipe.design.basis import Basis
+from lrpipe.design.features import Categorical
+from lrpipe.design.scale import scale_for
 from lrpipe.design.summary import Summary
 from lrpipe.errors import DataError
 from lrpipe.inputs.kinds import Value, written
@@ -28,7 +30,7 @@ class Plan:
     def revisits(self) -> bool:
         """Whether the fit is sure to need the training rows themselves."""
         return any(
-            config.target.transform == "log"
+            not scale_for(config.target).is_linear
             or config.fit.model == "huber"
             or config.fit.batch_size is not None
             or config.evaluate.std_errors != "classical"
@@ -39,24 +41,8 @@ class Plan:
 def plan(config: Config, kinds: Mapping[str, Kind]) -> Plan:
     """Return the bases that the config's candidates need. Candidates with the same terms share one."""
     bases: dict[Basis, int] = {}
-    found = [(each, bases.setdefault(_basis(each.config, kinds), len(bases))) for each in candidates(config)]
+    found = [(each, bases.setdefault(Basis.of(each.config, kinds), len(bases))) for each in candidates(config)]
     return Plan(tuple(bases), tuple(found))
-
-
-def _basis(config: Config, kinds: Mapping[str, Kind]) -> Basis:
-    def feature(name: str, options: Feature) -> Input:
-        if options.is_categorical(kinds[name]):
-            return Input(name=name, categorical=True, fold_case=options.case == "fold")
-        return Input(name=name, degree=options.degree, missing=options.missing)
-
-    return Basis(
-        inputs=tuple(feature(*pair) for pair in config.all_features().items()),
-        interactions=config.interactions,
-        target=config.target.column,
-        log=config.target.transform == "log",
-        weights=config.fit.weights,
-        by=config.fit.by,
-    )
 
 
 def check_training_rows(
@@ -75,18 +61,19 @@ def check_training_rows(
         )
     for candidate, basis in planned.candidates:
         summary = scanned.summaries[basis]
-        for feature, options in candidate.config.all_features().items():
-            where = f"{name}, column {quoted(feature)}"
-            if feature in summary.layout.levels:
-                is_declared = options.type or feature in declared
-                _check_levels(where, feature, options, summary, judge=kinds[feature] == "str" and not is_declared)
-        for each, (low, _) in zip(summary.layout.basis.numeric, summary.extremes[:-1], strict=True):
-            if np.isnan(low) and each.missing == "mean":
+        for feature in summary.layout.basis.coded:
+            options = candidate.config.all_features()[feature.name]
+            is_guessed = kinds[feature.name] == "str" and not options.type and feature.name not in declared
+            _check_levels(f"{name}, column {quoted(feature.name)}", feature, options, summary, is_guessed)
+        for each, (low, _) in zip(summary.layout.basis.dense, summary.extremes[:-1], strict=True):
+            if np.isnan(low) and each.has_flag:
                 problem = f"{name}, column {quoted(each.name)}: no training row has a value, so there is no mean."
                 raise DataError(problem, "Take it out of features.")
 
 
-def _check_levels(where: str, name: str, options: Feature, summary: Summary, judge: bool) -> None:
+def _check_levels(where: str, feature: Categorical, options: Feature, summary: Summary, is_guessed: bool) -> None:
+    """Refuse a category that is likely not what was meant. `is_guessed` is whether only its text made it one."""
+    name = feature.name
     levels, counts = summary.layout.levels[name], summary.counts(name)
     words = [level for level in levels if level is not None]
     if options.case is None and (alike := look_alikes(words)):
@@ -96,7 +83,7 @@ def _check_levels(where: str, name: str, options: Feature, summary: Summary, jud
         )
     cells = written(pl.Series(words, dtype=pl.String), Dialect())
     use = Value(may_be_date=not {*options.changed()} & {*CATEGORICAL_OPTIONS})
-    if judge and use.kind(use.votes(cells, True, Dialect())) in ("float", "datetime"):
+    if is_guessed and use.kind(use.votes(cells, True, Dialect())) in ("float", "datetime"):
         rows = dict(zip(words, counts, strict=False))
         if 2 * sum(rows[cell] for cell in cells if cell[-1:].isdigit()) >= counts.sum() - counts[len(words) :].sum():
             raise DataError(
@@ -110,7 +97,7 @@ def _check_levels(where: str, name: str, options: Feature, summary: Summary, jud
             "That is an identifier or a date left as text, not a category.",
             "List the features without it. If it is a date, set load.date_format.",
         )
-    reference = summary.layout.basis.named[name].spelt(options.reference)
+    reference = feature.spelt(options.reference)
     if reference and (reference not in levels or counts[levels.index(reference)] < options.min_count):
         raise DataError(
             f"{where}: features.{name}.reference is {quoted(reference)}, which is not a level of its own in the "

@@ -13,7 +13,7 @@ from lrpipe.errors import DataError
 from lrpipe.inputs.levels import factorise
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.gram_root import GramRoot, Whitening
-from lrpipe.numeric.inference import split_factor
+from lrpipe.numeric.inference import leverage_forms
 from lrpipe.stages.fit.training import Training
 from lrpipe.stream.columns import column
 from lrpipe.wording import quoted
@@ -72,7 +72,7 @@ def _squared_scores(
 
 
 def meat(
-    training: Training, settings: Evaluate, coefficients: Array, spread: Array, leverage: Array, freedom: Array
+    training: Training, settings: Evaluate, coefficients: Array, spread: Array, leverage: Array, df_resid: Array
 ) -> tuple[Array, Array]:
     """The covariance of the scores along the orthonormal columns `spread`, and the tests' degrees of freedom."""
     folds, around = training.everything, training.around(coefficients)
@@ -81,10 +81,10 @@ def meat(
         (clusters,) = training.total(partial(_cluster_scores, around.offset, settings.cluster), folds, doing)
         scores = clusters.merged().parts[0][1][None] @ spread
         count = scores.shape[1]
-        correction, freedom = ratio(count, count - 1) * ratio(rows - 1, freedom), np.array([count - 1])
+        correction, df_resid = ratio(count, count - 1) * ratio(rows - 1, df_resid), np.array([count - 1])
     else:
-        forms = split_factor(leverage, training.layout.constant) if settings.std_errors == "hc3" else None
+        forms = leverage_forms(leverage, training.layout.constant) if settings.std_errors == "hc3" else None
         (gram,) = training.total(partial(_squared_scores, around, forms), folds, doing)
         scores = GramRoot.of(gram, training.layout.constant, around).inputs @ spread
-        correction = ratio(freedom if forms else rows, freedom)
-    return scores.mT @ scores * correction[:, None, None], freedom
+        correction = ratio(df_resid if forms else rows, df_resid)
+    return scores.mT @ scores * correction[:, None, None], df_resid

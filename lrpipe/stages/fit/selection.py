@@ -77,5 +77,5 @@ def _fold_scores(training: Training, config: Config, alphas: list[float], learn:
     solutions = solve(training, config, learn, alphas)
     models = [each.coefficients for each in solutions]
     errors = training.errors(models, training.smearing(models, learn), judge)
-    metrics = [each.with_mean_for(~solutions[0].fitted).pooled().metrics() for each in errors]
+    metrics = [each.with_mean_for(~solutions[0].has_model).pooled().metrics() for each in errors]
     return np.array([[each[name][0] for name in _SCORES] for each in metrics])

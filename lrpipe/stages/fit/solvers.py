@@ -25,7 +25,7 @@ class Solution:
     coefficients: Array  # groups × the basis's columns
     used: Array  # groups × terms: not left out as dependent
     rank: Array
-    fitted: Array  # whether each group had the rows for a model
+    has_model: Array  # whether each group had the rows for a model
     costs: list[float] | None = None
     decomposition: Decomposition | None = None
     variance: Array | None = None  # what multiplies (X'X)⁻¹, if that is not SSE / (n − rank)
@@ -43,7 +43,7 @@ def alphas_for(training: Training, config: Config) -> list[float]:
     if config.fit.alpha:
         return [config.fit.alpha]
     folds = training.everything
-    problem = standardise(training.factor(folds), _terms(training, config, folds).mix, config.fit.intercept)
+    problem = standardise(training.factor(folds), _terms(training, config, folds).in_basis, config.fit.intercept)
     return [float(f"{alpha:.6g}") for alpha in alpha_path(problem.xty, config.fit.lasso_share)]
 
 
@@ -67,7 +67,7 @@ def solve(training: Training, config: Config, folds: Folds, alphas: Sequence[flo
 
 def _least_squares(training: Training, settings: Fit, folds: Folds, terms: Terms, factor: GramRoot) -> Solution:
     """Minimise SSE."""
-    parts = decompose(factor, terms.mix, terms.table, _tolerance(training, factor))
+    parts = decompose(factor, terms.in_basis, terms.reporting, _tolerance(training, factor))
     rank, rows, wanted = parts.kept.sum(axis=1), training.count(folds), terms.present.sum(axis=1)
     # One model may pass exactly through its rows. Among many, such a group is too small to trust.
     fitted = (rows > rank) | (not settings.by and rows[0] >= wanted[0])
@@ -86,7 +86,7 @@ def _least_squares(training: Training, settings: Fit, folds: Folds, terms: Terms
 def _tolerance(training: Training, factor: GramRoot) -> Array:
     """The share of a term's length that must be its own. A column far from zero was stored with coarser rounding."""
     layout = training.layout
-    numeric = layout.basis.numeric
+    numeric = layout.basis.dense
     columns = factor.inputs[:, :, [layout.index[each.name,][0] for each in numeric]]
     offsets = factor.means(columns) + (training.centring.centres / training.centring.scales)[:, :-1]
     blur = ratio(np.abs(offsets), np.sqrt(ratio(squares(factor.centred(columns), 1), factor.weight[:, None], 0.0)), 0.0)
@@ -99,7 +99,7 @@ def _penalised(
 ) -> list[Solution]:
     """Minimise SSE/2n + alpha·(l1_ratio·‖b‖₁ + (1 − l1_ratio)·‖b‖²/2)."""
     factor = training.factor(folds)
-    problem = standardise(factor, terms.mix, settings.intercept)
+    problem = standardise(factor, terms.in_basis, settings.intercept)
     fitted = training.count(folds) >= 2
     if not fitted.any():
         raise FitError("there is only one training row to each model.", "Use more rows, or fewer groups in fit.by.")

@@ -105,24 +105,23 @@ class Training:
 
     def smearing(self, models: Sequence[Array], folds: Folds) -> list[Array]:
         """Duan's factor for each model: the mean of exp(residual), which undoes the bias of exp(mean)."""
-        if not self.layout.basis.log:
+        if self.layout.basis.scale.is_linear:
             return [np.ones(len(each)) for each in models]
-        task = partial(_exponentiated_residuals, [self.around(each).offset for each in models])
+        task = partial(_residual_ratios, [self.around(each).offset for each in models])
         return [ratio(each, self.factor(folds).weight, 1.0) for each in self.total(task, folds, "Undoing the log")]
 
     def errors(self, models: Sequence[Array], smearing: Sequence[Array], folds: Folds) -> list[Errors]:
         """In the target's own units."""
-        if self.layout.basis.log:
+        if not self.layout.basis.scale.is_linear:
             return list(self.total(partial(_original_errors, models, smearing), folds, "Measuring errors"))
         factor, rows = self.factor(folds), self.count(folds)
         return [Errors(rows, factor.weight, factor.target_mean, factor.sst, factor.sse(each)) for each in models]
 
 
-def _exponentiated_residuals(offsets: Sequence[Array], encoded: Encoded, _: pl.DataFrame) -> Iterator[Array]:
+def _residual_ratios(offsets: Sequence[Array], encoded: Encoded, _: pl.DataFrame) -> Iterator[Array]:
     rows = encoded.rows
     for offset in offsets:
-        with np.errstate(over="ignore"):
-            ratios = np.exp(rows.dense[-1] - encoded.inputs.times(offset))
+        ratios = encoded.layout.basis.scale.from_fitted(rows.dense[-1] - encoded.inputs.times(offset))
         yield group_sums(encoded.weights_or_ones * ratios, rows.keys, rows.key_count)
 
 
@@ -132,7 +131,7 @@ def _original_errors(
     rows, values = encoded.inputs, actual(frame, encoded.layout.basis)
     for coefficients, factors in zip(models, smearing, strict=True):
         with np.errstate(over="ignore", invalid="ignore"):
-            errors = values - np.exp(rows.times(coefficients)) * rows.pick(factors)
+            errors = values - encoded.layout.basis.scale.from_fitted(rows.times(coefficients)) * rows.pick(factors)
             found = Errors.of(values, errors, encoded.weights_or_ones, rows.keys, rows.key_count)
         yield found
 
@@ -164,7 +163,7 @@ def prepare(summary: Summary, rows: Stream) -> Training:
 def _check_magnitudes(summary: Summary, gram: Array) -> None:
     layout, squares = summary.layout, diagonal(gram).sum(axis=0)
     unusable = ~(squares < 1e290) | ((squares > 0) & (squares < 1e-290))
-    for each, (low, negated_high) in zip(layout.basis.numeric, summary.extremes[:-1], strict=True):
+    for each, (low, negated_high) in zip(layout.basis.dense, summary.extremes[:-1], strict=True):
         unusable[layout.index[each.name,][0]] |= 0 < -negated_high - low < 1e-145
     if unusable.any():
         names = [name for effect, columns in layout.index.items() if unusable[columns].any() for name in effect]

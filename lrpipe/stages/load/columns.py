@@ -8,6 +8,7 @@ from lrpipe import limits
 from lrpipe.config.rules import Kind
 from lrpipe.config.search import candidates, features_of
 from lrpipe.config.settings import CATEGORICAL_OPTIONS, NUMERIC_OPTIONS, Config, Feature
+from lrpipe.design.features import DenseFeature, feature_for
 from lrpipe.errors import ConfigError, DataError
 from lrpipe.inputs import formulas
 from lrpipe.inputs.cells import DTYPES
@@ -166,10 +167,10 @@ def _check_kinds(config: Config, features: Searched, kinds: dict[str, Kind], sou
     if config.split.method == "time" and kinds[name := config.split.column or ""] in ("str", "bool"):
         raise DataError(f"{holds(name)}, and a time split needs dates or numbers.", "For dates, set load.date_format.")
     for name, options in features:
-        categorical = options.is_categorical(kinds[name])
-        if not categorical and kinds[name] == "str":
+        feature = feature_for(name, options, kinds[name])
+        this, other = ("numeric", "categorical") if isinstance(feature, DenseFeature) else ("categorical", "numeric")
+        if this == "numeric" and kinds[name] == "str":
             raise DataError(f"{holds(name)}, so it cannot be numeric.", f"Remove features.{name}.type.")
-        for option in set(options.changed()) & {*(NUMERIC_OPTIONS if categorical else CATEGORICAL_OPTIONS)}:
-            this, other = ("categorical", "numeric") if categorical else ("numeric", "categorical")
-            problem = f"features.{name}.{option}: applies to {other} features, and this one is {this}."
+        if unused := [option for option in options.changed() if option not in ("type", *feature.options)]:
+            problem = f"features.{name}.{unused[0]}: applies to {other} features, and this one is {this}."
             raise ConfigError(problem, f"Remove it, or set features.{name}.type: {other}.")

@@ -10,6 +10,8 @@ import polars as pl
 from lrpipe.config.rules import Kind, Rule
 from lrpipe.config.search import candidates, features_of
 from lrpipe.config.settings import Config
+from lrpipe.design.features import DenseFeature, feature_for
+from lrpipe.design.scale import scale_for
 from lrpipe.errors import ConfigError
 from lrpipe.inputs.cells import as_text, side_by_side
 from lrpipe.inputs.checks import Check, ColumnChecks, checks_for
@@ -167,10 +169,12 @@ def _with_roles(config: Config, kinds: Mapping[str, Kind], declared: Mapping[str
     configs, features = [each.config for each in found], features_of(found)
     filled = {name for name, options in features if options.missing != "error"}
     needed = {
-        name for name, options in features if options.missing == "error" and not options.is_categorical(kinds[name])
+        name
+        for name, options in features
+        if options.missing == "error" and isinstance(feature_for(name, options, kinds[name]), DenseFeature)
     }
     needed |= {*config.roles()}
-    positive = {config.fit.weights, *(each.target.column for each in configs if each.target.transform == "log")}
+    positive = {config.fit.weights, *(each.target.column for each in configs if scale_for(each.target).needs_positive)}
     rules = {}
     for name in kinds:
         rule = declared.get(name, Rule(nullable=True))

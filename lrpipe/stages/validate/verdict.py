@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from lrpipe.config.settings import Config
+from lrpipe.design.scale import scale_for
 from lrpipe.errors import DataError
 from lrpipe.stages.results import Failure, Validation
 from lrpipe.stream.columns import POSITION_BITS, ROW
@@ -72,7 +73,7 @@ def _refusal(failures: Sequence[Failure], row_counts: RowCounts, config: Config,
 
 def _hints(failures: Sequence[Failure], row_counts: RowCounts, config: Config) -> Iterable[str]:
     features = config.all_features()
-    positive = {config.fit.weights, config.target.column if config.target.transform == "log" else None}
+    positive = {config.fit.weights, config.target.column if scale_for(config.target).needs_positive else None}
     fillable = (each.column for each in failures if each.check == "not_nullable" and each.column in features)
     for name in [name for name in fillable if features[name].missing == "error"][:1]:
         yield f"To keep missing values, set features.{name}.missing: mean, or for a category nullable: true."

@@ -1,0 +1,28 @@
+"""The kinds of feature. Each says which columns of the basis it has, and which terms it makes of them.
+
+A kind is either dense, with a number in each of its columns, or coded, with each row in just one of them.
+"""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from lrpipe.config.rules import Kind
+from lrpipe.config.settings import Feature
+from lrpipe.design.features.categorical import Categorical
+from lrpipe.design.features.polynomial import Polynomial
+
+__all__ = ["Categorical", "CodedFeature", "DenseFeature", "FeatureKind", "Polynomial", "feature_for"]
+
+DenseFeature = Polynomial
+CodedFeature = Categorical
+FeatureKind = Annotated[DenseFeature | CodedFeature, Field(discriminator="kind")]
+
+
+def feature_for(name: str, options: Feature, column: Kind) -> FeatureKind:
+    """Return the feature that a config's options make of a column of some kind."""
+    match options.type, column:
+        case ("categorical", _) | (None, "str" | "bool"):
+            return Categorical(name=name, fold_case=options.case == "fold")
+        case _:
+            return Polynomial(name=name, degree=options.degree, missing=options.missing)

@@ -1,0 +1,73 @@
+"""A category, with a term for each level but the reference."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+import polars as pl
+
+from lrpipe.config.base import Section
+from lrpipe.config.settings import CATEGORICAL_OPTIONS
+from lrpipe.design.features.coding import Coding, Learning
+from lrpipe.inputs.levels import Level, factorise, without_case
+from lrpipe.numeric import Array, ratio
+
+
+class Categorical(Section):
+    """Its first column is for unseen levels, and then each level has one."""
+
+    kind: Literal["categorical"] = "categorical"
+    name: str
+    fold_case: bool = False
+
+    options: ClassVar[tuple[str, ...]] = CATEGORICAL_OPTIONS
+
+    def width(self, levels: int) -> int:
+        return 1 + levels
+
+    def interacting(self, levels: int) -> list[int]:
+        """Return the places of the columns that an interaction multiplies, which is all of them."""
+        return list(range(1 + levels))
+
+    def spelt(self, level: Level) -> Level:
+        return without_case(level) if self.fold_case and level else level
+
+    def labels(self, cells: pl.Series) -> tuple[list[Level], Array]:
+        """Return the levels among some cells, and each row's place among them."""
+        labels, codes = factorise(cells)
+        return list(map(self.spelt, labels)) if self.fold_case else labels.to_list(), codes
+
+    def coding(self, learning: Learning) -> Coding:
+        """Return a term for each level and one for the pool. That of a reference or a pooled level is all zero."""
+        counts = learning.sums[:, 1:]
+        groups, size = counts.shape
+        has_term, is_pooled = self._terms_and_pool(learning, counts)
+        # The rows are the constant, the unseen column and the levels. The columns are the constant, levels and pool.
+        in_basis = np.zeros((groups, 2 + size, 2 + size))
+        each = np.arange(size)
+        in_basis[:, 2 + each, 1 + each] = has_term
+        in_basis[:, 2:, -1] = is_pooled
+        # A level's term has its column's coefficient, and the pool's has the one that all its columns share.
+        reporting = in_basis.mT.copy()
+        reporting[:, -1] = ratio(reporting[:, -1], is_pooled.sum(axis=1, keepdims=True), 0.0)
+        # A level with no training rows in a group gets the average of that group's rows in every term.
+        shares = ratio(counts, counts.sum(axis=1, keepdims=True), 0.0)
+        average = (shares[:, None, :] @ in_basis[:, 2:])[:, 0]
+        group, empty = np.nonzero(np.column_stack([np.zeros(groups), counts]) == 0)
+        in_basis[group, 1 + empty] = average[group]
+        in_basis[:, 0, 0] = reporting[:, 0, 0] = 1.0
+        names = [f"{self.name}={'(null)' if level is None else level}" for level in (*learning.levels, "(other)")]
+        return Coding(names, in_basis, reporting, np.ones((groups, size + 1)))
+
+    def _terms_and_pool(self, learning: Learning, counts: Array) -> tuple[Array, Array]:
+        """Return two masks of groups × levels: those with a term of their own, and those that share the pool's."""
+        options = learning.options
+        has_term = counts >= options.min_count
+        is_pooled = (counts > 0) & ~has_term
+        if learning.has_reference:
+            reference = has_term.argmax(axis=1)  # the first level that has enough rows
+            if options.reference and self.spelt(options.reference) in learning.levels:
+                chosen = learning.levels.index(self.spelt(options.reference))
+                reference = np.where(has_term[:, chosen], chosen, reference)
+            is_pooled &= has_term.any(axis=1, keepdims=True)  # a pool of every level is its own reference
+            has_term[np.arange(len(counts)), reference] = False
+        return has_term, is_pooled
