@@ -123,7 +123,8 @@ class Source:
         numeric = [name for name, kind in spec.inputs.items() if kind in ("float", "int", "long")]
         texts = {name: column(head, name) for name in numeric if column(head, name).dtype == pl.String}
         separators = {table.separator for table in self.tables.values()} - {None}
-        is_settled = self.dialect.decimal or self.dialect.thousands or not separators or not check_points
+        may_be_grouped = separators or any(table.is_sheet for table in self.tables.values())
+        is_settled = self.dialect.decimal or self.dialect.thousands or not may_be_grouped or not check_points
         is_settled = is_settled or any(map(shows_decimal_point, texts.values()))
         plain = () if as_written else self._plain_floats(texts, spec, prepare.guesses)
         rows = self.raw(names, Numbers(frozenset(map(label, plain)), trust_points=bool(is_settled)))

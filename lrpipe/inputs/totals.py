@@ -182,7 +182,7 @@ def _odds(values: Array, runs: Runs) -> float:
     own = [(start, end) for at, (start, end) in enumerate(runs) if start or not at][:20]
     if not all(_is_sum(values[end], values[start:end].sum()) for start, end in own):
         return 1.0
-    totals = np.abs(values[[end for _, end in own]])
+    totals = np.unique(np.abs(values[[end for _, end in own]]))  # a pattern that repeats is one coincidence
     step = _step(values[: own[-1][1] + 1])
     return float(np.prod(np.maximum(ratio(totals, np.maximum(step, 2e-5 * totals), 1.0), 1.0)))
 

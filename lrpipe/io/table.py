@@ -48,6 +48,7 @@ class Table:
     unit: str = "row"  # what a message calls a row's place
     untyped: Collection[int] = ()  # the columns whose text may stand for numbers; in the rest, text is text
     separator: str | None = None  # of delimited text
+    is_sheet: bool = False  # of a workbook, whose text cells hold numbers as somebody typed them
     is_copy: bool = False  # whether it is read from a copy that only this machine has
 
     def head(self, wanted: Wanted) -> RawRows:

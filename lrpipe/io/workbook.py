@@ -62,7 +62,9 @@ def open_workbook(file: File, request: Request) -> Table:
     columns = zip(*(rows[at] for at in filled), strict=True)
     frame = pl.DataFrame([_column(cells, dialect).alias(str(at)) for at, cells in enumerate(columns)])
     content = RawRows(frame, np.array(filled) + top + 1)
-    return InMemory(name=file.name, header=header, file=file, untyped=range(len(header)), content=content)
+    return InMemory(
+        name=file.name, header=header, file=file, untyped=range(len(header)), is_sheet=True, content=content
+    )
 
 
 def _check_size(name: str, path: Path) -> None:

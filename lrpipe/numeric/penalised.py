@@ -3,7 +3,7 @@
 import numpy as np
 
 from lrpipe.errors import FitError
-from lrpipe.numeric import Array, apply, ratio
+from lrpipe.numeric import Array, apply, diagonal, ratio
 
 PATH_LENGTH = 30
 
@@ -28,7 +28,20 @@ def solve_path(hessian: Array, xty: Array, alphas: Array, share: float) -> list[
     for alpha in [*approach, *alphas]:
         slopes = _active_set(hessian, xty, alpha * share, alpha * (1 - share), slopes)
         path.append(slopes)
-    return path[len(approach) :]
+    return _shared_among_copies(hessian, path[len(approach) :])
+
+
+def _shared_among_copies(hessian: Array, path: list[Array]) -> list[Array]:
+    """Return the slopes with those of identical terms made equal, as an elastic net's are.
+
+    A lasso is indifferent between such terms, like a one-row level and its slope, and would leave it to rounding.
+    """
+    squares = diagonal(hessian)
+    is_copy = 2 * np.abs(hessian) > (1 - 1e-12) * (squares[:, :, None] + squares[:, None, :])
+    if is_copy.sum(axis=2).max() <= 1:
+        return path
+    shares = ratio(np.sign(hessian) * is_copy, is_copy.sum(axis=2, keepdims=True), 0.0)
+    return [apply(shares, slopes) for slopes in path]
 
 
 def _ridge(hessian: Array, xty: Array, alphas: Array) -> list[Array]:

@@ -114,6 +114,15 @@ def test_a_key_of_json_lines_may_first_appear_late(fit, features):
             fit(path)
 
 
+def test_a_lasso_shares_a_slope_evenly_among_identical_terms(fit):
+    x = np.random.default_rng(0).normal(size=200)
+    rows = pl.DataFrame({"x": x, "copy": 7 - 3 * x, "y": 2 * x})
+    slope = 2 - 0.1 / x.std()  # of the lasso on x alone
+    for order in (rows, rows.sort("x")):
+        found = estimates(fit(order, fit={"model": "lasso", "alpha": 0.1}))
+        assert (found["x"], found["copy"]) == approx((slope / 2, -slope / 6), rel=1e-10)
+
+
 def test_a_late_json_number_among_decimal_commas_is_a_number(fit, small_batches):
     small_batches()
     path = write("d.jsonl", '{"x": "1,5", "y": 3}\n' * 300 + '{"x": 2.125, "y": 4.25}\n')

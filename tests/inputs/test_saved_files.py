@@ -82,7 +82,9 @@ def test_a_total_that_fails_validation_is_still_named_as_one(fit):
     assert estimates(fit(path, validate={"on_failure": "drop"}))["x"] == approx(SLOPE)
 
 
-@pytest.mark.parametrize("y", [[1, 1, 1, 3], [100, 100, 100, 300], [2**power for power in range(30)], [0, 0, 0, 0]])
+@pytest.mark.parametrize(
+    "y", [[1, 1, 1, 3], [100, 100, 100, 300], [2**power for power in range(30)], [0, 0, 0, 0], [1, 2, 3] * 40]
+)
 def test_a_sum_by_chance_is_data(fit, y):
     rows = pl.DataFrame({"x": range(len(y)), "y": y})
     assert fit(write("d.csv", rows.write_csv())).metrics["rows_train"] == len(y)
@@ -156,6 +158,16 @@ def test_tiny_numbers_beside_a_stray_word_keep_their_values(fit):
             sheet.write_row(at, 0, row)
     result = fit("d.xlsx", validate={"on_failure": "drop", "max_dropped": 1})
     assert (estimates(result)["x"], result.rejected["line"].to_list()) == (approx(1e12 / 1.1), [31, 32])
+
+
+def test_a_point_in_a_workbooks_text_is_refused_until_its_meaning_is_set(fit):
+    with xlsxwriter.Workbook("d.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate([["x", "y"], [1, "800"], [2, "1.300"], [3, "1.800"], [4, "2.300"]]):
+            sheet.write_row(at, 0, row)
+    with pytest.raises(DataError, match="could mark decimals or thousands"):
+        fit("d.xlsx")
+    assert estimates(fit("d.xlsx", load={"thousands": "."}))["x"] == approx(500)
 
 
 def test_a_hidden_sheet_and_errors_on_another_are_ignored(fit):
