@@ -18,7 +18,7 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 docs: .venv/has-lrpipe
-	$(BIN)/python -m lrpipe.config.reference docs
+	$(BIN)/python -m lrpipe.cli.reference docs
 
 bench: .venv/has-bench
 	$(BIN)/python benchmarks/run.py $(PARTS)

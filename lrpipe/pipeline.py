@@ -46,7 +46,7 @@ def _read(loaded: Loaded, will_fit: bool) -> Checked:
     checks = validator(config, loaded.spec, loaded.rules)
     split = splitter(config.split, kinds.get(config.split.column or ""), loaded.stream)
     planned = plan(config, kinds)
-    kept = () if not will_fit else ("test", "train") if planned.revisits else ("test",)
+    kept = () if not will_fit else ("test", "train") if planned.needs_rows else ("test",)
     read_with = partial(
         scan, source=loaded.source, measure=loaded.measures[0], bases=planned.bases, split=config.split, kept=kept
     )

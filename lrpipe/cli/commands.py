@@ -99,9 +99,9 @@ def check(config: ConfigPath, settings: Settings = None) -> None:
 
     Example: lrpipe check configs/housing.yaml
     """
-    from lrpipe.config.reading import read_config
+    from lrpipe.jobs.configure import runnable_config
 
-    settled = read_config(config, _overrides(settings))
+    settled = runnable_config(config, _overrides(settings))
     _hide_unused(settled)
     from lrpipe import pipeline
     from lrpipe.cli import screens

@@ -1,32 +1,14 @@
-"""Which settings apply, and which go together."""
+"""Which settings apply, and which go together. What an estimator allows is in stages/fit/combinations.py."""
 
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from lrpipe.config.document import Key
 from lrpipe.config.settings import Config
 from lrpipe.wording import quoted, suggestion
 
-Problem = tuple[Key, str]
+Conflict = tuple[Key, str]  # a setting, and what is wrong with it
 
-
-class Support(NamedTuple):
-    gd: bool
-    mini_batch: bool
-    by: bool
-    std_errors: tuple[str, ...]
-    intervals: bool
-
-
-# The one table of what combines. `by` also needs the exact solver and errors that are not clustered.
-SUPPORT = {
-    "ols": Support(True, True, True, ("classical", "hc1", "hc3", "cluster"), True),
-    "ridge": Support(True, True, True, (), False),
-    "lasso": Support(False, False, True, (), False),
-    "elastic_net": Support(False, False, True, (), False),
-    "huber": Support(True, False, False, ("classical",), False),
-}
 
 _DESCENT = ("fit.solver: gd", lambda c: c.fit.solver == "gd")
 APPLIES: dict[Key, tuple[str, Callable[[Config], object]]] = {
@@ -60,13 +42,14 @@ METRICS = (
 
 
 def inapplicable(candidates: list[Config]) -> list[Key]:
-    """The settings that have no effect on any of the candidates."""
+    """Return the settings that have no effect on any of the candidates."""
     return [key for key, (_, applies) in APPLIES.items() if not any(map(applies, candidates))]
 
 
-def conflicts(config: Config) -> Iterator[Problem]:
+def conflicts(config: Config) -> Iterator[Conflict]:
     yield from _source_conflicts(config)
-    yield from _model_conflicts(config)
+    if config.split.method == "group" and config.split.column in config.fit.by:
+        yield ("fit", "by"), "holds split.column, so no held-out row would have a model. Split another way."
     if config.split.method != "random" and not config.split.column:
         yield ("split", "column"), f"is needed by split.method: {config.split.method}."
     for name in config.all_features():
@@ -88,7 +71,7 @@ def conflicts(config: Config) -> Iterator[Problem]:
         yield ("track", "promote"), "compares models on held-out rows. Set split.test above 0."
 
 
-def _source_conflicts(config: Config) -> Iterator[Problem]:
+def _source_conflicts(config: Config) -> Iterator[Conflict]:
     load = config.load
     if load.path and load.database:
         yield ("load", "database"), "cannot be given with load.path. Keep one."
@@ -98,25 +81,3 @@ def _source_conflicts(config: Config) -> Iterator[Problem]:
         yield ("load", "thousands"), "must differ from load.decimal."
     if config.validation.columns and config.validation.schema_file:
         yield ("validate", "schema"), "cannot be given with validate.columns. Keep one."
-
-
-def _model_conflicts(config: Config) -> Iterator[Problem]:
-    fit, support = config.fit, SUPPORT[config.fit.model]
-    errors = "cluster" if config.evaluate.cluster else str(config.evaluate.std_errors)
-
-    def needs(test: Callable[[Support], bool]) -> str:
-        models = " or ".join(name for name, each in SUPPORT.items() if test(each))
-        return f"does not go with fit.model: {fit.model}. It needs {models}."
-
-    if fit.solver == "gd" and not support.gd:
-        yield ("fit", "solver"), "gd " + needs(lambda each: each.gd)
-    elif fit.solver == "gd" and fit.batch_size and not support.mini_batch:
-        yield ("fit", "batch_size"), needs(lambda each: each.mini_batch)
-    if errors not in (*support.std_errors, "classical"):
-        yield ("evaluate", "std_errors"), needs(lambda each: errors in each.std_errors)
-    if fit.by and not support.by:
-        yield ("fit", "by"), needs(lambda each: each.by)
-    elif fit.by and (fit.solver == "gd" or errors == "cluster"):
-        yield ("fit", "by"), "needs fit.solver: exact, and standard errors that are not clustered."
-    if fit.by and config.split.method == "group" and config.split.column in fit.by:
-        yield ("fit", "by"), "holds split.column, so no held-out row would have a model. Split another way."

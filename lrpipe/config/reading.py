@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from lrpipe.config.base import Section
-from lrpipe.config.coherence import APPLIES, Problem, conflicts, inapplicable
+from lrpipe.config.coherence import APPLIES, Conflict, conflicts, inapplicable
 from lrpipe.config.document import Document, parse_document, read_document
 from lrpipe.config.dotted import flattened, with_value
 from lrpipe.config.schema_file import schema_problems
@@ -33,7 +33,10 @@ _SHAPES = {
 }
 
 
-def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
+def read_config(
+    source: ConfigSource, overrides: Mapping[str, Any] | None = None, *checks: Callable[[Config], Iterable[Conflict]]
+) -> Config:
+    """Return the config, or refuse it. `checks` find more conflicts, of kinds that this package cannot know of."""
     if isinstance(source, Mapping):
         document, folder, defaults = Document("config", dict(source)), Path.cwd(), {}
     else:
@@ -52,11 +55,14 @@ def read_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None
     document = replace(document, value=raw, overridden=tuple(overrides or ()))
     config = _parsed(Config, document)
     _refuse(document, search_problems(config))
-    return _completed(config, _coherent_candidates(config, document), folder)
+    configs = _candidates(config, document)
+    found = [conflict for each in configs for check in (conflicts, *checks) for conflict in check(each)]
+    _refuse(document, [*_needless(config, configs, document), *found])
+    return _completed(config, configs, folder)
 
 
 def read_load(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> Load:
-    """How to read a file outside a run, where `--set` may change only that."""
+    """Return how to read a file outside a run, where `--set` may change only that."""
     allowed = [f"load.{name}" for name in Dialect.model_fields]
     for key in overrides.keys() - allowed:
         raise ConfigError(f"--set {key}: only how the file is read can be set here.", f"Use {', '.join(allowed)}.")
@@ -71,20 +77,22 @@ def _parsed(section: type[S], document: Document) -> S:
         raise _refusal(document, map(_problem, error.errors())) from None
 
 
-def _coherent_candidates(config: Config, document: Document) -> list[Config]:
+def _candidates(config: Config, document: Document) -> list[Config]:
     try:
-        configs = [candidate.config for candidate in candidates(config)]
+        return [candidate.config for candidate in candidates(config)]
     except ValidationError as error:
         problems = [(("search", ".".join(key)), text) for key, text in map(_problem, error.errors())]
         raise _refusal(document, problems) from None
+
+
+def _needless(config: Config, configs: list[Config], document: Document) -> list[Conflict]:
+    """Return the settings that were given, but apply to none of the candidates."""
     given = {key for key, value in flattened(document.value).items() if value is not None} | {*config.search}
     unused = [key for key in inapplicable(configs) if ".".join(key) in given]
-    needless = [(key, f"applies only with {APPLIES[key][0]}. Remove it, or change that.") for key in unused]
-    _refuse(document, [*needless, *(problem for each in configs for problem in conflicts(each))])
-    return configs
+    return [(key, f"applies only with {APPLIES[key][0]}. Remove it, or change that.") for key in unused]
 
 
-def _problem(error: ErrorDetails) -> Problem:
+def _problem(error: ErrorDetails) -> Conflict:
     # pydantic adds the names of a union's members to the location.
     key = tuple(str(part) for part in error["loc"] if not re.fullmatch(r"\[key\]|.*-.*\[.*\]", str(part)))
     value = error["input"]
@@ -100,18 +108,18 @@ def _problem(error: ErrorDetails) -> Problem:
     return key, f"{text}{found}.{suggestion(str(value).lower(), choices)}"
 
 
-def _refusal(document: Document, problems: Iterable[Problem]) -> ConfigError:
+def _refusal(document: Document, problems: Iterable[Conflict]) -> ConfigError:
     lines = list(dict.fromkeys(f"{document.place(key)}: {text}" for key, text in problems))
     return ConfigError("\n".join(lines[:50]), f"...and {len(lines) - 50:,} more." if lines[50:] else "")
 
 
-def _refuse(document: Document, problems: Iterable[Problem]) -> None:
+def _refuse(document: Document, problems: Iterable[Conflict]) -> None:
     if found := list(problems):
         raise _refusal(document, found)
 
 
 def _completed(config: Config, configs: list[Config], folder: Path) -> Config:
-    """With absolute paths, the schema file's text, and folds where a search needs them."""
+    """Return the config with absolute paths, the schema file's text, and folds where a search needs them."""
     load, validation, split = config.load, config.validation, config.split
     paths = tuple(path if "://" in path else _absolute(path, folder) for path in load.path)
     database = load.database

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lrpipe.config.coherence import Problem
+from lrpipe.config.coherence import Conflict
 from lrpipe.config.document import Key
 from lrpipe.config.rules import CHECK_NAMES
 from lrpipe.wording import suggestion
@@ -17,7 +17,7 @@ _SCHEMA_KEYS = (
 )
 
 
-def schema_problems(schema: Any, drops_rows: bool) -> Iterator[Problem]:
+def schema_problems(schema: Any, drops_rows: bool) -> Iterator[Conflict]:
     """Yield what is wrong with a parsed schema. `drops_rows` is whether the config lets failing rows go."""
     if not isinstance(schema, dict):
         yield (), "does not hold a pandera schema. Save one with to_yaml."
@@ -35,7 +35,7 @@ def schema_problems(schema: Any, drops_rows: bool) -> Iterator[Problem]:
                 yield from _part_problems(part, (section, str(name)), (*_COLUMN_KEYS, *CHECK_NAMES), drops_rows)
 
 
-def _part_problems(part: dict[str, Any], place: Key, known: tuple[str, ...], drops_rows: bool) -> Iterator[Problem]:
+def _part_problems(part: dict[str, Any], place: Key, known: tuple[str, ...], drops_rows: bool) -> Iterator[Conflict]:
     for key in part:
         if key == "unique_values_eq":
             yield (*place, key), _not_a_check(key)

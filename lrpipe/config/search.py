@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lrpipe import limits
-from lrpipe.config.coherence import Problem, inapplicable
+from lrpipe.config.coherence import Conflict, inapplicable
 from lrpipe.config.dotted import with_value
 from lrpipe.config.settings import Config, Feature
 
@@ -21,7 +21,7 @@ class Candidate:
     choices: dict[str, Any]  # the searched keys that apply to it
 
 
-def search_problems(config: Config) -> Iterator[Problem]:
+def search_problems(config: Config) -> Iterator[Conflict]:
     for key in config.search:
         if key in _FIXED or not any(f"{key}.".startswith(f"{start}.") for start in _SEARCHABLE):
             yield (

@@ -203,10 +203,6 @@ class Fit(Section):
     def finds_alpha(self) -> bool:
         return self.penalised and self.alpha is None
 
-    @property
-    def lasso_share(self) -> float:
-        return {"lasso": 1.0, "elastic_net": self.l1_ratio}.get(self.model, 0.0)
-
 
 class Clustered(Section):
     cluster: Name

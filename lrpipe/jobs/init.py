@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from lrpipe import limits
-from lrpipe.config.reading import read_config, read_load
+from lrpipe.config.reading import read_load
 from lrpipe.config.rules import Kind
 from lrpipe.config.writing import as_inline
 from lrpipe.errors import DataError
@@ -18,6 +18,7 @@ from lrpipe.inputs.levels import look_alikes
 from lrpipe.inputs.source import Workplace
 from lrpipe.inputs.totals import TotalsScreen
 from lrpipe.io.header import folded
+from lrpipe.jobs.configure import runnable_config
 from lrpipe.sql import quoted_name
 from lrpipe.stages.load import Loaded, load, rows_of_totals_in
 from lrpipe.stream.batch import Batch
@@ -107,7 +108,7 @@ def _options(kind: Kind, profile: _Profile) -> dict[str, Any]:
 
 def draft(data: str, target: str, overrides: Mapping[str, Any], workplace: Workplace) -> str:
     read_load({}, overrides)
-    config = read_config({"load": {"path": data}, "target": target}, overrides)
+    config = runnable_config({"load": {"path": data}, "target": target}, overrides)
     return load(config, None, workplace, allow_gaps=True).with_true_kinds(_draft)
 
 

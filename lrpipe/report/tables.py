@@ -7,10 +7,10 @@ import polars as pl
 
 from lrpipe.config.writing import as_inline
 from lrpipe.design.terms import INTERCEPT
+from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.results import Result
 from lrpipe.wording import counted, figure
 
-_MODELS = {"ols": "least squares", "elastic_net": "elastic net", "huber": "Huber regression"}
 _METRICS = {"r2": "R²", "adj_r2": "adjusted R²", "rmse": "RMSE", "mse": "MSE", "mae": "MAE"}
 _EQUATION_TERMS = 8
 
@@ -28,14 +28,14 @@ def target_name(result: Result) -> str:
 
 def headline(result: Result) -> str:
     fit, metrics = result.config.fit, result.metrics
-    text = f"{_MODELS.get(fit.model, fit.model)} for {target_name(result)}"
-    text += f", alpha {figure(fit.alpha)}" if fit.alpha else ""
-    text += (
-        f", by gradient descent in {counted(int(metrics.get('iterations') or 0), 'iteration')}"
-        if fit.solver == "gd"
-        else ""
-    )
-    return text + (f", one model for each {' and '.join(fit.by)} ({metrics['groups']:,})" if fit.by else "")
+    text = f"{estimator_for(fit).traits.title} for {target_name(result)}"
+    if fit.alpha:
+        text += f", alpha {figure(fit.alpha)}"
+    if fit.solver == "gd":
+        text += f", by gradient descent in {counted(int(metrics.get('iterations') or 0), 'iteration')}"
+    if fit.by:
+        text += f", one model for each {' and '.join(fit.by)} ({metrics['groups']:,})"
+    return text
 
 
 def selection_lines(result: Result) -> Iterator[str]:
@@ -46,10 +46,10 @@ def selection_lines(result: Result) -> Iterator[str]:
 
 
 def equation(result: Result) -> list[str]:
-    """In parts that a line may break between."""
+    """Return the model's equation, in parts that a line may break between."""
     if result.config.fit.by:
         names = list(result.config.all_features()) or ["1"]
-        more = ["+ …"] * (len(names) > _EQUATION_TERMS)
+        more = ["+ …"] if len(names) > _EQUATION_TERMS else []
         return [f"{target_name(result)} ~ {names[0]}", *(f"+ {name}" for name in names[1:_EQUATION_TERMS]), *more]
     used = result.coefficients.filter(pl.col("estimate") != 0)
     rank = pl.col("std_estimate").abs().fill_null(float("inf")).rank("ordinal", descending=True)
@@ -58,8 +58,9 @@ def equation(result: Result) -> list[str]:
         factor = "" if term == INTERCEPT else f" × [{term}]" if "=" in term else f" × {term}"
         parts.append(f"{'−' if estimate < 0 else '+'} {figure(abs(estimate))}{factor}")
     first = parts[0].removeprefix("+ ").replace("− ", "−", 1) if parts else "0"
-    rest = used.height - len(parts)
-    return [f"{target_name(result)} = {first}", *parts[1:], *[f"+ {counted(rest, 'smaller term')}"] * bool(rest)]
+    if left_out := used.height - len(parts):
+        parts.append(f"+ {counted(left_out, 'smaller term')}")
+    return [f"{target_name(result)} = {first}", *parts[1:]]
 
 
 def metrics(result: Result) -> Table:
@@ -71,10 +72,10 @@ def metrics(result: Result) -> Table:
         value = found.get(key)
         if value is None:
             return "–" if key in found else ""
-        if key.endswith("_mse"):  # its square root, just above, shows the spread
+        if key.endswith("_mse"):  # its square root, just above, shows the SD
             return f"{value:.4g}" if value >= 1e7 else figure(value)
-        spread = f" ± {figure(found[f'{key}_std'], 2)}" if f"{key}_std" in found else ""
-        return (f"{round(value, 4) + 0.0:.4f}" if key.endswith("r2") and value > -100 else figure(value)) + spread
+        plus_minus = f" ± {figure(found[f'{key}_std'], 2)}" if f"{key}_std" in found else ""
+        return (f"{round(value, 4) + 0.0:.4f}" if key.endswith("r2") and value > -100 else figure(value)) + plus_minus
 
     rows = [[name, *(cell(f"{side}_{key}") for side in sides)] for key, name in _METRICS.items()]
     return Table(["", *sides.values()], [row for row in rows if any(row[1:])])
@@ -84,11 +85,16 @@ def p_value(value: float | None) -> str:
     return "<0.0001" if value is not None and value < 1e-4 else figure(value, 2)
 
 
+def _statistic(result: Result) -> str | None:
+    """Return the name of the estimator's test statistic, if it has tests."""
+    return estimator_for(result.config.fit).traits.statistic
+
+
 def _inference(result: Result, row: dict[str, Any]) -> list[str]:
+    if not _statistic(result):
+        return ["left out" if row["estimate"] is None else figure(row["estimate"])]
     if row["estimate"] is None:
-        return ["left out"] + [""] * 4 * (not result.config.fit.penalised)
-    if result.config.fit.penalised:
-        return [figure(row["estimate"])]
+        return ["left out", "", "", "", ""]
     interval = "–" if row["conf_low"] is None else f"{figure(row['conf_low'])} to {figure(row['conf_high'])}"
     return [
         figure(row["estimate"]),
@@ -100,9 +106,9 @@ def _inference(result: Result, row: dict[str, Any]) -> list[str]:
 
 
 def _inference_header(result: Result) -> list[str]:
-    statistic = "z" if result.config.fit.model == "huber" else "t"
-    rest = ["std. error", statistic, "p", f"{result.config.evaluate.level * 100:g}% interval"]
-    return ["term", "estimate", *([] if result.config.fit.penalised else rest)]
+    if statistic := _statistic(result):
+        return ["term", "estimate", "std. error", statistic, "p", f"{result.config.evaluate.level * 100:g}% interval"]
+    return ["term", "estimate"]
 
 
 def _cut(table: Table, most: int, total: int, file: str) -> Table:
@@ -113,7 +119,7 @@ def _cut(table: Table, most: int, total: int, file: str) -> Table:
 def coefficients(result: Result, most: int) -> Table:
     if result.config.fit.by:
         return _across_groups(result, most)
-    columns = {"std_estimate": "standardised"} | ({} if result.config.fit.penalised else {"vif": "VIF"})
+    columns = {"std_estimate": "standardised"} | ({"vif": "VIF"} if _statistic(result) else {})
     rows = [
         [row["term"], *_inference(result, row), *(figure(row[name], 3) for name in columns)]
         for row in result.coefficients.head(most).iter_rows(named=True)
@@ -127,7 +133,7 @@ def coefficients(result: Result, most: int) -> Table:
 
 
 def brief_coefficients(result: Result, most: int) -> Table:
-    """To fit a screen, a category of many levels takes one line, with its F test."""
+    """Return the coefficients for a screen, where a category of many levels takes one line, with its F test."""
     if result.config.fit.by:
         return _across_groups(result, most)
     header, rows, frame = _inference_header(result), [], result.coefficients
@@ -147,12 +153,12 @@ def brief_coefficients(result: Result, most: int) -> Table:
 def _across_groups(result: Result, most: int) -> Table:
     estimate = pl.col("estimate")
     quantiles = [estimate.quantile(share, "linear").alias(str(share)) for share in (0.1, 0.5, 0.9)]
-    spread = result.coefficients.group_by("term", maintain_order=True).agg(estimate.count(), *quantiles)
-    rows = [[term, *map(figure, rest)] for term, *rest in spread.head(most).iter_rows()]
+    by_term = result.coefficients.group_by("term", maintain_order=True).agg(estimate.count(), *quantiles)
+    rows = [[term, *map(figure, rest)] for term, *rest in by_term.head(most).iter_rows()]
     return _cut(
         Table(["term", "groups", "10th percentile", "median estimate", "90th percentile"], rows),
         most,
-        spread.height,
+        by_term.height,
         "coefficients.csv",
     )
 
@@ -178,6 +184,8 @@ def fates(result: Result, most: int) -> Table:
     rows += [["dropped by validation", found["rows_dropped"]]]
     rows += [[f"… {each.column} {each.complaint}", each.rows] for each in result.validation.failures[:most]]
     rows += [["used for training", found["rows_train"]], ["held out", found["rows_test"]]]
-    rows += [["… with a level not seen in training", found["rows_unseen"]]] * bool(found["rows_unseen"])
-    rows += [["in a group with no model", found["rows_unscored"]]] * bool(found["rows_unscored"])
+    if found["rows_unseen"]:
+        rows.append(["… with a level not seen in training", found["rows_unseen"]])
+    if found["rows_unscored"]:
+        rows.append(["in a group with no model", found["rows_unscored"]])
     return Table(["", "rows"], [[str(name), f"{count:,}"] for name, count in rows])

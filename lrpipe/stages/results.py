@@ -8,22 +8,8 @@ from typing import Any
 import polars as pl
 
 from lrpipe.config.settings import Config
-from lrpipe.design.basis import Layout
 from lrpipe.errors import DataError
-from lrpipe.model.intervals import Intervals
 from lrpipe.model.model import Model
-from lrpipe.numeric import Array
-from lrpipe.numeric.metrics import Errors
-from lrpipe.stream.columns import free_name, label
-
-
-def keyed(frame: pl.DataFrame, layout: Layout, groups: Array) -> pl.DataFrame:
-    """With the `fit.by` columns first, given each row's group."""
-    keys = [
-        pl.Series(free_name(label(name), frame.columns, "by_"), levels, pl.String).gather(groups)
-        for name, levels in layout.keys.items()
-    ]
-    return pl.DataFrame([*keys, *frame])
 
 
 @dataclass(frozen=True)
@@ -42,32 +28,6 @@ class Validation:
     failures: Sequence[Failure]
     warnings: Sequence[Failure]  # of a schema's checks that only warn
     refusal: DataError | None
-
-
-@dataclass(frozen=True)
-class Selection:
-    table: pl.DataFrame  # one row for each candidate and alpha
-    choices: Mapping[str, Any]  # the winner's searched settings
-
-
-@dataclass(frozen=True)
-class Statistics:
-    coefficients: pl.DataFrame
-    feature_tests: pl.DataFrame | None
-    overall: Mapping[str, Array]  # by group: the F test, AIC and BIC
-    intervals: Intervals
-    residual_rms: float  # on the fitted scale, with weights
-
-
-@dataclass(frozen=True)
-class Fitted:
-    config: Config  # the winner's
-    model: Model
-    errors: Errors  # on the training rows
-    rank: Array
-    costs: list[float] | None
-    statistics: Statistics
-    selection: Selection | None
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,8 @@ _spare: list[TrackingClient] = []  # kept from one run to the next, so that a no
 
 def warm_up() -> None:
     """Start importing MLflow, which takes longer than all the rest of a small run, before the store is known."""
-    _spare.append(TrackingClient())
+    if not _spare:
+        _spare.append(TrackingClient())
 
 
 @contextmanager

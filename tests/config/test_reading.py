@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 
 import lrpipe
 from lrpipe import ConfigError, LrpipeError
+from lrpipe.cli.reference import settings_of
 from lrpipe.config.document import parse_document, parse_setting
-from lrpipe.config.reading import read_config
-from lrpipe.config.reference import settings_of
 from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_mapping, as_yaml
+from lrpipe.jobs.configure import runnable_config
 from tests.support import ROOT, sample, write
 
 
 def read(text, **overrides):
-    return read_config(write("c.yaml", text), overrides)
+    return runnable_config(write("c.yaml", text), overrides)
 
 
 def test_every_problem_comes_at_once_with_line_key_and_suggestion():
@@ -103,7 +103,7 @@ def test_set_reaches_shorthands_and_names_with_dots():
 
 
 def test_paths_are_relative_to_the_config(tmp_path):
-    assert read_config(write("configs/c.yaml", "target: y\nload: {path: ../d.csv}")).load.path == (
+    assert runnable_config(write("configs/c.yaml", "target: y\nload: {path: ../d.csv}")).load.path == (
         str(tmp_path / "d.csv"),
     )
 
@@ -222,7 +222,7 @@ def test_no_config_ends_in_a_traceback(overrides):
 )
 def test_no_text_ends_in_a_traceback(parts):
     try:
-        assert read_config(write("c.yaml", "".join(parts).encode(errors="surrogateescape"))).target.column
+        assert runnable_config(write("c.yaml", "".join(parts).encode(errors="surrogateescape"))).target.column
     except ConfigError as error:
         assert "c.yaml" in str(error)
 
@@ -230,4 +230,4 @@ def test_no_text_ends_in_a_traceback(parts):
 def test_a_bad_override_is_not_blamed_on_a_line_of_the_file():
     path = write("c.yaml", "target: y\nfit:\n  model: ols\n")
     with pytest.raises(ConfigError, match=r"^c\.yaml as overridden, fit\.modle: is not a setting"):
-        read_config(path, {"fit.modle": "ridge"})
+        runnable_config(path, {"fit.modle": "ridge"})

@@ -4,8 +4,8 @@ import jsonschema
 import pytest
 import yaml
 
+from lrpipe.cli.reference import FILES
 from lrpipe.config.document import read_document
-from lrpipe.config.reference import FILES
 from tests.support import ROOT
 
 SCHEMA = json.loads((ROOT / "docs/config.schema.json").read_text())

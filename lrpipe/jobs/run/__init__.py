@@ -15,7 +15,7 @@ from lrpipe.jobs.run.job import Job
 from lrpipe.runs.atomic import scratch_in
 from lrpipe.runs.record import earlier_run, read_record
 from lrpipe.tracking.address import resolve
-from lrpipe.tracking.client import TrackingClient, client_for
+from lrpipe.tracking.client import TrackingClient, client_for, warm_up
 from lrpipe.wording import figure, first_line
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ def run(
     dotted keys to values. `on_saved` gets the result before MLflow does. A `GateError` or a `TrackingError` means
     that the run was saved all the same, and has it as `result`.
     """
+    if track:
+        warm_up()
     return run_job(Job.start(config, overrides or {}, out, track), data, cluster, progress, on_saved)
 
 

@@ -10,10 +10,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from lrpipe.config.reading import ConfigSource, read_config
+from lrpipe.config.reading import ConfigSource
 from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_parameters
 from lrpipe.errors import ConfigError
+from lrpipe.jobs.configure import runnable_config
 from lrpipe.runs.record import FORMAT, Record, slug
 from lrpipe.tracking.address import resolve
 from lrpipe.wording import without_secrets
@@ -38,7 +39,7 @@ class Job:
         out: str | os.PathLike[str] | None,
         track: bool,
     ) -> "Job":
-        config = read_config(source, overrides)
+        config = runnable_config(source, overrides)
         started, run_id = now(), os.urandom(8).hex()
         name = f"{datetime.fromisoformat(started):%Y%m%dT%H%M%SZ}-{run_id[:6]}"
         folder = Path(out) if out is not None else Path("runs", slug(config.name), name)

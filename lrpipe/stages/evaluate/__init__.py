@@ -15,7 +15,9 @@ from lrpipe.model.lineage import FileHoldout, file_checksum
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.metrics import Errors
 from lrpipe.stages.evaluate.held_out import HeldOut, score_held_out
-from lrpipe.stages.results import Diagnostics, Fitted, GateResult, Result, Validation, keyed
+from lrpipe.stages.fit import Fitted
+from lrpipe.stages.fit.statistics import with_group_keys
+from lrpipe.stages.results import Diagnostics, GateResult, Result, Validation
 from lrpipe.stages.scan import Scan
 from lrpipe.stream.row_counts import RowCounts
 
@@ -98,7 +100,7 @@ def _groups(fitted: Fitted, test: Errors) -> pl.DataFrame:
             "note": pl.Series([None if each else "too few rows for a model" for each in has_model], dtype=pl.String),
         }
     )
-    return keyed(frame, fitted.model.layout, np.arange(len(has_model)))
+    return with_group_keys(frame, fitted.model.layout, np.arange(len(has_model)))
 
 
 def _gate(metric: str, gate: Gate, value: float | None) -> GateResult:

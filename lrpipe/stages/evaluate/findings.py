@@ -12,6 +12,8 @@ from lrpipe.inputs.cells import as_numbers
 from lrpipe.inputs.levels import look_alikes, without_case, without_point_zero
 from lrpipe.numeric import Array, ratio, squares
 from lrpipe.numeric.decompose import orthogonalise
+from lrpipe.stages.fit.covariance import covariance_for
+from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.results import Finding, Result
 from lrpipe.stream.columns import column
 from lrpipe.wording import counted, figure, listed, quoted
@@ -166,7 +168,8 @@ def _curve(result: Result, features: dict[str, Array], residuals: Array) -> Iter
 
 def _uneven(result: Result, features: dict[str, Array], fitted: Array, residuals: Array) -> Iterator[Finding]:
     config = result.config
-    if config.fit.model != "ols" or config.evaluate.std_errors != "classical":
+    can_be_robust = "hc3" in estimator_for(config.fit).traits.std_errors
+    if not (can_be_robust and covariance_for(config.evaluate).assumes_even_variance):
         return
     ranks = pl.DataFrame([np.abs(residuals), fitted, *features.values()]).select(pl.all().rank()).to_numpy().T
     correlations = np.abs(_unit(ranks[1:]) @ _unit(ranks[0]))
@@ -184,7 +187,7 @@ def _uneven(result: Result, features: dict[str, Array], fitted: Array, residuals
 def _outliers(result: Result) -> Iterator[Finding]:
     """The sample shows the usual size of an error. The exact totals show how much lies beyond it, in any rows."""
     rows, found = result.diagnostics.rows, result.metrics
-    if result.config.fit.model == "huber":
+    if estimator_for(result.config.fit).traits.resists_outliers:
         return
     residuals = rows.filter(~pl.col("held_out"))["residual"].to_numpy()
     middle = np.median(residuals)

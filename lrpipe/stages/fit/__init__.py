@@ -1,6 +1,7 @@
-"""Fit: from the survey's summaries to one model, chosen by cross-validation where there is a choice."""
+"""Fit: from the scan's summaries to one model, chosen by cross-validation where there is a choice."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,29 +9,44 @@ from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Config
 from lrpipe.design.summary import Summary
 from lrpipe.inputs.spec import InputSpec
+from lrpipe.model.intervals import NoIntervals
 from lrpipe.model.lineage import Lineage
 from lrpipe.model.model import Model
 from lrpipe.model.regression import FeatureRange
-from lrpipe.numeric import ratio
+from lrpipe.numeric import Array, ratio
+from lrpipe.numeric.metrics import Errors
+from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.planning import Plan, check_training_rows, plan
-from lrpipe.stages.fit.selection import select
-from lrpipe.stages.fit.solvers import solve
-from lrpipe.stages.fit.statistics import describe
+from lrpipe.stages.fit.problem import Problem
+from lrpipe.stages.fit.selection import Selection, select
+from lrpipe.stages.fit.statistics import Statistics, describe
 from lrpipe.stages.fit.training import prepare
-from lrpipe.stages.results import Fitted
 from lrpipe.stages.scan import Scan
 
-__all__ = ["Plan", "check_training_rows", "fit", "plan"]
+__all__ = ["Fitted", "Plan", "check_training_rows", "fit", "plan"]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    config: Config  # the winner's
+    model: Model
+    errors: Errors  # on the training rows
+    rank: Array  # for each group
+    costs: list[float] | None  # at each iteration of gradient descent
+    statistics: Statistics
+    selection: Selection | None
 
 
 def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple[Rule, ...]]) -> Fitted:
     trainings = [prepare(summary, scanned.train) for summary in scanned.summaries]
     choice = select([(candidate, trainings[basis]) for candidate, basis in planned.candidates])
     config, training = choice.config, choice.training
-    (solution,) = solve(training, config, training.everything, [config.fit.alpha or 0.0])
+    estimator, problem = estimator_for(config.fit), Problem.of(training, config, training.everything)
+    (solution,) = estimator.solve(problem, [config.fit.alpha or 0.0])
     (smearing,) = training.smearing([solution.coefficients], training.everything)
     (errors,) = training.errors([solution.coefficients], [smearing], training.everything)
-    statistics = describe(training, config, solution)
+    inference = estimator.inference(problem, solution)
+    statistics = describe(problem, solution, inference)
     layout = training.summary.layout
     model = Model(
         spec=_portable(spec, config, layout.basis.columns()),
@@ -43,7 +59,7 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
         counts=training.sums(training.everything)[:, : layout.indicators].astype(np.int64),
         ranges=_ranges(training.summary),
         strict=tuple(name for name, options in config.all_features().items() if options.unseen == "error"),
-        intervals=statistics.intervals,
+        intervals=inference.intervals if inference else NoIntervals(),
         lineage=Lineage(
             split=config.split, split_formula=spec.formulas(config.split.column), last_time=scanned.last_time
         ),
@@ -52,7 +68,7 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
 
 
 def _portable(spec: InputSpec, config: Config, columns: Sequence[str]) -> InputSpec:
-    """Without the settings that describe one file's layout, which the reader finds anew in the next."""
+    """Return the inputs that the model needs, without the settings that only describe one file's layout."""
     dialect = spec.dialect
     separator = None if dialect.separator in (",", ";", "\t", "|") else dialect.separator
     dialect = dialect.model_copy(update={"separator": separator, "skip_lines": 0, "skip_footer": 0, "sheet": None})

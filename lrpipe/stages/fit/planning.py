@@ -12,11 +12,11 @@ from lrpipe.config.search import Candidate, candidates
 from lrpipe.config.settings import CATEGORICAL_OPTIONS, Config, Dialect, Feature
 from lrpipe.design.basis import Basis
 from lrpipe.design.features import Categorical
-from lrpipe.design.scale import scale_for
 from lrpipe.design.summary import Summary
 from lrpipe.errors import DataError
 from lrpipe.inputs.kinds import Value, written
 from lrpipe.inputs.levels import look_alikes
+from lrpipe.stages.fit.combinations import needs_rows
 from lrpipe.stages.scan import Scan
 from lrpipe.wording import counted, listed, quoted, suggestion
 
@@ -27,21 +27,17 @@ class Plan:
     candidates: tuple[tuple[Candidate, int], ...]  # each with its place in `bases`
 
     @property
-    def revisits(self) -> bool:
-        """Whether the fit is sure to need the training rows themselves."""
-        return any(
-            not scale_for(config.target).is_linear
-            or config.fit.model == "huber"
-            or config.fit.batch_size is not None
-            or config.evaluate.std_errors != "classical"
-            for config in (candidate.config for candidate, _ in self.candidates)
-        )
+    def needs_rows(self) -> bool:
+        return any(needs_rows(candidate.config) for candidate, _ in self.candidates)
 
 
 def plan(config: Config, kinds: Mapping[str, Kind]) -> Plan:
     """Return the bases that the config's candidates need. Candidates with the same terms share one."""
     bases: dict[Basis, int] = {}
-    found = [(each, bases.setdefault(Basis.of(each.config, kinds), len(bases))) for each in candidates(config)]
+    found = []
+    for candidate in candidates(config):
+        place = bases.setdefault(Basis.of(candidate.config, kinds), len(bases))
+        found.append((candidate, place))
     return Plan(tuple(bases), tuple(found))
 
 

@@ -1,7 +1,8 @@
 """Cross-validation, and the choice among candidates and alphas that it decides."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,17 @@ from lrpipe.config.settings import Config, Split
 from lrpipe.config.writing import as_inline
 from lrpipe.errors import DataError, FitError
 from lrpipe.numeric import Array
-from lrpipe.stages.fit.solvers import alphas_for, solve
+from lrpipe.stages.fit.estimators import estimator_for
+from lrpipe.stages.fit.problem import Problem
 from lrpipe.stages.fit.training import Folds, Training
-from lrpipe.stages.results import Selection
 
 _SCORES = ("mse", "rmse", "r2")
+
+
+@dataclass(frozen=True)
+class Selection:
+    table: pl.DataFrame  # one row for each candidate and alpha
+    choices: Mapping[str, Any]  # the winner's searched settings
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,10 @@ class Choice:
 
 
 def select(entries: Sequence[tuple[Candidate, Training]]) -> Choice:
-    """Held-out rows play no part. A candidate that cannot be fitted loses, and the table says why."""
+    """Return the candidate and alpha with the lowest cross-validated MSE. Held-out rows play no part.
+
+    A candidate that cannot be fitted loses, and the table says why.
+    """
     first, training = entries[0]
     if not first.config.split.folds:
         return Choice(first.config, training, None)
@@ -34,18 +44,13 @@ def select(entries: Sequence[tuple[Candidate, Training]]) -> Choice:
     trials, failures = [], []
     for number, (candidate, training) in enumerate(entries):
         settings = {key: as_inline(value) for key, value in candidate.choices.items()}
-        alphas = alphas_for(training, candidate.config)
         try:
-            scores = np.array([_fold_scores(training, candidate.config, alphas, *fold) for fold in folds])
+            scores = _cross_validate(training, candidate.config, folds)
         except FitError as error:
             failures.append(FitError(f"in cross-validation, {error}"))
             trials.append({"candidate": number, **settings, "note": str(error).splitlines()[0]})
             continue
-        with np.errstate(invalid="ignore", over="ignore"):
-            summary = {"": scores.mean(axis=0), "_std": scores.std(axis=0, ddof=1)}
-        for at, alpha in enumerate(alphas):
-            metrics = {f"cv_{name}{end}": summary[end][at, i] for i, name in enumerate(_SCORES) for end in summary}
-            trials.append({"candidate": number, **settings, "alpha": alpha or None, **metrics})
+        trials += [{"candidate": number, **settings, **each} for each in scores]
     if len(failures) == len(entries):
         raise failures[0]
     table = pl.DataFrame(trials, infer_schema_length=None).fill_nan(None)
@@ -58,24 +63,39 @@ def select(entries: Sequence[tuple[Candidate, Training]]) -> Choice:
     return Choice(candidate.config.model_copy(update={"fit": fit}), training, Selection(table, candidate.choices))
 
 
+def _cross_validate(training: Training, config: Config, folds: list[tuple[Folds, Folds]]) -> list[dict[str, Any]]:
+    """Return each alpha that was tried, with the mean and the SD of its scores over the folds."""
+    alphas = estimator_for(config.fit).alphas(Problem.of(training, config, training.everything))
+    scores = np.array([_fold_scores(training, config, alphas, *fold) for fold in folds])
+    with np.errstate(invalid="ignore", over="ignore"):
+        means, sds = scores.mean(axis=0), scores.std(axis=0, ddof=1)
+    trials = []
+    for at, alpha in enumerate(alphas):
+        trial = {"alpha": alpha or None}
+        for name, mean, sd in zip(_SCORES, means[at], sds[at], strict=True):
+            trial |= {f"cv_{name}": mean, f"cv_{name}_std": sd}
+        trials.append(trial)
+    return trials
+
+
 def _folds(split: Split, training: Training) -> list[tuple[Folds, Folds]]:
-    """The blocks that each fold trains on and is scored on. In time, a fold trains only on earlier blocks."""
-    blocks = training.everything
-    if any(not training.count((block,)).sum() for block in blocks):
+    """Return, for each round, the folds to train on and the one to score. In time, it trains only on earlier ones."""
+    folds = training.everything
+    if any(not training.count((fold,)).sum() for fold in folds):
         what = {"group": "groups", "time": "distinct times"}.get(split.method, "rows")
         problem = f"there are too few training {what} to fill {split.folds} folds."
         raise DataError(
             problem, "Lower split.folds" + (", or try another split.seed." if split.method == "group" else ".")
         )
     if split.method == "time":
-        return [(blocks[:at], (at,)) for at in blocks[1:]]
-    return [(blocks[:at] + blocks[at + 1 :], (at,)) for at in blocks]
+        return [(folds[:at], (at,)) for at in folds[1:]]
+    return [(folds[:at] + folds[at + 1 :], (at,)) for at in folds]
 
 
-def _fold_scores(training: Training, config: Config, alphas: list[float], learn: Folds, judge: Folds) -> Array:
-    """alphas × scores. Every candidate answers for the same rows, even those of groups that it cannot fit."""
-    solutions = solve(training, config, learn, alphas)
+def _fold_scores(training: Training, config: Config, alphas: list[float], train: Folds, test: Folds) -> Array:
+    """Return alphas × scores. Every candidate answers for the same rows, even those of groups that it cannot fit."""
+    solutions = estimator_for(config.fit).solve(Problem.of(training, config, train), alphas)
     models = [each.coefficients for each in solutions]
-    errors = training.errors(models, training.smearing(models, learn), judge)
+    errors = training.errors(models, training.smearing(models, train), test)
     metrics = [each.with_mean_for(~solutions[0].has_model).pooled().metrics() for each in errors]
     return np.array([[each[name][0] for name in _SCORES] for each in metrics])

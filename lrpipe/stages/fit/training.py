@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lrpipe.config.settings import Config
 from lrpipe.design.basis import Layout
 from lrpipe.design.centring import Centring
 from lrpipe.design.encoding import Encoded, actual, encode
 from lrpipe.design.summary import Summary, by_fold
+from lrpipe.design.terms import Terms, learn_terms
 from lrpipe.errors import FitError
 from lrpipe.numeric import Array, diagonal, ratio
 from lrpipe.numeric.gram_root import GramRoot, Whitening, whitening
@@ -23,7 +25,7 @@ from lrpipe.stream.stream import Stream
 from lrpipe.wording import listed
 
 Folds = tuple[int, ...]
-Task = Callable[[Encoded, pl.DataFrame], Iterable[Any]]
+Task = Callable[[Encoded, pl.DataFrame], Iterable[Any]]  # from some rows to results that can each be added up
 
 _TILE_CELLS = 3_000_000
 _SMALL_ROWS = 20_000  # up to here, a second pass costs too little to ask whether it is needed
@@ -46,18 +48,21 @@ def _visit(layout: Layout, centring: Centring, folds: Folds | None, task: Task, 
     frame = _in_folds(batch.frame, folds)
     # A task makes several copies of its rows, so it gets few at a time, though enough to outweigh its result.
     height = max(_TILE_CELLS // min(layout.width, _DENSE_COLUMNS), 4 * len(layout.groups) * layout.width)
-    return sum(
-        (_Totals(tuple(task(encode(tile, layout, centring), tile))) for tile in frame.iter_slices(height)), _Totals(())
-    )
+    totals = _Totals(())
+    for tile in frame.iter_slices(height):
+        totals += _Totals(tuple(task(encode(tile, layout, centring), tile)))
+    return totals
 
 
 @dataclass(frozen=True)
 class Training:
+    """The training rows, as a summary that answers most questions and a stream for the rest."""
+
     summary: Summary
     rows: Stream
-    gram: Array  # the summary's, or that of the whitened rows
+    gram: Array  # groups × folds × columns × columns: the summary's cross-products, or the whitened rows'
     whitened: Whitening | None = None
-    _factors: dict[Folds, GramRoot] = field(default_factory=dict)
+    _roots: dict[Folds, GramRoot] = field(default_factory=dict)
 
     @property
     def layout(self) -> Layout:
@@ -72,30 +77,41 @@ class Training:
         return tuple(range(self.gram.shape[1]))
 
     def sums(self, folds: Folds) -> Array:
+        """Return the unweighted sum of each column (groups × columns)."""
         return self.summary.sums[:, list(folds)].sum(axis=1)
 
+    def terms(self, config: Config, folds: Folds, centred: bool = True) -> Terms:
+        """Return the model's terms, with the means, references and pooled levels that these folds give them."""
+        features, intercept = config.all_features(), config.fit.intercept
+        return learn_terms(self.layout, self.centring, self.sums(folds), features, intercept, centred=centred)
+
     def count(self, folds: Folds) -> Array:
+        """Return the number of rows in each group."""
         return self.sums(folds)[:, self.layout.constant]
 
-    def factor(self, folds: Folds) -> GramRoot:
-        if folds not in self._factors:
+    def root(self, folds: Folds) -> GramRoot:
+        """Return the square root of these folds' cross-products."""
+        if folds not in self._roots:
             gram = self.gram[:, folds[0]] if len(folds) == 1 else self.gram[:, list(folds)].sum(axis=1)
-            self._factors[folds] = self.factor_of(gram, self.whitened)
-        return self._factors[folds]
+            self._roots[folds] = self.root_of(gram, self.whitened)
+        return self._roots[folds]
 
-    def factor_of(self, gram: Array, whitened: Whitening | None) -> GramRoot:
-        """Of the target itself, whose centre was taken off before it was multiplied."""
-        factor = GramRoot.of(gram, self.layout.constant, whitened)
-        return replace(factor, offset=factor.offset + factor.flat(self.centring.target))
+    def root_of(self, gram: Array, whitened: Whitening | None) -> GramRoot:
+        """Return the square root of some cross-products (groups × columns × columns).
+
+        The target's centre was taken off before it was multiplied, and is put back here.
+        """
+        root = GramRoot.of(gram, self.layout.constant, whitened)
+        return replace(root, offset=root.offset + root.flat(self.centring.target))
 
     def around(self, coefficients: Array) -> Whitening:
-        """The whitening that makes the target a fit's residual."""
+        """Return the whitening that replaces each row's target with its residual from these coefficients."""
         offset = coefficients.copy()
         offset[:, self.layout.constant] -= self.centring.target
         return replace(self.whitened, offset=offset) if self.whitened else Whitening(offset)
 
     def total(self, task: Task, folds: Folds, doing: str) -> tuple[Any, ...]:
-        """One pass, which adds up each of the task's results."""
+        """Return each of the task's results, added up over one pass through the rows."""
         chosen = None if folds == self.everything else folds
         return self.rows.total(partial(_visit, self.layout, self.centring, chosen, task), doing).parts
 
@@ -104,18 +120,18 @@ class Training:
         return (encode(frame, self.layout, self.centring) for frame in frames if frame.height)
 
     def smearing(self, models: Sequence[Array], folds: Folds) -> list[Array]:
-        """Duan's factor for each model: the mean of exp(residual), which undoes the bias of exp(mean)."""
+        """Return each model's smearing factor, by group: Duan's mean of exp(residual), which undoes the log's bias."""
         if self.layout.basis.scale.is_linear:
             return [np.ones(len(each)) for each in models]
         task = partial(_residual_ratios, [self.around(each).offset for each in models])
-        return [ratio(each, self.factor(folds).weight, 1.0) for each in self.total(task, folds, "Undoing the log")]
+        return [ratio(each, self.root(folds).weight, 1.0) for each in self.total(task, folds, "Undoing the log")]
 
     def errors(self, models: Sequence[Array], smearing: Sequence[Array], folds: Folds) -> list[Errors]:
-        """In the target's own units."""
+        """Return each model's errors on these folds, in the target's own units."""
         if not self.layout.basis.scale.is_linear:
             return list(self.total(partial(_original_errors, models, smearing), folds, "Measuring errors"))
-        factor, rows = self.factor(folds), self.count(folds)
-        return [Errors(rows, factor.weight, factor.target_mean, factor.sst, factor.sse(each)) for each in models]
+        root, rows = self.root(folds), self.count(folds)
+        return [Errors(rows, root.weight, root.target_mean, root.sst, root.sse(each)) for each in models]
 
 
 def _residual_ratios(offsets: Sequence[Array], encoded: Encoded, _: pl.DataFrame) -> Iterator[Array]:
@@ -142,13 +158,13 @@ def _whitened_gram(whitened: Whitening, folds: int, encoded: Encoded, frame: pl.
 
 
 def prepare(summary: Summary, rows: Stream) -> Training:
-    """Read the rows once more, whitened, if the first summary lost digits or the data is small."""
+    """Return the training rows, summarised again after whitening if the summary lost digits or the data is small."""
     layout, training = summary.layout, Training(summary, rows, summary.gram)
     gram, counts = summary.gram.sum(axis=1), training.count(training.everything)
     _check_magnitudes(summary, gram)
     first = layout.indicators if layout.constant - layout.indicators <= _DENSE_COLUMNS else layout.constant
     inexact = np.setdiff1d(np.arange(first, layout.width + 1), layout.constant)
-    lost = training.factor(training.everything).lost_digits(gram, inexact)
+    lost = training.root(training.everything).lost_digits(gram, inexact)
     if layout.basis.by:
         lost &= counts > len(inexact)  # a group with fewer rows than columns has no digits to recover
     if not lost.any() and (counts.sum() > _SMALL_ROWS or layout.width > _DENSE_COLUMNS):

@@ -9,10 +9,11 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from lrpipe.config.base import Section
-from lrpipe.config.coherence import APPLIES, SUPPORT
+from lrpipe.config.coherence import APPLIES
 from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Config, Feature, Gate
 from lrpipe.config.writing import as_inline
+from lrpipe.stages.fit.combinations import traits_by_model
 
 _NAMED: dict[str, type[Section]] = {"features": Feature, "validate.columns": Rule, "evaluate.gates": Gate}
 _INTRODUCTION = """\
@@ -66,10 +67,15 @@ def page() -> str:
         lines.append(_row(key, field))
     lines += ["", "## What combines", "", "| `fit.model` | `gd` | `batch_size` | `by` | `std_errors` | Intervals |"]
     lines.append("|---|---|---|---|---|---|")
-    for name, row in SUPPORT.items():
-        cells = [", ".join(each) or "none" if isinstance(each, tuple) else "yes" if each else "no" for each in row]
+    for name, traits in traits_by_model().items():
+        allowed = (traits.allows_descent, traits.allows_mini_batches, traits.allows_groups)
+        cells = [*map(_yes_or_no, allowed), ", ".join(traits.std_errors) or "none", _yes_or_no(traits.has_intervals)]
         lines.append(f"| `{name}` | {' | '.join(cells)} |")
     return "\n".join([*lines, "", "`fit.by` also needs the exact solver, and errors that are not clustered.", ""])
+
+
+def _yes_or_no(is_so: bool) -> str:
+    return "yes" if is_so else "no"
 
 
 def json_schema() -> str:

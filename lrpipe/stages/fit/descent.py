@@ -15,18 +15,18 @@ from lrpipe.numeric.standardised import Standardised
 
 
 def by_descent(
-    problem: Standardised, factor: GramRoot, settings: Fit, alpha: float, rows: Callable[[], Iterator[Encoded]]
+    problem: Standardised, root: GramRoot, settings: Fit, alpha: float, rows: Callable[[], Iterator[Encoded]]
 ) -> tuple[Array, list[float]]:
-    """The basis's coefficients, and the cost by iteration."""
+    """Return the basis's coefficients (1 × columns), and the cost at each iteration."""
     used = problem.used[0].copy()
     used[0] = settings.intercept
     terms, hessian = problem.terms[0][:, used], problem.hessian[0][np.ix_(used, used)]
     penalty, start, xty = np.full(used.sum(), alpha), np.zeros(used.sum()), problem.xty[0][used]
     if settings.intercept:  # measured from the target's mean, so that a large mean costs no digits
-        terms[factor.constant, 0] = hessian[0, 0] = 1.0
-        penalty[0], start[0] = 0.0, -factor.target_mean[0]
+        terms[root.constant, 0] = hessian[0, 0] = 1.0
+        penalty[0], start[0] = 0.0, -root.target_mean[0]
     floor = float(problem.floor[0])
-    scale = np.sqrt(2 * floor) or abs(factor.target_mean[0]) or 1.0
+    scale = np.sqrt(2 * floor) or abs(root.target_mean[0]) or 1.0
     descent = Descent(settings.learning_rate, settings.momentum, settings.max_iter, settings.tol * scale)
     batches = _mini_batches(rows, terms, penalty, settings) if settings.batch_size else None
     point, costs = descend(hessian + np.diag(penalty), xty, floor, start, descent, batches)
@@ -36,7 +36,7 @@ def by_descent(
 def _mini_batches(
     rows: Callable[[], Iterator[Encoded]], terms: Array, penalty: Array, settings: Fit
 ) -> Iterator[Curvature]:
-    """Epoch after epoch, shuffled within each batch that is read."""
+    """Yield the curvature of one mini-batch after another, without end. Rows are shuffled within each batch read."""
     random, size = np.random.default_rng(settings.seed), settings.batch_size or 1
     while True:
         for encoded in rows():

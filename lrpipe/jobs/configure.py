@@ -1,0 +1,20 @@
+"""Reading a config for a job."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lrpipe.config.coherence import Conflict
+from lrpipe.config.reading import ConfigSource, read_config
+from lrpipe.config.settings import Config
+
+
+def runnable_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Return a config whose settings all go together, those that only its estimators can judge included."""
+    return read_config(source, overrides, _fit_conflicts)
+
+
+def _fit_conflicts(config: Config) -> Iterator[Conflict]:
+    """The estimators load NumPy and Polars, which the refusal of a misspelt key should not wait for."""
+    from lrpipe.stages.fit.combinations import fit_conflicts
+
+    return fit_conflicts(config)

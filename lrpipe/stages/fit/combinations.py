@@ -1,0 +1,45 @@
+"""Which settings of a fit go together. Both the refusals and the table in the docs come from the estimators' traits."""
+
+from collections.abc import Callable, Iterator
+from typing import get_args
+
+from lrpipe.config.coherence import Conflict
+from lrpipe.config.settings import Config, Fit
+from lrpipe.design.scale import scale_for
+from lrpipe.stages.fit.covariance import covariance_for
+from lrpipe.stages.fit.estimators import estimator_for
+from lrpipe.stages.fit.estimators.traits import Traits
+
+
+def traits_by_model() -> dict[str, Traits]:
+    """Return the traits of each value that `fit.model` can have."""
+    return {name: estimator_for(Fit(model=name)).traits for name in get_args(Fit.model_fields["model"].annotation)}
+
+
+def fit_conflicts(config: Config) -> Iterator[Conflict]:
+    fit, traits, covariance = config.fit, estimator_for(config.fit).traits, covariance_for(config.evaluate)
+
+    def needs(test: Callable[[Traits], bool]) -> str:
+        models = " or ".join(name for name, each in traits_by_model().items() if test(each))
+        return f"does not go with fit.model: {fit.model}. It needs {models}."
+
+    if fit.solver == "gd" and not traits.allows_descent:
+        yield ("fit", "solver"), "gd " + needs(lambda each: each.allows_descent)
+    elif fit.solver == "gd" and fit.batch_size and not traits.allows_mini_batches:
+        yield ("fit", "batch_size"), needs(lambda each: each.allows_mini_batches)
+    if "std_errors" in config.evaluate.changed() and covariance.name not in traits.std_errors:
+        yield ("evaluate", "std_errors"), needs(lambda each: covariance.name in each.std_errors)
+    if fit.by and not traits.allows_groups:
+        yield ("fit", "by"), needs(lambda each: each.allows_groups)
+    elif fit.by and (fit.solver == "gd" or not covariance.allows_groups):
+        yield ("fit", "by"), "needs fit.solver: exact, and standard errors that are not clustered."
+
+
+def needs_rows(config: Config) -> bool:
+    """Return whether the fit is sure to need the training rows themselves, and not only their summary."""
+    return (
+        not scale_for(config.target).is_linear
+        or estimator_for(config.fit).traits.needs_rows
+        or covariance_for(config.evaluate).needs_rows
+        or config.fit.batch_size is not None
+    )

@@ -1,0 +1,24 @@
+"""The covariances behind standard errors. Each says what it allows, and has `sampling(fit)`."""
+
+from typing import assert_never
+
+from lrpipe.config import settings
+from lrpipe.stages.fit.covariance.classical import Classical
+from lrpipe.stages.fit.covariance.clustered import Clustered
+from lrpipe.stages.fit.covariance.heteroskedastic import Heteroskedastic
+
+Covariance = Classical | Heteroskedastic | Clustered
+
+
+def covariance_for(evaluate: settings.Evaluate) -> Covariance:
+    match evaluate.std_errors:
+        case "classical":
+            return Classical()
+        case "hc1":
+            return Heteroskedastic("hc1", uses_leverage=False)
+        case "hc3":
+            return Heteroskedastic("hc3", uses_leverage=True)
+        case settings.Clustered(cluster=column):
+            return Clustered(column)
+        case _:
+            assert_never(evaluate.std_errors)

@@ -1,0 +1,93 @@
+"""Ordinary or weighted least squares, which minimises SSE."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrpipe.errors import FitError
+from lrpipe.model.intervals import ClassicalIntervals
+from lrpipe.numeric import Array, ratio, squares
+from lrpipe.numeric.gram_root import GramRoot
+from lrpipe.numeric.inference import information_criteria
+from lrpipe.numeric.least_squares import decompose
+from lrpipe.numeric.standardised import standardise
+from lrpipe.stages.fit.covariance import covariance_for
+from lrpipe.stages.fit.descent import by_descent
+from lrpipe.stages.fit.estimators.traits import Traits
+from lrpipe.stages.fit.inference import Inference, LinearFit
+from lrpipe.stages.fit.problem import Problem, Solution
+from lrpipe.stages.fit.training import Training
+from lrpipe.wording import counted
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    traits = Traits(
+        title="least squares",
+        allows_descent=True,
+        allows_mini_batches=True,
+        allows_groups=True,
+        std_errors=("classical", "hc1", "hc3", "cluster"),
+        statistic="t",
+        has_intervals=True,
+    )
+
+    def alphas(self, problem: Problem) -> list[float]:
+        return [0.0]
+
+    def solve(self, problem: Problem, alphas: Sequence[float]) -> list[Solution]:
+        return [least_squares(problem, problem.root)]
+
+    def inference(self, problem: Problem, solution: Solution) -> Inference:
+        fit, training = LinearFit(problem, solution), problem.training
+        sigma = np.sqrt(fit.residual_variance)
+        return Inference(
+            fit,
+            covariance_for(problem.config.evaluate).sampling(fit),
+            ClassicalIntervals(sigma, fit.df_resid, fit.leverage_factor, training.layout.constant),
+            information_criteria(fit.sse, problem.row_counts, solution.rank, training.summary.log_weights),
+        )
+
+
+def least_squares(problem: Problem, root: GramRoot) -> Solution:
+    """Return the solution that minimises the SSE of `root`, which is the problem's own or a reweighted one."""
+    settings, terms = problem.config.fit, problem.terms
+    qr = decompose(root, terms.in_basis, terms.reporting, _rank_tolerance(problem.training, root))
+    rank = qr.kept.sum(axis=1)
+    has_model = _has_enough_rows(problem, rank)
+    if settings.solver == "gd":
+        scaled = standardise(root, qr.terms * qr.kept[:, None, :], settings.intercept)
+        coefficients, costs = by_descent(scaled, root, settings, 0.0, problem.rows)
+    else:
+        start = root.flat(root.target_mean if settings.intercept else 0.0)
+        coefficients, costs = qr.solve(root, start), None
+    return Solution(coefficients, qr.kept, rank, has_model, costs, qr)
+
+
+def _has_enough_rows(problem: Problem, rank: Array) -> Array:
+    """Return whether each group has the rows for a model, or refuse the fit if none has."""
+    is_grouped, rows, wanted = bool(problem.config.fit.by), problem.row_counts, problem.terms.present.sum(axis=1)
+    # One model may pass exactly through its rows. Among many, such a group is too small to trust.
+    has_enough = (rows > rank) | (not is_grouped and rows[0] >= wanted[0])
+    if not has_enough.any():
+        which = "the largest group's " if is_grouped else ""
+        raise FitError(
+            f"{which}{counted(int(rows.max()), 'training row')} cannot determine {counted(wanted.max(), 'term')}.",
+            "Use fewer features or more rows, or set fit.model: ridge or lasso.",
+        )
+    return has_enough
+
+
+def _rank_tolerance(training: Training, root: GramRoot) -> Array:
+    """Return, for each group, the share of a term's length that must be its own for it to count as independent.
+
+    A column whose mean is many SDs from zero was stored with coarser rounding, so the share grows with |mean| / SD.
+    """
+    layout, centring = training.layout, training.centring
+    columns = root.inputs[:, :, [layout.index[each.name,][0] for each in layout.basis.dense]]
+    means = root.means(columns) + (centring.centres / centring.scales)[:, :-1]
+    sds = np.sqrt(ratio(squares(root.centred(columns), 1), root.weight[:, None], 0.0))
+    distances = ratio(np.abs(means), sds, 0.0)
+    distances[distances > 1e14] = 0.0  # a constant column says nothing of the others
+    return np.clip(16 * np.finfo(float).eps * distances.max(axis=1, initial=0.0), 1e-10, 1e-7)

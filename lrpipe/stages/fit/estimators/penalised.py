@@ -1,0 +1,57 @@
+"""Ridge, the lasso and the elastic net, which minimise SSE/2n + alpha·(l1_ratio·‖b‖₁ + (1 − l1_ratio)·‖b‖²/2).
+
+b holds the slopes of the standardised terms. The intercept is not penalised.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrpipe.errors import FitError
+from lrpipe.numeric.penalised import alpha_path, solve_path
+from lrpipe.numeric.standardised import Standardised, standardise
+from lrpipe.stages.fit.descent import by_descent
+from lrpipe.stages.fit.estimators.traits import Traits
+from lrpipe.stages.fit.problem import Problem, Solution
+
+
+@dataclass(frozen=True)
+class Penalised:
+    title: str
+    l1_ratio: float
+
+    @property
+    def traits(self) -> Traits:
+        is_smooth = self.l1_ratio == 0  # ‖b‖₁ has no gradient at 0
+        return Traits(title=self.title, allows_descent=is_smooth, allows_mini_batches=is_smooth, allows_groups=True)
+
+    def alphas(self, problem: Problem) -> list[float]:
+        if alpha := problem.config.fit.alpha:
+            return [alpha]
+        return [float(f"{alpha:.6g}") for alpha in alpha_path(_standardised(problem).xty, self.l1_ratio)]
+
+    def solve(self, problem: Problem, alphas: Sequence[float]) -> list[Solution]:
+        settings, scaled = problem.config.fit, _standardised(problem)
+        has_model = problem.row_counts >= 2
+        if not has_model.any():
+            raise FitError("there is only one training row to each model.", "Use more rows, or fewer groups in fit.by.")
+        used = scaled.used.copy()
+        used[:, 0] = settings.intercept
+        solutions = []
+        if settings.solver == "gd":
+            for alpha in alphas:
+                coefficients, costs = by_descent(scaled, problem.root, settings, alpha, problem.rows)
+                solutions.append(Solution(coefficients, used, used.sum(axis=1), has_model, costs))
+        else:
+            for slopes in solve_path(scaled.hessian, scaled.xty, np.array(alphas), self.l1_ratio):
+                rank = ((slopes != 0) & scaled.used).sum(axis=1) + int(settings.intercept)
+                solutions.append(Solution(scaled.coefficients(slopes), used, rank, has_model))
+        return solutions
+
+    def inference(self, problem: Problem, solution: Solution) -> None:
+        """Shrunken estimates are biased, so the usual tests and intervals would mislead."""
+
+
+def _standardised(problem: Problem) -> Standardised:
+    return standardise(problem.root, problem.terms.in_basis, problem.config.fit.intercept)

@@ -1,0 +1,16 @@
+"""What the rest of a run needs to know about an estimator, so that nothing else tests for its name."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    title: str  # as in "least squares for price"
+    needs_rows: bool = False  # whether the summary is not enough, so that the training rows are kept for more passes
+    allows_descent: bool = False
+    allows_mini_batches: bool = False
+    allows_groups: bool = False
+    std_errors: tuple[str, ...] = ()  # the names of the covariances that it takes
+    statistic: str | None = None  # what its tests' statistic is called, if it has tests
+    has_intervals: bool = False
+    resists_outliers: bool = False

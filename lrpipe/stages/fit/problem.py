@@ -1,0 +1,55 @@
+"""What an estimator is given, and what it gives back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from lrpipe.config.settings import Config
+from lrpipe.design.encoding import Encoded
+from lrpipe.design.terms import Terms
+from lrpipe.errors import FitError
+from lrpipe.numeric import Array
+from lrpipe.numeric.gram_root import GramRoot
+from lrpipe.numeric.least_squares import Decomposition
+from lrpipe.stages.fit.training import Folds, Training
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One candidate's terms, to be fitted on some folds of the training rows."""
+
+    training: Training
+    config: Config
+    folds: Folds
+    terms: Terms
+
+    @staticmethod
+    def of(training: Training, config: Config, folds: Folds) -> "Problem":
+        terms = training.terms(config, folds)
+        if not terms.present.any():
+            raise FitError("the model has no terms.", "Add features, or set fit.intercept: true.")
+        return Problem(training, config, folds, terms)
+
+    @property
+    def root(self) -> GramRoot:
+        """The square root of the cross-products, which stands in for the rows in any sum of squares."""
+        return self.training.root(self.folds)
+
+    @property
+    def row_counts(self) -> Array:
+        """The number of rows in each group."""
+        return self.training.count(self.folds)
+
+    def rows(self) -> Iterator[Encoded]:
+        """Yield the rows themselves, a batch at a time, in a new pass."""
+        return self.training.encoded(self.folds)
+
+
+@dataclass(frozen=True)
+class Solution:
+    coefficients: Array  # groups × the basis's columns
+    used: Array  # groups × terms: whether each term is in the model, and was not left out as dependent
+    rank: Array  # for each group
+    has_model: Array  # whether each group had the rows for a model
+    costs: list[float] | None = None  # at each iteration of gradient descent
+    decomposition: Decomposition | None = None  # the QR of the terms, if the estimator made one
+    variance: Array | None = None  # for each group, what multiplies (X'X)⁻¹, if only the fit itself can tell
