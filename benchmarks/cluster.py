@@ -38,6 +38,6 @@ def cost_of_a_partition() -> None:
             rows.append(f"{height:,} rows | {size / 1e6:.1f} MB | {seconds:.2f} s")
 
         for _ in range(2):  # the first run makes the workers import lrpipe
-            pipeline.finish(pipeline.read(config, None, Workplace(Path(scratch), measured)), Path(scratch))
+            pipeline.finish(pipeline.read(config, None, Workplace(Path(scratch), measured)), Path(scratch, "held_out"))
     for name, row in zip(("Summarise", "Evaluate"), rows[-2:], strict=True):
         print(f"| {name} | {row} |")

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from lrpipe.jobs.predict import load_model
     from lrpipe.jobs.run import run
     from lrpipe.model.model import Model
-    from lrpipe.stages.results import Result
+    from lrpipe.runs.result import Result
 
 __all__ = [
     "ConfigError",
@@ -26,7 +26,7 @@ __all__ = [
     "run",
 ]
 
-_HOMES = {"run": "jobs.run", "load_model": "jobs.predict", "Model": "model.model", "Result": "stages.results"}
+_HOMES = {"run": "jobs.run", "load_model": "jobs.predict", "Model": "model.model", "Result": "runs.result"}
 
 
 def __getattr__(name: str) -> Any:

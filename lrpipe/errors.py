@@ -1,19 +1,16 @@
 """The errors that users see, each with its exit code."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from lrpipe.wording import without_secrets
-
-if TYPE_CHECKING:
-    from lrpipe.stages.results import Result
 
 
 class LrpipeError(Exception):
     """Says what went wrong and where, then on a new line what to do."""
 
     exit_code = 1
-    result: "Result | None" = None  # set when the run was saved all the same
+    result: Any = None  # the run's `Result`, when it was saved all the same
     folder: Path | None = None  # set when the rows that failed validation were saved
 
     def __init__(self, problem: str, advice: str = "") -> None:

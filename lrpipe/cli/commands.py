@@ -72,9 +72,10 @@ def run(
     from lrpipe.cli import screens
     from lrpipe.cli.terminal import ProgressBar
     from lrpipe.errors import LrpipeError
-    from lrpipe.jobs import run as runner
+    from lrpipe.jobs.job import Job
+    from lrpipe.jobs.run import run_job
 
-    job = runner.Job.start(config, _overrides(settings), out, track=not no_track)
+    job = Job.start(config, _overrides(settings), out, track=not no_track)
     if not cluster:
         _hide_unused(job.config)
     ending = screens.run_json if as_json else screens.tracking
@@ -86,7 +87,7 @@ def run(
                 screens.result(result)
 
         try:
-            ending(runner.run_job(job, cluster=cluster, progress=bar, on_saved=saved))
+            ending(run_job(job, cluster=cluster, progress=bar, on_saved=saved))
         except LrpipeError as error:
             if error.result:
                 ending(error.result)
@@ -103,14 +104,12 @@ def check(config: ConfigPath, settings: Settings = None) -> None:
 
     settled = runnable_config(config, _overrides(settings))
     _hide_unused(settled)
-    from lrpipe import pipeline
     from lrpipe.cli import screens
     from lrpipe.cli.terminal import ProgressBar
-    from lrpipe.inputs.source import Workplace
+    from lrpipe.jobs import check as checking
 
-    with tempfile.TemporaryDirectory() as scratch, ProgressBar() as bar:
-        checked = pipeline.read(settled, None, Workplace(Path(scratch), progress=bar), will_fit=False)
-        checked.accept()
+    with ProgressBar() as bar:
+        checked = checking.check(settled, bar)
     screens.checked(checked)
 
 
@@ -182,10 +181,10 @@ def sync(folders: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...", hel
     Example: lrpipe sync runs/housing/*
     """
     from lrpipe.cli.terminal import say
-    from lrpipe.jobs import run as runner
+    from lrpipe.jobs import sync as syncing
 
     for folder in folders:
-        ids, was_logged = runner.sync(folder)
+        ids, was_logged = syncing.sync(folder)
         say(f"{folder}: {'already logged' if was_logged else 'logged'} as run {ids['run_id']}")
 
 

@@ -13,8 +13,10 @@ from lrpipe.wording import counted, figure, not_read, shown
 if TYPE_CHECKING:
     from lrpipe.jobs.predict import Scored
     from lrpipe.model.model import Model
-    from lrpipe.pipeline import Checked
-    from lrpipe.stages.results import Failure, Finding, Result
+    from lrpipe.runs.result import Result
+    from lrpipe.stages.checked import Checked
+    from lrpipe.stages.evaluate.evaluation import Finding
+    from lrpipe.stages.validate.verdict import Failure
 
 _MOST_TERMS = 24
 _COMPARED = (
@@ -106,10 +108,9 @@ def checked(found: "Checked") -> None:
     rows = [
         [name, counted(len(levels[name]), "level") if name in levels else kinds[name]] for name in config.all_features()
     ]
-    table(
-        ["feature", "read as"],
-        rows[:_MOST_TERMS] + [[f"and {len(rows) - _MOST_TERMS:,} more", ""]] * (len(rows) > _MOST_TERMS),
-    )
+    if len(rows) > _MOST_TERMS:
+        rows[_MOST_TERMS:] = [[f"and {len(rows) - _MOST_TERMS:,} more", ""]]
+    table(["feature", "read as"], rows)
 
 
 def scored(model: "Model", found: "Scored", out: Path) -> None:
@@ -152,7 +153,7 @@ def comparison(found: Mapping[str, Any]) -> None:
 
 
 def _short_lists(settings: dict[str, list[str | None]]) -> dict[str, list[str | None]]:
-    """Of the lists of features, show only what each has beyond the ones that all share."""
+    """Return the settings with each list of features cut down to those that not every run has."""
     if "features" not in settings:
         return settings
     lists = [(value or "").strip("[]").split(", ") for value in settings["features"]]

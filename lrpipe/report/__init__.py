@@ -12,7 +12,7 @@ from markupsafe import Markup
 from lrpipe.report import tables
 from lrpipe.report.chart import placed
 from lrpipe.report.plots import PLOTTED_ROWS, plots
-from lrpipe.stages.results import Result
+from lrpipe.runs.result import Result
 from lrpipe.wording import figure, printable
 
 __all__ = ["Report", "render"]

@@ -13,7 +13,7 @@ from lrpipe.numeric import Array
 from lrpipe.numeric.splitmix import lowest
 from lrpipe.report.chart import Axis, Chart, Mark
 from lrpipe.report.tables import target_name
-from lrpipe.stages.results import Result
+from lrpipe.stages.evaluate.evaluation import Evaluation
 from lrpipe.stream.columns import column, label
 from lrpipe.stream.sample import draws
 
@@ -53,7 +53,7 @@ def _axis(name: str, values: pl.Series) -> Axis:
     return Axis(name, "date" if values.dtype.is_temporal() else "linear")
 
 
-def plots(result: Result) -> dict[str, Chart]:
+def plots(result: Evaluation) -> dict[str, Chart]:
     rows, values = result.diagnostics.rows, result.diagnostics.values
     chosen = lowest(draws(values), PLOTTED_ROWS)
     sample = _Sample(rows[chosen], values[chosen])
@@ -61,7 +61,7 @@ def plots(result: Result) -> dict[str, Chart]:
     return {chart.name: chart for part in [*of_rows, _coefficients(result), _fitting(result)] for chart in part}
 
 
-def _fit(result: Result, sample: _Sample) -> Iterator[Chart]:
+def _fit(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
     model, target = result.model, result.config.target.column
     basis = model.layout.basis
     if len(basis.features) == 1 and not basis.by and (known := model.ranges.get(name := basis.features[0].name)):
@@ -89,7 +89,7 @@ def _fit(result: Result, sample: _Sample) -> Iterator[Chart]:
     )
 
 
-def _residuals(result: Result, sample: _Sample) -> Iterator[Chart]:
+def _residuals(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
     name, residuals = target_name(result), sample["residual"]
     up = Axis(f"{'weighted ' if result.config.fit.weights else ''}residual of {name}")
     marks = [*sample.dots(sample["fitted"], residuals), _guide(_ends(sample["fitted"]), [0, 0])]
@@ -134,7 +134,7 @@ def _residuals(result: Result, sample: _Sample) -> Iterator[Chart]:
         )
 
 
-def _influence(result: Result, sample: _Sample) -> Iterator[Chart]:
+def _influence(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
     leverage, scale = sample["leverage"], result.diagnostics.residual_rms
     usable = ~sample["held_out"] & (leverage < 1 - 1e-9) & (leverage > 0)
     rows, rank = result.metrics["rows_train"] or 0, result.metrics["rank"] or 1
@@ -161,7 +161,7 @@ def _influence(result: Result, sample: _Sample) -> Iterator[Chart]:
         )
 
 
-def _coefficients(result: Result) -> Iterator[Chart]:
+def _coefficients(result: Evaluation) -> Iterator[Chart]:
     table = result.coefficients.filter(pl.col("std_estimate") != 0)
     if result.config.fit.by or table.is_empty():
         return
@@ -185,7 +185,7 @@ def _coefficients(result: Result) -> Iterator[Chart]:
     )
 
 
-def _fitting(result: Result) -> Iterator[Chart]:
+def _fitting(result: Evaluation) -> Iterator[Chart]:
     target = result.config.target.column
     if result.history is not None:
         history = result.history[np.unique(np.geomspace(1, result.history.height, 400).round().astype(int) - 1)]

@@ -7,8 +7,8 @@ import polars as pl
 
 from lrpipe.config.writing import as_inline
 from lrpipe.design.terms import INTERCEPT
+from lrpipe.stages.evaluate.evaluation import Evaluation
 from lrpipe.stages.fit.estimators import estimator_for
-from lrpipe.stages.results import Result
 from lrpipe.wording import counted, figure
 
 _METRICS = {"r2": "R²", "adj_r2": "adjusted R²", "rmse": "RMSE", "mse": "MSE", "mae": "MAE"}
@@ -20,13 +20,13 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def target_name(result: Result) -> str:
+def target_name(result: Evaluation) -> str:
     """Return the target's name on the fitted scale."""
     basis = result.model.layout.basis
     return basis.scale.label(basis.target)
 
 
-def headline(result: Result) -> str:
+def headline(result: Evaluation) -> str:
     fit, metrics = result.config.fit, result.metrics
     text = f"{estimator_for(fit).traits.title} for {target_name(result)}"
     if fit.alpha:
@@ -38,14 +38,14 @@ def headline(result: Result) -> str:
     return text
 
 
-def selection_lines(result: Result) -> Iterator[str]:
+def selection_lines(result: Evaluation) -> Iterator[str]:
     if result.candidates is not None:
         chosen = [f"{key}={as_inline(value)}" for key, value in result.choices.items() if key != "fit.alpha"]
         chosen += [f"fit.alpha={figure(result.config.fit.alpha)}"] if result.config.fit.alpha else []
         yield f"Best of {result.candidates.height:,} by cross-validation: {', '.join(chosen)}"
 
 
-def equation(result: Result) -> list[str]:
+def equation(result: Evaluation) -> list[str]:
     """Return the model's equation, in parts that a line may break between."""
     if result.config.fit.by:
         names = list(result.config.all_features()) or ["1"]
@@ -63,7 +63,7 @@ def equation(result: Result) -> list[str]:
     return [f"{target_name(result)} = {first}", *parts[1:]]
 
 
-def metrics(result: Result) -> Table:
+def metrics(result: Evaluation) -> Table:
     sides = {"train": "training", "cv": "cross-validated", "test": "held out", "baseline": "mean only"}
     found = result.metrics
     sides = {side: name for side, name in sides.items() if found.get(f"{side}_mse") is not None}
@@ -85,12 +85,12 @@ def p_value(value: float | None) -> str:
     return "<0.0001" if value is not None and value < 1e-4 else figure(value, 2)
 
 
-def _statistic(result: Result) -> str | None:
+def _statistic(result: Evaluation) -> str | None:
     """Return the name of the estimator's test statistic, if it has tests."""
     return estimator_for(result.config.fit).traits.statistic
 
 
-def _inference(result: Result, row: dict[str, Any]) -> list[str]:
+def _inference(result: Evaluation, row: dict[str, Any]) -> list[str]:
     if not _statistic(result):
         return ["left out" if row["estimate"] is None else figure(row["estimate"])]
     if row["estimate"] is None:
@@ -105,7 +105,7 @@ def _inference(result: Result, row: dict[str, Any]) -> list[str]:
     ]
 
 
-def _inference_header(result: Result) -> list[str]:
+def _inference_header(result: Evaluation) -> list[str]:
     if statistic := _statistic(result):
         return ["term", "estimate", "std. error", statistic, "p", f"{result.config.evaluate.level * 100:g}% interval"]
     return ["term", "estimate"]
@@ -116,7 +116,7 @@ def _cut(table: Table, most: int, total: int, file: str) -> Table:
     return Table(table.header, table.rows[:most] + more)
 
 
-def coefficients(result: Result, most: int) -> Table:
+def coefficients(result: Evaluation, most: int) -> Table:
     if result.config.fit.by:
         return _across_groups(result, most)
     columns = {"std_estimate": "standardised"} | ({"vif": "VIF"} if _statistic(result) else {})
@@ -132,7 +132,7 @@ def coefficients(result: Result, most: int) -> Table:
     )
 
 
-def brief_coefficients(result: Result, most: int) -> Table:
+def brief_coefficients(result: Evaluation, most: int) -> Table:
     """Return the coefficients for a screen, where a category of many levels takes one line, with its F test."""
     if result.config.fit.by:
         return _across_groups(result, most)
@@ -150,7 +150,7 @@ def brief_coefficients(result: Result, most: int) -> Table:
     return _cut(Table(header, rows), most, len(rows), "coefficients.csv")
 
 
-def _across_groups(result: Result, most: int) -> Table:
+def _across_groups(result: Evaluation, most: int) -> Table:
     estimate = pl.col("estimate")
     quantiles = [estimate.quantile(share, "linear").alias(str(share)) for share in (0.1, 0.5, 0.9)]
     by_term = result.coefficients.group_by("term", maintain_order=True).agg(estimate.count(), *quantiles)
@@ -163,19 +163,19 @@ def _across_groups(result: Result, most: int) -> Table:
     )
 
 
-def feature_tests(result: Result, most: int) -> Table | None:
+def feature_tests(result: Evaluation, most: int) -> Table | None:
     if result.feature_tests is None or result.config.fit.by:
         return None
     rows = [[name, figure(df), figure(f), p_value(p)] for name, df, f, p in result.feature_tests.head(most).iter_rows()]
     return _cut(Table(["feature", "terms", "F", "p"], rows), most, result.feature_tests.height, "feature_tests.csv")
 
 
-def worst_rows(result: Result) -> Table | None:
+def worst_rows(result: Evaluation) -> Table | None:
     rows = [list(map(figure, row)) for row in result.worst.select("row", "actual", "prediction", "error").iter_rows()]
     return Table(["row (from 0)", "actual", "predicted", "error"], rows) if rows else None
 
 
-def fates(result: Result, most: int) -> Table:
+def fates(result: Evaluation, most: int) -> Table:
     found, where = result.metrics, result.config.load.where
     rows = [
         ["read", found["rows_read"]],

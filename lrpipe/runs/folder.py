@@ -1,6 +1,6 @@
-"""The files of a run folder."""
+"""Writing the files of a run folder."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,13 +12,13 @@ from lrpipe.stream.columns import LINE, POSITION_BITS, REASON, ROW, free_name
 from lrpipe.io.writers import table_writer, write_csv
 from lrpipe.model.storage import dump_model
 from lrpipe.runs.record import as_json
-from lrpipe.report import Report
-from lrpipe.stages.results import Result, Validation
+from lrpipe.stages.evaluate.evaluation import Evaluation
+from lrpipe.stages.validate.verdict import Validation
 from lrpipe.stages.scan import Scan
 
 
 def write_checks(folder: Path, config: Config, validation: Validation, scanned: Scan) -> None:
-    """What a run leaves even when its data is refused."""
+    """Write what a run leaves even when its data is refused."""
     (folder / "config.yaml").write_text(as_yaml(as_mapping(config)), encoding="utf-8")
     summary = {
         "passed": validation.refusal is None,
@@ -30,11 +30,12 @@ def write_checks(folder: Path, config: Config, validation: Validation, scanned: 
     values = scanned.sample.clear().get_columns()[1:-1]
     none = pl.DataFrame([*pl.DataFrame(schema={ROW: pl.Int64, LINE: pl.Int64, REASON: pl.String}), *values])
     with table_writer(folder / "rejected.parquet", _located(none, scanned).schema) as write:
-        for frame in scanned.spilled["rejected"].frames():
+        for frame in scanned.flagged.rejected.frames():
             write(_located(frame, scanned))
 
 
 def _located(rejected: pl.DataFrame, scanned: Scan) -> pl.DataFrame:
+    """Return rejected rows with their number, file, line and reason in front."""
     ids, lines, reasons, *values = rejected.get_columns()
     files = pl.Series([origin.name for origin in scanned.row_counts.origins]).gather(ids.to_numpy() >> POSITION_BITS)
     own = {"row": pl.Series(scanned.row_counts.numbers(ids.to_numpy())), "file": files, "line": lines, "reason": reasons}
@@ -43,17 +44,13 @@ def _located(rejected: pl.DataFrame, scanned: Scan) -> pl.DataFrame:
     return pl.DataFrame([*(each.alias(name) for name, each in own.items()), *values])
 
 
-def write_result(folder: Path, result: Result, report: Report) -> None:
+def write_result(folder: Path, result: Evaluation, page: str, plots: Mapping[str, str]) -> None:
     (folder / "model.json").write_bytes(dump_model(result.model))
     (folder / "plots").mkdir()
-    for name, text in _texts(result, report):
-        (folder / name).write_text(text, encoding="utf-8")
+    for name, image in plots.items():
+        (folder / "plots" / f"{name}.svg").write_text(image, encoding="utf-8")
+    (folder / "metrics.json").write_text(as_json(result.metrics), encoding="utf-8")
+    (folder / "report.html").write_text(page, encoding="utf-8")
     for name in ("coefficients", "feature_tests", "groups", "candidates", "history"):
         if (table := getattr(result, name)) is not None:
             write_csv(table, folder / f"{name}.csv")
-
-
-def _texts(result: Result, report: Report) -> Iterator[tuple[str, str]]:
-    yield "metrics.json", as_json(result.metrics)
-    yield "report.html", report.page
-    yield from ((f"plots/{name}.svg", image) for name, image in report.images.items())

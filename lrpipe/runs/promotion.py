@@ -22,10 +22,10 @@ from lrpipe.model.storage import read_model
 from lrpipe.numeric import Array
 from lrpipe.numeric.inference import t_quantile
 from lrpipe.numeric.metrics import Errors
-from lrpipe.stages.results import Result
+from lrpipe.stages.evaluate.evaluation import Evaluation
+from lrpipe.stages.checked import Checked
 from lrpipe.stages.load import Loaded
 from lrpipe.stages.scan import Scan
-from lrpipe.tracking.client import TrackingClient
 from lrpipe.wording import figure, first_line, quoted
 
 _MOST_LOST = 0.01  # of the held-out rows. A model that scores fewer is worse, whatever its error on the rest.
@@ -35,25 +35,15 @@ _SAFE_SPLITS = (
 )
 
 
-def judge(result: Result, loaded: Loaded, scanned: Scan, client: TrackingClient, predictions: Path) -> dict[str, Any]:
-    """The decision is `promote`, `keep` or `refuse`, and comes with its reason."""
-    name, alias = result.config.track.register_as, result.config.track.promote
-    decision: dict[str, Any] = {"alias": alias, "holder": None, "decision": "refuse"}
+def judge(new: Evaluation, holder: Model, alias: str, version: str, checked: Checked, predictions: Path) -> dict[str, Any]:
+    """Return the decision, with its reason. `predictions` is the file of the new model's."""
+    scanned = checked.scanned
     try:
-        decision["holder"] = version = client.ask("holder", name=name, alias=alias)
-        if version is None:
-            return decision | {"decision": "promote", "reason": f"{name}@{alias} had no holder yet"}
-        reference = f"models:/{name}/{version}"
-        file = client.ask("fetch_model", reference=reference, into=loaded.source.workplace.scratch / "holder")
-        holder = read_model(Path(file), reference)
+        _check_unseen_by(holder, new.model, scanned)
+        comparison = _compare(holder, checked.loaded, scanned, predictions, new.config.evaluate.level)
     except LrpipeError as error:
-        cause = "MLflow could not be reached" if isinstance(error, TrackingError) else first_line(error)
-        return decision | {"reason": f"could not load the holder of {name}@{alias}: {cause}"}
-    try:
-        _check_unseen_by(holder, result.model, scanned)
-        comparison = _compare(holder, loaded, scanned, predictions, result.config.evaluate.level)
-    except LrpipeError as error:
-        return decision | {"reason": f"version {version} cannot be compared fairly: {error}".rstrip(".")}
+        reason = f"version {version} cannot be compared fairly: {error}".rstrip(".")
+        return {"alias": alias, "holder": version, "decision": "refuse", "reason": reason}
     wins = comparison["new_mse"] <= comparison["holder_mse"] * (1 + 1e-9)
     reason = (
         "held-out MSE is {new_mse}, against {holder_mse} for version {version} "
@@ -61,7 +51,7 @@ def judge(result: Result, loaded: Loaded, scanned: Scan, client: TrackingClient,
     ).format(version=version, **{name: figure(value) for name, value in comparison.items()})
     if comparison["rows_lost"] > _MOST_LOST * scanned.row_counts.test:
         wins, reason = False, f"it scores {comparison['rows_lost']:,} fewer of the held-out rows than version {version}"
-    return decision | {"decision": "promote" if wins else "keep", "reason": reason, "comparison": comparison}
+    return dict(alias=alias, holder=version, decision="promote" if wins else "keep", reason=reason, comparison=comparison)
 
 
 def _check_unseen_by(holder: Model, new: Model, scanned: Scan) -> None:
@@ -73,7 +63,7 @@ def _check_unseen_by(holder: Model, new: Model, scanned: Scan) -> None:
 
 
 def _overlap(holder: Model, new: Model, scanned: Scan) -> str | None:
-    """Why the holder's training rows may be among the held-out ones."""
+    """Return the reason, if there is one, why the holder's training rows may be among the held-out ones."""
     then, now, last_time = holder.lineage.split, new.lineage.split, holder.lineage.last_time
     same_column = holder.lineage.split_formula == new.lineage.split_formula
     if (then.method, then.column) != (now.method, now.column):
@@ -101,13 +91,13 @@ def _old_rows_checksum(holder: Model, lengths: Array, batch: Batch) -> Counter[i
 
 
 def _same_held_out(holder: Model, scanned: Scan) -> bool:
-    """Whether, among the rows that the holder read, this run holds out exactly the ones that it did."""
+    """Return whether, among the rows that the holder read, this run holds out exactly the ones that it did."""
     files, numbers = holder.lineage.files, {origin.key: origin.number for origin in scanned.row_counts.origins}
-    if any(key not in numbers or scanned.row_counts.rows_of(numbers[key]) < mark.rows for key, mark in files.items()):
+    if any(key not in numbers or scanned.row_counts.rows_of(numbers[key]) < file.rows for key, file in files.items()):
         return False
     lengths = np.array([files[key].rows if key in files else 0 for key in numbers])
     sums = scanned.test.total(partial(_old_rows_checksum, holder, lengths), "Checking the holder")
-    return all(file_checksum(sums, numbers[key]) == mark.held_out for key, mark in files.items())
+    return all(file_checksum(sums, numbers[key]) == file.held_out for key, file in files.items())
 
 
 def _predictions(scorer: Scorer, batch: Batch) -> tuple[Array, pl.Series]:
@@ -115,7 +105,7 @@ def _predictions(scorer: Scorer, batch: Batch) -> tuple[Array, pl.Series]:
 
 
 def _pairs(holder: Model, loaded: Loaded, scanned: Scan, predictions: Path) -> Iterator[pl.DataFrame]:
-    """The held-out rows, with both predictions. The holder reads its own columns, which this run may not use."""
+    """Yield the held-out rows with both predictions. The holder reads its own columns, which this run may not use."""
     scorer = holder.scorer()
     spec = scorer.spec.model_copy(update={"dialect": loaded.spec.dialect})
     for ids, theirs in loaded.source.stream(Prepare(spec)).map(partial(_predictions, scorer), "Scoring the holder"):
@@ -125,23 +115,24 @@ def _pairs(holder: Model, loaded: Loaded, scanned: Scan, predictions: Path) -> I
 
 
 def _compare(holder: Model, loaded: Loaded, scanned: Scan, predictions: Path, level: float) -> dict[str, Any]:
+    """Return both models' MSE on the rows that both score, and a paired t interval for the difference."""
     none = np.zeros(0)
-    gaps, totals = Errors.of(none, none, none, None, 1), np.zeros(3)
+    differences, totals = Errors.of(none, none, none, None, 1), np.zeros(3)
     lost = 0
     for both in _pairs(holder, loaded, scanned, predictions):
         pairs = both.drop_nulls()
         lost += both["prediction"].null_count() - both["holder"].null_count()
         weights = pairs["weight"].to_numpy() if "weight" in pairs else np.ones(pairs.height)
         new, old = (weights * (pairs["actual"] - pairs[name]).to_numpy() ** 2 for name in ("prediction", "holder"))
-        gaps += Errors.of(new - old, 0 * new, np.ones(pairs.height), None, 1)
+        differences += Errors.of(new - old, np.zeros(pairs.height), np.ones(pairs.height), None, 1)
         totals += new.sum(), old.sum(), weights.sum()
-    rows, (new_mse, holder_mse) = int(gaps.rows[0]), totals[:2] / (totals[2] or np.nan)
+    rows, (new_mse, holder_mse) = int(differences.rows[0]), totals[:2] / (totals[2] or np.nan)
     if rows < max(2, scanned.row_counts.test / 2) or not np.isfinite(holder_mse):
         raise DataError(
             f"both models score only {rows:,} of the {scanned.row_counts.test:,} held-out rows.",
             "Move or delete the alias by hand.",
         )
-    half = t_quantile(gaps.rows - 1, level)[0] * np.sqrt(gaps.sst[0] / (rows - 1) * rows) / totals[2]
+    half = t_quantile(differences.rows - 1, level)[0] * np.sqrt(differences.sst[0] / (rows - 1) * rows) / totals[2]
     difference = new_mse - holder_mse
     found = {
         "new_mse": new_mse,

@@ -20,16 +20,16 @@ def test_the_sample_is_the_lowest_draws_whatever_the_batches(size):
     assert np.array_equal(sum(rest, first).rows()[ROW], expected)
 
 
-def test_a_shelf_gives_its_frames_back_and_goes_without_the_garbage_collector():
+def test_a_spill_file_gives_its_frames_back_and_goes_without_the_garbage_collector():
     frames = [pl.DataFrame({"x": [at] * 100, "word": ["é" * at] * 100}) for at in range(20)]
-    shelf = SpillFile(Path(), memory=3000)
+    spill = SpillFile(Path(), memory=3000)
     for frame in frames:
-        shelf.add(frame)
-    assert pl.concat(shelf.frames()).equals(pl.concat(frames))
+        spill.add(frame)
+    assert pl.concat(spill.frames()).equals(pl.concat(frames))
     gc.disable()
     try:
-        left = weakref.ref(shelf)
-        del shelf
+        left = weakref.ref(spill)
+        del spill
         assert left() is None
     finally:
         gc.enable()

@@ -1,4 +1,4 @@
-"""Evaluate: score the held-out rows, gather every metric and apply the gates."""
+"""Evaluate: score the held-out rows, gather every metric, apply the gates and look for what is wrong."""
 
 import math
 from collections.abc import Mapping
@@ -14,28 +14,34 @@ from lrpipe.design.encoding import actual, fitted_scale, weights_in
 from lrpipe.model.lineage import FileHoldout, file_checksum
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.metrics import Errors
+from lrpipe.stages.evaluate.evaluation import Diagnostics, Evaluation, Finding, GateResult
+from lrpipe.stages.evaluate.findings import findings
 from lrpipe.stages.evaluate.held_out import HeldOut, score_held_out
 from lrpipe.stages.fit import Fitted
 from lrpipe.stages.fit.statistics import with_group_keys
-from lrpipe.stages.results import Diagnostics, GateResult, Result, Validation
 from lrpipe.stages.scan import Scan
+from lrpipe.stages.validate.verdict import Validation
 from lrpipe.stream.row_counts import RowCounts
 
+__all__ = ["Evaluation", "Finding", "evaluate"]
 
-def evaluate(fitted: Fitted, scanned: Scan, validation: Validation, folder: Path) -> Result:
+
+def evaluate(
+    fitted: Fitted, scanned: Scan, validation: Validation, about_data: list[Finding], predictions: Path
+) -> Evaluation:
     model, row_counts = fitted.model, scanned.row_counts
     baseline = float(fitted.errors.pooled().mean[0])
-    held = score_held_out(model, scanned, baseline, fitted.config.evaluate.level, folder / "predictions.parquet")
-    marks = {
+    held = score_held_out(model, scanned, baseline, fitted.config.evaluate.level, predictions)
+    files = {
         each.key: FileHoldout(rows=row_counts.rows_of(each.number), held_out=file_checksum(held.checksums, each.number))
         for each in row_counts.origins
     }
     metrics = {name: _plain(value) for name, value in _metrics(fitted, held, baseline, row_counts).items()}
     worst = held.worst.with_columns(error=pl.col("actual") - pl.col("prediction"))
     table, costs = fitted.selection.table if fitted.selection else None, fitted.costs
-    return Result(
+    evaluation = Evaluation(
         config=fitted.config,
-        model=replace(model, lineage=model.lineage.model_copy(update={"files": marks})),
+        model=replace(model, lineage=model.lineage.model_copy(update={"files": files})),
         metrics=metrics,
         coefficients=fitted.statistics.coefficients,
         feature_tests=fitted.statistics.feature_tests,
@@ -48,6 +54,7 @@ def evaluate(fitted: Fitted, scanned: Scan, validation: Validation, folder: Path
         gates=[_gate(name, gate, metrics.get(name)) for name, gate in fitted.config.evaluate.gates.items()],
         diagnostics=_diagnostics(fitted, scanned.sample, held.sample.rows()),
     )
+    return replace(evaluation, findings=findings(evaluation, about_data))
 
 
 def _sides(train: Errors, test: Errors, rank: Array) -> dict[str, Array]:
@@ -61,13 +68,13 @@ def _sides(train: Errors, test: Errors, rank: Array) -> dict[str, Array]:
 def _metrics(fitted: Fitted, held: HeldOut, baseline: float, row_counts: RowCounts) -> dict[str, Any]:
     model, sums, test = fitted.model, held.sums, held.errors.pooled()
     train, rank = fitted.errors.only(model.has_model).pooled(), fitted.rank[model.has_model].sum()
-    flat = replace(test, sse=test.around(baseline)).metrics()
+    mean_only = replace(test, sse=test.around(baseline)).metrics()
     metrics = {
         **row_counts.metrics(),
         **_sides(train, test, rank),
         "test_mae": ratio(sums["absolute"], test.weight),
         "test_coverage": 1 - ratio(sums["missed"], sums["with_interval"]),
-        **{f"baseline_{name}": flat[name] for name in ("mse", "rmse", "r2")},
+        **{f"baseline_{name}": mean_only[name] for name in ("mse", "rmse", "r2")},
         "baseline_mae": ratio(sums["baseline_absolute"], test.weight),
         "rows_unseen": int(sums["unseen"]),
         "rows_unscored": row_counts.train + row_counts.test - int(train.rows[0] + test.rows[0]),
@@ -85,6 +92,7 @@ def _metrics(fitted: Fitted, held: HeldOut, baseline: float, row_counts: RowCoun
 
 
 def _plain(value: Any) -> float | None:
+    """Return a Python number, or None for one that is undefined."""
     number: float | None = np.asarray(value).item()
     return number if number is not None and math.isfinite(number) else None
 

@@ -7,8 +7,9 @@ from lrpipe.design.summary import Summary
 from lrpipe.inputs.cells import as_numbers
 from lrpipe.inputs.levels import without_case
 from lrpipe.inputs.source import Source
-from lrpipe.stages.results import Finding, Validation
+from lrpipe.stages.evaluate.evaluation import Finding
 from lrpipe.stages.scan import Scan
+from lrpipe.stages.validate.verdict import Validation
 from lrpipe.stream.columns import column
 from lrpipe.wording import counted, not_read, quoted
 

@@ -12,9 +12,9 @@ from lrpipe.inputs.cells import as_numbers
 from lrpipe.inputs.levels import look_alikes, without_case, without_point_zero
 from lrpipe.numeric import Array, ratio, squares
 from lrpipe.numeric.decompose import orthogonalise
+from lrpipe.stages.evaluate.evaluation import Evaluation, Finding
 from lrpipe.stages.fit.covariance import covariance_for
 from lrpipe.stages.fit.estimators import estimator_for
-from lrpipe.stages.results import Finding, Result
 from lrpipe.stream.columns import column
 from lrpipe.wording import counted, figure, listed, quoted
 
@@ -23,14 +23,14 @@ _MOST_CELLS = 300_000
 _FEWEST_ROWS = 20
 
 
-def findings(result: Result, about_data: list[Finding]) -> list[Finding]:
+def findings(result: Evaluation, about_data: list[Finding]) -> list[Finding]:
     """Return the findings about the data, and then those about the fit. A placeholder would make the rest mislead."""
     if any(each.name == "placeholder" for each in about_data):
         return [*about_data, *_terms(result), *_coverage(result), *_groups(result)]
     return [*about_data, *_about_the_fit(result)]
 
 
-def _about_the_fit(result: Result) -> list[Finding]:
+def _about_the_fit(result: Evaluation) -> list[Finding]:
     found = [*_generalisation(result), *_terms(result), *_coverage(result), *_groups(result)]
     rows, numeric = result.diagnostics.rows, result.model.layout.basis.dense
     train = np.flatnonzero(~rows["held_out"].to_numpy())
@@ -58,7 +58,7 @@ def _unit(values: Array) -> Array:
     return ratio(centred, np.sqrt(squares(centred, -1))[..., None], 0.0)
 
 
-def _generalisation(result: Result) -> Iterator[Finding]:
+def _generalisation(result: Evaluation) -> Iterator[Finding]:
     found, rows = result.metrics, result.diagnostics.rows
     train, test = found["train_mse"], found["test_mse"]
     if train is None or not test or (found["rows_test"] or 0) < 5 or (found["test_r2"] or 0) > 1 - 1e-10:
@@ -85,7 +85,7 @@ def _generalisation(result: Result) -> Iterator[Finding]:
         )
 
 
-def _terms(result: Result) -> Iterator[Finding]:
+def _terms(result: Evaluation) -> Iterator[Finding]:
     table, basis = result.coefficients, result.model.layout.basis
     if dependent := table.filter(pl.col("estimate").is_null())["term"].unique(maintain_order=True).to_list():
         where = " in some groups" if basis.by else ""
@@ -107,7 +107,7 @@ def _terms(result: Result) -> Iterator[Finding]:
         )
 
 
-def _coverage(result: Result) -> Iterator[Finding]:
+def _coverage(result: Evaluation) -> Iterator[Finding]:
     found = result.metrics
     if unscored := int(found["rows_unscored"] or 0):
         text = f"The metrics leave out {counted(unscored, 'row')} whose group was too small to fit, or unseen."
@@ -117,7 +117,7 @@ def _coverage(result: Result) -> Iterator[Finding]:
         yield Finding("unseen_levels", text, "To refuse them instead, set the feature's unseen: error.")
 
 
-def _groups(result: Result) -> Iterator[Finding]:
+def _groups(result: Evaluation) -> Iterator[Finding]:
     layout = result.model.layout
     for name, keys in layout.keys.items():
         if alike := look_alikes(keys, lambda key: without_point_zero(without_case(key))):
@@ -127,7 +127,7 @@ def _groups(result: Result) -> Iterator[Finding]:
             )
 
 
-def _leak(result: Result, features: dict[str, Array], target: Array) -> Iterator[Finding]:
+def _leak(result: Evaluation, features: dict[str, Array], target: Array) -> Iterator[Finding]:
     if features and len(result.config.all_features()) > 1:
         explained = (_unit(np.array(list(features.values()))) @ _unit(target)) ** 2
         if explained.max() > 0.995:
@@ -138,7 +138,7 @@ def _leak(result: Result, features: dict[str, Array], target: Array) -> Iterator
             yield Finding("leak", text, "Remove it from features, unless it is known before the target is.")
 
 
-def _curve(result: Result, features: dict[str, Array], residuals: Array) -> Iterator[Finding]:
+def _curve(result: Evaluation, features: dict[str, Array], residuals: Array) -> Iterator[Finding]:
     """Whether either of a feature's next two powers would explain the residuals."""
     inputs, best = result.model.layout.basis.dense, (0.0, "", 0)
     for degree in {each.degree for each in inputs}:
@@ -166,7 +166,7 @@ def _curve(result: Result, features: dict[str, Array], residuals: Array) -> Iter
         )
 
 
-def _uneven(result: Result, features: dict[str, Array], fitted: Array, residuals: Array) -> Iterator[Finding]:
+def _uneven(result: Evaluation, features: dict[str, Array], fitted: Array, residuals: Array) -> Iterator[Finding]:
     config = result.config
     can_be_robust = "hc3" in estimator_for(config.fit).traits.std_errors
     if not (can_be_robust and covariance_for(config.evaluate).assumes_even_variance):
@@ -184,7 +184,7 @@ def _uneven(result: Result, features: dict[str, Array], fitted: Array, residuals
         )
 
 
-def _outliers(result: Result) -> Iterator[Finding]:
+def _outliers(result: Evaluation) -> Iterator[Finding]:
     """The sample shows the usual size of an error. The exact totals show how much lies beyond it, in any rows."""
     rows, found = result.diagnostics.rows, result.metrics
     if estimator_for(result.config.fit).traits.resists_outliers:

@@ -17,7 +17,7 @@ from lrpipe.errors import DataError
 from lrpipe.inputs.kinds import Value, written
 from lrpipe.inputs.levels import look_alikes
 from lrpipe.stages.fit.combinations import needs_rows
-from lrpipe.stages.scan import Scan
+from lrpipe.stages.scan import Scan, Side
 from lrpipe.wording import counted, listed, quoted, suggestion
 
 
@@ -25,20 +25,20 @@ from lrpipe.wording import counted, listed, quoted, suggestion
 class Plan:
     bases: tuple[Basis, ...]
     candidates: tuple[tuple[Candidate, int], ...]  # each with its place in `bases`
-
-    @property
-    def needs_rows(self) -> bool:
-        return any(needs_rows(candidate.config) for candidate, _ in self.candidates)
+    sides_to_keep: tuple[Side, ...]  # those whose rows are sure to be needed after the scan
 
 
-def plan(config: Config, kinds: Mapping[str, Kind]) -> Plan:
+def plan(config: Config, kinds: Mapping[str, Kind], will_fit: bool = True) -> Plan:
     """Return the bases that the config's candidates need. Candidates with the same terms share one."""
     bases: dict[Basis, int] = {}
     found = []
     for candidate in candidates(config):
         place = bases.setdefault(Basis.of(candidate.config, kinds), len(bases))
         found.append((candidate, place))
-    return Plan(tuple(bases), tuple(found))
+    sides: tuple[Side, ...] = ()
+    if will_fit:
+        sides = ("test", "train") if any(needs_rows(candidate.config) for candidate, _ in found) else ("test",)
+    return Plan(tuple(bases), tuple(found), sides)
 
 
 def check_training_rows(

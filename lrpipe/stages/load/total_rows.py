@@ -1,6 +1,6 @@
 """Finding a table's rows of totals, once the scan has shown which files may have any."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from functools import partial
 
@@ -15,6 +15,7 @@ from lrpipe.stages.load.loaded import Loaded
 from lrpipe.stream.batch import Batch
 from lrpipe.stream.columns import POSITION_BITS, ROW, column
 from lrpipe.stream.partition import Origin
+from lrpipe.stream.spill import SpillFile
 from lrpipe.wording import counted, figure
 
 _SMALL_ROWS = 20_000  # a source of up to this many rows, in up to this many files, is searched without a screen
@@ -23,17 +24,17 @@ _LABEL_COLUMNS = 8  # from the left, where a table's labels are
 _NUMBER_COLUMNS = 4
 
 
-def totals_to_drop(loaded: Loaded, screens: Mapping[int, TotalsScreen], failed: Iterable[pl.Series]) -> Array:
+def totals_to_drop(loaded: Loaded, screens: Mapping[int, TotalsScreen], rejected: SpillFile) -> Array:
     """Return the ids of the rows of totals that are to be left out, or refuse them, as `load.totals` says.
 
-    Those that `failed` validation need no refusal, if it drops them anyway.
+    Those that validation `rejected` need no refusal, if it drops them anyway.
     """
     rows = rows_of_totals_in(loaded, screens)
     if loaded.config.load.totals == "drop" or rows.is_empty():
         return rows[ROW].to_numpy()
     if loaded.config.validation.on_failure == "drop":
-        for ids in failed:
-            rows = rows.filter(~pl.col(ROW).is_in(ids.implode()))
+        for frame in rejected.frames():
+            rows = rows.filter(~pl.col(ROW).is_in(frame[ROW].implode()))
     if rows.height:
         raise _refusal(rows, list(loaded.source.tables))
     return rows[ROW].to_numpy()

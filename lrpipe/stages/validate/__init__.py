@@ -2,6 +2,6 @@
 
 from lrpipe.stages.validate.repeats import find_repeats
 from lrpipe.stages.validate.validator import Validator, validator
-from lrpipe.stages.validate.verdict import verdict
+from lrpipe.stages.validate.verdict import Failure, Validation, verdict
 
-__all__ = ["Validator", "find_repeats", "validator", "verdict"]
+__all__ = ["Failure", "Validation", "Validator", "find_repeats", "validator", "verdict"]

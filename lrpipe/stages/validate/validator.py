@@ -16,7 +16,7 @@ from lrpipe.errors import ConfigError
 from lrpipe.inputs.cells import as_text, side_by_side
 from lrpipe.inputs.checks import Check, ColumnChecks, checks_for
 from lrpipe.inputs.dates import nanoseconds
-from lrpipe.inputs.faults import faults_in, reasons
+from lrpipe.inputs.faults import Flagged, faults_in, reasons
 from lrpipe.inputs.pandera_schema import argument_of, values_in
 from lrpipe.inputs.rules import FileCheck, Rules, Unique
 from lrpipe.inputs.spec import InputSpec
@@ -93,11 +93,11 @@ class Validator:
             complaint = "repeats an earlier row's" if unique.valid_copy == "first" else "is another row's too"
             yield faults_in(copies, values.is_not_null(), values, ", ".join(unique.names), "unique", complaint)
 
-    def to_spill(self, batch: Batch) -> dict[str, pl.DataFrame | None]:
-        """Return what the scan is to keep of a batch."""
-        kept = {"keys": self._keys(batch), "warnings": _with_lines(batch.warnings, batch)}
+    def flagged(self, batch: Batch) -> Flagged[pl.DataFrame | None]:
+        """Return what the scan is to keep of a batch that this has checked."""
         faults = _with_lines(batch.faults, batch)
-        return kept | {"faults": faults, "rejected": None if faults is None else _rejected(faults, batch)}
+        rejected = None if faults is None else _rejected(faults, batch)
+        return Flagged(faults, _with_lines(batch.warnings, batch), rejected, self._keys(batch))
 
     def _keys(self, batch: Batch) -> pl.DataFrame | None:
         """Return what `find_repeats` needs of a batch."""

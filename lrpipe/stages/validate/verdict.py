@@ -1,6 +1,7 @@
 """All the failures together, by column and check, and whether they stop the run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
@@ -9,19 +10,38 @@ import polars as pl
 from lrpipe.config.settings import Config
 from lrpipe.design.scale import scale_for
 from lrpipe.errors import DataError
-from lrpipe.stages.results import Failure, Validation
+from lrpipe.inputs.faults import Flagged
 from lrpipe.stream.columns import POSITION_BITS, ROW
 from lrpipe.stream.row_counts import RowCounts
+from lrpipe.stream.spill import SpillFile
 from lrpipe.wording import counted, quoted
 
 _EXAMPLES = 5
 _SHOWN = 15
 
 
-def verdict(
-    faults: Iterable[pl.DataFrame], warnings: Iterable[pl.DataFrame], row_counts: RowCounts, config: Config
-) -> Validation:
-    failures = _failures(faults, row_counts)
+@dataclass(frozen=True)
+class Failure:
+    """The rows that fail one check of one column."""
+
+    column: str
+    check: str
+    complaint: str
+    rows: int
+    examples: Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Validation:
+    checked: int
+    failed: int
+    failures: Sequence[Failure]
+    warnings: Sequence[Failure]  # of a schema's checks that only warn
+    refusal: DataError | None
+
+
+def verdict(flagged: Flagged[SpillFile], row_counts: RowCounts, config: Config) -> Validation:
+    failures = _failures(flagged.faults.frames(), row_counts)
     settings, checked = config.validation, row_counts.read - row_counts.filtered
     refusal = None
     if failures and settings.on_failure == "error":
@@ -32,7 +52,7 @@ def verdict(
             f"validate.max_dropped: {settings.max_dropped:g}. Correct them, or raise it."
         )
         refusal = _refusal(failures, row_counts, config, advice)
-    return Validation(checked, row_counts.dropped, failures, _failures(warnings, row_counts), refusal)
+    return Validation(checked, row_counts.dropped, failures, _failures(flagged.warnings.frames(), row_counts), refusal)
 
 
 def _failures(faults: Iterable[pl.DataFrame], row_counts: RowCounts) -> list[Failure]:

@@ -44,9 +44,12 @@ class Job:
         name = f"{datetime.fromisoformat(started):%Y%m%dT%H%M%SZ}-{run_id[:6]}"
         folder = Path(out) if out is not None else Path("runs", slug(config.name), name)
         file = None if isinstance(source, Mapping) else Path(source)
-        uri = None
-        with suppress(*(() if track else (ConfigError,))):
+        try:
             uri = resolve(config.track.uri)
+        except ConfigError:
+            if track:
+                raise
+            uri = None
         record = {
             "format": FORMAT,
             "id": run_id,
@@ -64,7 +67,7 @@ class Job:
 
 
 def title(config: Config, keys: tuple[str, ...], run_id: str) -> str:
-    """The model, the solver and the settings that were searched or overridden, which tell runs apart."""
+    """Return what tells runs apart: the model, the solver and the settings that were searched or overridden."""
     keys = tuple(key for key in keys if key.startswith(("fit.", "features.", "split.", "target.", "evaluate.std")))
     parameters = as_parameters(config) if keys else {}
     shown = [key for key in keys if key in parameters and key not in ("fit.model", "fit.solver")]

@@ -5,25 +5,21 @@ import shlex
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lrpipe.config.reading import ConfigSource
 from lrpipe.config.writing import as_parameters
 from lrpipe.errors import GateError, LrpipeError, TrackingError
-from lrpipe.jobs.run.job import Job
+from lrpipe.jobs.job import Job
 from lrpipe.runs.atomic import scratch_in
-from lrpipe.runs.record import earlier_run, read_record
-from lrpipe.tracking.address import resolve
+from lrpipe.runs.record import earlier_run
 from lrpipe.tracking.client import TrackingClient, client_for, warm_up
 from lrpipe.wording import figure, first_line
 
 if TYPE_CHECKING:
     from lrpipe.inputs.source import Data
-    from lrpipe.stages.results import Result
+    from lrpipe.runs.result import Result
     from lrpipe.stream.stream import Progress
-
-__all__ = ["Job", "run", "run_job", "sync"]
 
 
 def run(
@@ -60,10 +56,10 @@ def run_job(
         if client:
             client.send("begin", record=job.record)
         try:
-            from lrpipe.jobs.run.work import work
+            from lrpipe.jobs.run_and_save import run_and_save
 
             with scratch_in(job.folder.parent) as scratch:
-                result = work(job, data, scratch, client, cluster, progress)
+                result = run_and_save(job, data, scratch, client, cluster, progress)
         except Exception as error:
             if client:
                 _log_failure(client, job, error)
@@ -80,14 +76,14 @@ def run_job(
                 problem = TrackingError(
                     str(error), f"The run is saved. Log it later with: lrpipe sync {shlex.quote(str(job.folder))}"
                 )
-    if problem := _gate_failure(result, problem):
+    if problem := _closing_error(result, problem):
         problem.result = result
         raise problem
     return result
 
 
 def _log_failure(client: TrackingClient, job: Job, error: Exception) -> None:
-    """The run's own error is the one to report, whatever MLflow does."""
+    """Tell MLflow of the failure, if it can be reached. The run's own error is the one to report."""
     with suppress(LrpipeError):
         if isinstance(error, LrpipeError) and error.folder:
             client.ask("log", folder=error.folder)
@@ -96,8 +92,8 @@ def _log_failure(client: TrackingClient, job: Job, error: Exception) -> None:
             client.ask("end", status="FAILED", reason=reason, parameters=as_parameters(job.config))
 
 
-def _gate_failure(result: "Result", unlogged: LrpipeError | None) -> LrpipeError | None:
-    """A failed gate outranks a failure to log: it says that the model must not be used."""
+def _closing_error(result: "Result", unlogged: LrpipeError | None) -> LrpipeError | None:
+    """Return the error that a saved run ends in, if any. A failed gate outranks a failure to log."""
     failed = [
         f"gate {each.metric} failed: it is {'undefined' if each.value is None else figure(each.value, 6)}, "
         f"and must be {each.bounds}."
@@ -110,10 +106,3 @@ def _gate_failure(result: "Result", unlogged: LrpipeError | None) -> LrpipeError
     if not unlogged and promotion.get("decision") == "refuse":
         return GateError(f"the model is registered but not promoted: {promotion['reason']}.")
     return unlogged
-
-
-def sync(folder: Path) -> tuple[dict[str, Any], bool]:
-    """Log a run folder unless MLflow has it. Returns its ids there, and whether it did have it."""
-    with client_for(resolve(read_record(folder)["tracking_uri"])) as client:
-        reply = client.ask("log", folder=folder.resolve())
-    return reply["ids"], reply["was_logged"]

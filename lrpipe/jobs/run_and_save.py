@@ -1,4 +1,4 @@
-"""The pipeline's result, as a run folder that appears whole or not at all."""
+"""Running the pipeline, and saving its result as a run folder that appears whole or not at all."""
 
 import platform
 import shutil
@@ -14,13 +14,14 @@ from lrpipe import pipeline
 from lrpipe.config.writing import as_inline, as_parameters, settled_parameters
 from lrpipe.errors import DataError
 from lrpipe.inputs.source import Data, Source, Workplace
-from lrpipe.jobs.run.job import Job, now, title
+from lrpipe.jobs.job import Job, now, title
+from lrpipe.jobs.promote import decide_promotion
 from lrpipe.report import render
-from lrpipe.runs import folder, promotion
+from lrpipe.runs import folder
 from lrpipe.runs.atomic import publish
 from lrpipe.runs.record import CARRIED, Record, as_json, earlier_run
-from lrpipe.stages.evaluate.findings import findings
-from lrpipe.stages.results import Result
+from lrpipe.runs.result import Result
+from lrpipe.stages.evaluate import Evaluation
 from lrpipe.stream.cluster import connected
 from lrpipe.stream.stream import Progress
 from lrpipe.tracking.client import TrackingClient
@@ -28,7 +29,7 @@ from lrpipe.version import VERSION
 from lrpipe.wording import shown
 
 
-def work(
+def run_and_save(
     job: Job,
     data: "Data | None",
     scratch: Path,
@@ -49,18 +50,17 @@ def work(
             record = _described(job, source, fingerprint.result())
             record |= {"status": "failed", "error": str(refusal), "parameters": as_parameters(config)}
             raise _kept(refusal, job, staged, record)
-        result = pipeline.finish(checked, staged)
+        predictions = staged / "predictions.parquet"
+        evaluation = pipeline.finish(checked, predictions)
         record = _described(job, source, fingerprint.result())
-        record = _finished(record, result, job)
+        record = _finished(record, evaluation, job)
         if client and config.track.promote and record["gates_passed"]:
-            record["promotion"] = promotion.judge(
-                result, checked.loaded, checked.scanned, client, staged / "predictions.parquet"
-            )
+            record["promotion"] = decide_promotion(evaluation, checked, client, predictions)
     for origin in source.tables:
         origin.check_unchanged()
-    result = replace(result, findings=findings(result, checked.findings()), folder=job.folder, record=record)
+    result = Result(**vars(evaluation), folder=job.folder, record=record)
     report = render(result)
-    folder.write_result(staged, result, report)
+    folder.write_result(staged, result, report.page, report.images)
     return replace(result, record=_publish(staged, job.folder, record), summary_html=report.summary)
 
 
@@ -77,9 +77,9 @@ def _described(job: Job, source: Source, fingerprint: str) -> Record:
     return job.record | {"versions": versions, "data": data}
 
 
-def _finished(record: Record, result: Result, job: Job) -> Record:
+def _finished(record: Record, result: Evaluation, job: Job) -> Record:
     model, config = result.model, result.config
-    held_out = [(key, mark.held_out) for key, mark in model.lineage.files.items()]
+    held_out = [(key, file.held_out) for key, file in model.lineage.files.items()]
     required = dict.fromkeys(model.inputs)
     optional = model.spec.only([config.fit.weights] if config.fit.weights else []).inputs
     keys = (*job.overridden, *result.choices, *(["fit.alpha"] if config.fit.alpha else []))

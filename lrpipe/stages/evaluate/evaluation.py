@@ -1,0 +1,55 @@
+"""What the pipeline produces. The run folder, the report and the terminal are made from this alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from lrpipe.config.settings import Config
+from lrpipe.model.model import Model
+from lrpipe.stages.validate import Validation
+
+
+@dataclass(frozen=True)
+class GateResult:
+    metric: str
+    value: float | None
+    bounds: str
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    text: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """A fixed sample of both sides, for plots and findings."""
+
+    rows: pl.DataFrame  # held_out, actual, prediction, target, fitted, residual, leverage
+    values: pl.DataFrame  # the same rows' own columns
+    residual_rms: float  # of all the training rows
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    config: Config
+    """The winning candidate's settings, with the alpha that was used."""
+    model: Model
+    metrics: Mapping[str, float | None]
+    coefficients: pl.DataFrame
+    feature_tests: pl.DataFrame | None
+    groups: pl.DataFrame | None
+    candidates: pl.DataFrame | None
+    history: pl.DataFrame | None
+    worst: pl.DataFrame
+    """The held-out rows with the largest errors."""
+    choices: Mapping[str, Any]
+    validation: Validation
+    gates: Sequence[GateResult]
+    diagnostics: Diagnostics
+    findings: Sequence[Finding] = ()
