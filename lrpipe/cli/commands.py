@@ -75,7 +75,7 @@ def run(
     from lrpipe.jobs.job import Job
     from lrpipe.jobs.run import run_job
 
-    job = Job.start(config, _overrides(settings), out, track=not no_track)
+    job = Job.new(config, _overrides(settings), out, track=not no_track)
     if not cluster:
         _hide_unused(job.config)
     ending = screens.run_json if as_json else screens.tracking
@@ -184,8 +184,8 @@ def sync(folders: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...", hel
     from lrpipe.jobs import sync as syncing
 
     for folder in folders:
-        ids, was_logged = syncing.sync(folder)
-        say(f"{folder}: {'already logged' if was_logged else 'logged'} as run {ids['run_id']}")
+        reply = syncing.sync(folder)
+        say(f"{folder}: {'already logged' if reply['was_logged'] else 'logged'} as run {reply['ids']['run_id']}")
 
 
 @app.command()

@@ -79,12 +79,13 @@ def tracking(found: "Result") -> None:
     say(f"MLflow: run {ids['run_id']}  ({where})")
     if "version" in ids:
         say(f"Registered: {found.record['register']} version {ids['version']}")
-    promotion = found.record.get("promotion", {})
+    if not (promotion := found.record.get("promotion")):
+        return
     if ids.get("promoted"):
         say(f"Promoted to {promotion['alias']}: {promotion['reason']}.", "green")
-    elif promotion.get("decision") == "keep":
+    elif promotion["decision"] == "keep":
         say(f"Not promoted: {promotion['reason']}.")
-    elif promotion.get("decision") == "promote":
+    elif promotion["decision"] == "promote":
         say("Not promoted: another job moved the alias meanwhile.")
 
 

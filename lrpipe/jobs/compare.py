@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from lrpipe.errors import DataError
+from lrpipe.runs import files
 from lrpipe.runs.record import Record, read_json, read_record
+from lrpipe.tracking import requests
 from lrpipe.tracking.address import resolve
 from lrpipe.tracking.client import client_for
 from lrpipe.wording import first_line
 
-_FILES = ["run.json", "metrics.json", "coefficients.csv"]
+_FILES = [files.RECORD, files.METRICS, files.COEFFICIENTS]
 _LOWER_IS_BETTER = re.compile(r"(train|test|cv)_(mse|rmse|mae)")
 _HIGHER_IS_BETTER = re.compile(r"(train|test|cv)_(adj_)?r2")
 _MOVED = 10
@@ -31,38 +33,40 @@ class _Run:
 
 def _read(folder: Path) -> _Run:
     record = read_record(folder)
-    if record.get("status") != "finished":
+    if record["status"] != "finished":
         raise DataError(f"{folder} holds a run that failed, so it has no metrics.", "Leave it out.")
     estimates, standardised = {}, {}
     try:
-        with (folder / "coefficients.csv").open(encoding="utf-8", newline="") as file:
+        with (folder / files.COEFFICIENTS).open(encoding="utf-8", newline="") as file:
             for row in csv.DictReader(file):
                 term = " / ".join(list(row.values())[: list(row).index("term") + 1])  # after its group, if any
                 estimates[term] = float(row["estimate"]) if row["estimate"] else None
                 standardised[term] = float(row["std_estimate"] or 0)
     except (OSError, ValueError, KeyError) as error:
         raise DataError(
-            f"{folder / 'coefficients.csv'}: {first_line(error)}.", "Restore it as lrpipe wrote it."
+            f"{folder / files.COEFFICIENTS}: {first_line(error)}.", "Restore it as lrpipe wrote it."
         ) from error
-    return _Run(record, read_json(folder / "metrics.json"), estimates, standardised)
+    return _Run(record, read_json(folder / files.METRICS), estimates, standardised)
 
 
 def _gather(references: Sequence[str], most: int) -> list[_Run]:
     runs = []
     for reference in references:
         path = Path(reference)
-        if (path / "run.json").exists() or ("/" in reference and path.exists()):
+        if (path / files.RECORD).exists() or ("/" in reference and path.exists()):
             runs.append(_read(path))
             continue
         with client_for(resolve()) as client, tempfile.TemporaryDirectory() as copies:
-            runs += map(
-                _read, map(Path, client.ask("fetch_runs", reference=reference, most=most, files=_FILES, into=copies))
-            )
+            folders = client.ask(requests.FetchRuns(reference, most, _FILES, copies))
+            runs += [_read(Path(folder)) for folder in folders]
     return list({run.record["id"]: run for run in runs}.values())
 
 
 def compare(references: Sequence[str], most: int) -> dict[str, Any]:
-    """Each list has one entry for each run. `best` holds places in them, and is empty where runs do not compare."""
+    """Return the runs side by side, with one entry for each run in each list.
+
+    A metric's `best` holds places in those lists, and is empty where the runs do not compare.
+    """
     runs = _gather(references, most)
     if len(runs) < 2:
         raise DataError("there is only one run to compare.", "Name two or more runs, or an experiment that has them.")
@@ -72,7 +76,10 @@ def compare(references: Sequence[str], most: int) -> dict[str, Any]:
     }
     warnings = _warnings(runs, settings)
     return {
-        "runs": [{key: run.record[key] for key in ("id", "title", "started")} for run in runs],
+        "runs": [
+            {"id": each["id"], "title": each["title"], "started": each["started"]}
+            for each in (run.record for run in runs)
+        ],
         "comparable": not warnings,
         "warnings": warnings,
         "settings": {key: values for key, values in settings.items() if len(set(values)) > 1},
@@ -97,7 +104,8 @@ def _warnings(runs: list[_Run], settings: dict[str, list[Any]]) -> list[str]:
         "scored different rows": [(run.metrics["rows_train"], run.metrics["rows_unscored"]) for run in runs],
     }
     found = [what for what, values in differences.items() if len(set(values)) > 1]
-    found = found[:-1] if len(found) > 1 and found[-1] == "scored different rows" else found
+    if len(found) > 1 and found[-1] == "scored different rows":  # which follows from any of the others
+        found.pop()
     return [f"The runs {what}, so their metrics do not compare." for what in found]
 
 
@@ -111,7 +119,7 @@ def _best(name: str, values: list[float | None]) -> list[int]:
 
 
 def _moved(runs: list[_Run]) -> list[dict[str, Any]]:
-    """Ranked by the range of the standardised estimate, so that units do not decide. An absent term counts as 0."""
+    """Return the terms whose standardised estimates differ most between the runs. An absent term counts as 0."""
     sizes = _side_by_side([run.standardised for run in runs])
     ranges = {
         term: max(each or 0 for each in values) - min(each or 0 for each in values) for term, values in sizes.items()

@@ -15,7 +15,7 @@ from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_parameters
 from lrpipe.errors import ConfigError
 from lrpipe.jobs.configure import runnable_config
-from lrpipe.runs.record import FORMAT, Record, slug
+from lrpipe.runs.record import FORMAT, Start, slug
 from lrpipe.tracking.address import resolve
 from lrpipe.wording import without_secrets
 
@@ -30,10 +30,10 @@ class Job:
     overridden: tuple[str, ...]
     folder: Path
     uri: str | None  # None if the run is not tracked
-    record: Record
+    start: Start
 
     @staticmethod
-    def start(
+    def new(
         source: ConfigSource,
         overrides: Mapping[str, Any],
         out: str | os.PathLike[str] | None,
@@ -50,7 +50,7 @@ class Job:
             if track:
                 raise
             uri = None
-        record = {
+        start: Start = {
             "format": FORMAT,
             "id": run_id,
             "name": config.name,
@@ -63,7 +63,7 @@ class Job:
             "register": config.track.register_as,
             "searched": list(config.search),
         }
-        return Job(config, tuple(overrides), folder.resolve(), uri if track else None, record)
+        return Job(config, tuple(overrides), folder.resolve(), uri if track else None, start)
 
 
 def title(config: Config, keys: tuple[str, ...], run_id: str) -> str:

@@ -30,17 +30,18 @@ from lrpipe.stream.batch import Batch
 from lrpipe.stream.cluster import connected
 from lrpipe.stream.columns import column
 from lrpipe.stream.stream import Progress
+from lrpipe.tracking import requests
 from lrpipe.tracking.address import resolve
 from lrpipe.tracking.client import client_for
 
 
 def load_model(reference: str | os.PathLike[str]) -> Model:
-    """From a run folder, a model.json, or an MLflow URI such as `models:/housing@champion`."""
+    """Return the model in a run folder, a model.json, or an MLflow URI such as `models:/housing@champion`."""
     reference = os.fspath(reference)
     if not reference.startswith(("models:/", "runs:/")):
         return read_model(Path(reference))
     with client_for(resolve()) as client, tempfile.TemporaryDirectory() as copy:
-        return read_model(Path(client.ask("fetch_model", reference=reference, into=copy)), reference)
+        return read_model(Path(client.ask(requests.FetchModel(reference, copy))), reference)
 
 
 @dataclass(frozen=True)

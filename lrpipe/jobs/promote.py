@@ -1,23 +1,24 @@
 """Fetching the model that holds an alias, so that a new one can be judged against it."""
 
 from pathlib import Path
-from typing import Any
 
 from lrpipe.errors import LrpipeError, TrackingError
 from lrpipe.model.storage import read_model
 from lrpipe.runs.promotion import judge
+from lrpipe.runs.record import Promotion
 from lrpipe.stages.checked import Checked
 from lrpipe.stages.evaluate import Evaluation
+from lrpipe.tracking import requests
 from lrpipe.tracking.client import TrackingClient
 from lrpipe.wording import first_line
 
 
-def decide_promotion(new: Evaluation, checked: Checked, client: TrackingClient, predictions: Path) -> dict[str, Any]:
+def decide_promotion(new: Evaluation, checked: Checked, client: TrackingClient, predictions: Path) -> Promotion:
     """Return whether the new model may take the alias, and why. The alias moves only when the run is logged."""
     name, alias, version = new.config.track.register_as, new.config.track.promote, None
     assert name and alias
     try:
-        version = client.ask("holder", name=name, alias=alias)
+        version = client.ask(requests.FindHolder(name, alias))
         if version is None:
             return {
                 "alias": alias,
@@ -26,7 +27,7 @@ def decide_promotion(new: Evaluation, checked: Checked, client: TrackingClient, 
                 "reason": f"{name}@{alias} had no holder yet",
             }
         reference, scratch = f"models:/{name}/{version}", checked.loaded.source.workplace.scratch
-        file = client.ask("fetch_model", reference=reference, into=scratch / "holder")
+        file = client.ask(requests.FetchModel(reference, str(scratch / "holder")))
         holder = read_model(Path(file), reference)
     except LrpipeError as error:
         cause = "MLflow could not be reached" if isinstance(error, TrackingError) else first_line(error)

@@ -13,6 +13,7 @@ from lrpipe.errors import GateError, LrpipeError, TrackingError
 from lrpipe.jobs.job import Job
 from lrpipe.runs.atomic import scratch_in
 from lrpipe.runs.record import earlier_run
+from lrpipe.tracking import requests
 from lrpipe.tracking.client import TrackingClient, client_for, warm_up
 from lrpipe.wording import figure, first_line
 
@@ -41,7 +42,7 @@ def run(
     """
     if track:
         warm_up()
-    return run_job(Job.start(config, overrides or {}, out, track), data, cluster, progress, on_saved)
+    return run_job(Job.new(config, overrides or {}, out, track), data, cluster, progress, on_saved)
 
 
 def run_job(
@@ -54,7 +55,7 @@ def run_job(
     earlier_run(job.folder)
     with client_for(job.uri) if job.uri else nullcontext() as client:
         if client:
-            client.send("begin", record=job.record)
+            client.send(requests.BeginRun(job.start))
         try:
             from lrpipe.jobs.run_and_save import run_and_save
 
@@ -69,9 +70,8 @@ def run_job(
         problem: LrpipeError | None = None
         if client:
             try:
-                result = replace(
-                    result, record={**result.record, "mlflow": client.ask("log", folder=job.folder)["ids"]}
-                )
+                ids = client.ask(requests.LogFolder(str(job.folder)))["ids"]
+                result = replace(result, record={**result.record, "mlflow": ids})
             except TrackingError as error:
                 problem = TrackingError(
                     str(error), f"The run is saved. Log it later with: lrpipe sync {shlex.quote(str(job.folder))}"
@@ -86,10 +86,10 @@ def _log_failure(client: TrackingClient, job: Job, error: Exception) -> None:
     """Tell MLflow of the failure, if it can be reached. The run's own error is the one to report."""
     with suppress(LrpipeError):
         if isinstance(error, LrpipeError) and error.folder:
-            client.ask("log", folder=error.folder)
+            client.ask(requests.LogFolder(str(error.folder)))
         else:
             reason = str(error) if isinstance(error, LrpipeError) else first_line(error)
-            client.ask("end", status="FAILED", reason=reason, parameters=as_parameters(job.config))
+            client.ask(requests.EndRun("FAILED", reason, as_parameters(job.config)))
 
 
 def _closing_error(result: "Result", unlogged: LrpipeError | None) -> LrpipeError | None:
@@ -102,7 +102,7 @@ def _closing_error(result: "Result", unlogged: LrpipeError | None) -> LrpipeErro
     ]
     if failed:
         return GateError("\n".join(failed), f"The model is saved but not registered.\n{unlogged or ''}")
-    promotion = result.record.get("promotion", {})
-    if not unlogged and promotion.get("decision") == "refuse":
+    promotion = result.record.get("promotion")
+    if not unlogged and promotion and promotion["decision"] == "refuse":
         return GateError(f"the model is registered but not promoted: {promotion['reason']}.")
     return unlogged

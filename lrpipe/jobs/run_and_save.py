@@ -3,7 +3,7 @@
 import platform
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,19 +11,21 @@ import polars as pl
 import xxhash
 
 from lrpipe import pipeline
+from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_inline, as_parameters, settled_parameters
 from lrpipe.errors import DataError
 from lrpipe.inputs.source import Data, Source, Workplace
 from lrpipe.jobs.job import Job, now, title
 from lrpipe.jobs.promote import decide_promotion
 from lrpipe.report import render
-from lrpipe.runs import folder
+from lrpipe.runs import files, folder
 from lrpipe.runs.atomic import publish
-from lrpipe.runs.record import CARRIED, Record, as_json, earlier_run
+from lrpipe.runs.record import DataUsed, Record, as_json, earlier_run
 from lrpipe.runs.result import Result
 from lrpipe.stages.evaluate import Evaluation
 from lrpipe.stream.cluster import connected
 from lrpipe.stream.stream import Progress
+from lrpipe.tracking import requests
 from lrpipe.tracking.client import TrackingClient
 from lrpipe.version import VERSION
 from lrpipe.wording import shown
@@ -44,16 +46,14 @@ def run_and_save(
         config, source = checked.loaded.config, checked.loaded.source
         fingerprint = background.submit(source.fingerprint)  # on the core that solving leaves idle
         if client:
-            client.send("settle", parameters=settled_parameters(config))
+            client.send(requests.LogParameters(settled_parameters(config)))
         folder.write_checks(staged, config, checked.validation, checked.scanned)
         if refusal := checked.validation.refusal:
-            record = _described(job, source, fingerprint.result())
-            record |= {"status": "failed", "error": str(refusal), "parameters": as_parameters(config)}
-            raise _kept(refusal, job, staged, record)
-        predictions = staged / "predictions.parquet"
+            record = _record(job, config, source, fingerprint.result())
+            raise _kept(refusal, job, staged, {**record, "status": "failed", "error": str(refusal)})
+        predictions = staged / files.PREDICTIONS
         evaluation = pipeline.finish(checked, predictions)
-        record = _described(job, source, fingerprint.result())
-        record = _finished(record, evaluation, job)
+        record = _with_model(_record(job, config, source, fingerprint.result()), evaluation, job)
         if client and config.track.promote and record["gates_passed"]:
             record["promotion"] = decide_promotion(evaluation, checked, client, predictions)
     for origin in source.tables:
@@ -64,42 +64,55 @@ def run_and_save(
     return replace(result, record=_publish(staged, job.folder, record), summary_html=report.summary)
 
 
-def _described(job: Job, source: Source, fingerprint: str) -> Record:
+def _record(job: Job, config: Config, source: Source, fingerprint: str) -> Record:
+    """Return what is recorded of any run that has read its data."""
     versions = {
         "lrpipe": VERSION,
         "python": platform.python_version(),
         "polars": pl.__version__,
         "numpy": np.__version__,
     }
-    data: Record = {"name": source.name, "fingerprint": fingerprint}
+    data: DataUsed = {"name": source.name, "fingerprint": fingerprint}
     if source.opened.delta_versions:
         data["delta_versions"] = dict(source.opened.delta_versions)
-    return job.record | {"versions": versions, "data": data}
+    return {
+        **job.start,  # type: ignore[typeddict-item]  # mypy wants the optional keys too
+        "status": "finished",
+        "ended": now(),
+        "versions": versions,
+        "data": data,
+        "parameters": as_parameters(config),
+    }
 
 
-def _finished(record: Record, result: Evaluation, job: Job) -> Record:
+def _with_model(record: Record, result: Evaluation, job: Job) -> Record:
     model, config = result.model, result.config
     held_out = [(key, file.held_out) for key, file in model.lineage.files.items()]
     required = dict.fromkeys(model.inputs)
     optional = model.spec.only([config.fit.weights] if config.fit.weights else []).inputs
-    keys = (*job.overridden, *result.choices, *(["fit.alpha"] if config.fit.alpha else []))
-    return record | {
-        "status": "finished",
+    keys = [*job.overridden, *result.choices]
+    if config.fit.alpha:
+        keys.append("fit.alpha")
+    return {
+        **record,
         "title": title(config, tuple(dict.fromkeys(keys)), record["id"]),
-        "data": record["data"] | {"held_out": xxhash.xxh3_64_hexdigest(repr(held_out).encode())},
+        "data": {**record["data"], "held_out": xxhash.xxh3_64_hexdigest(repr(held_out).encode())},
         "parameters": as_parameters(config)
         | {f"search.{key}": as_inline(values) for key, values in job.config.search.items()},
         "inputs": [{"name": name, "required": name in required} for name in required | optional],
-        "gates": [asdict(each) for each in result.gates],
+        "gates": [
+            {"metric": each.metric, "value": each.value, "bounds": each.bounds, "passed": each.passed}
+            for each in result.gates
+        ],
         "gates_passed": all(each.passed for each in result.gates),
     }
 
 
 def _publish(staged: Path, target: Path, record: Record) -> Record:
-    record = record | {"ended": now()}
-    (staged / "run.json").write_text(as_json(record), encoding="utf-8")
+    record = {**record, "ended": now()}
+    (staged / files.RECORD).write_text(as_json(record), encoding="utf-8")
     earlier_run(target)
-    for name in CARRIED:
+    for name in files.CARRIED:
         if (target / name).exists():
             shutil.copy(target / name, staged)
     publish(staged, target, staged.parent)
@@ -112,6 +125,6 @@ def _kept(refusal: DataError, job: Job, staged: Path, record: Record) -> DataErr
     is_taken = earlier and earlier["status"] == "finished"
     target = job.folder.with_name(f"{job.folder.name}.failed") if is_taken else job.folder
     _publish(staged, target, record)
-    error = DataError(str(refusal), f"Every failing row is in {shown(target / 'rejected.parquet')}")
+    error = DataError(str(refusal), f"Every failing row is in {shown(target / files.REJECTED)}")
     error.folder = target
     return error

@@ -7,6 +7,7 @@ import polars as pl
 
 from lrpipe.config.writing import as_inline
 from lrpipe.design.terms import INTERCEPT
+from lrpipe.runs import files
 from lrpipe.stages.evaluate.evaluation import Evaluation
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.wording import counted, figure
@@ -128,7 +129,7 @@ def coefficients(result: Evaluation, most: int) -> Table:
         Table([*_inference_header(result), *columns.values()], rows),
         most,
         result.coefficients.height,
-        "coefficients.csv",
+        files.COEFFICIENTS,
     )
 
 
@@ -147,7 +148,7 @@ def brief_coefficients(result: Evaluation, most: int) -> Table:
             rows.append([*line, "", "", p_value(tests.get(name)), ""][: len(header)])
         else:
             rows += [[row["term"], *_inference(result, row)] for row in part.iter_rows(named=True)]
-    return _cut(Table(header, rows), most, len(rows), "coefficients.csv")
+    return _cut(Table(header, rows), most, len(rows), files.COEFFICIENTS)
 
 
 def _across_groups(result: Evaluation, most: int) -> Table:
@@ -159,7 +160,7 @@ def _across_groups(result: Evaluation, most: int) -> Table:
         Table(["term", "groups", "10th percentile", "median estimate", "90th percentile"], rows),
         most,
         by_term.height,
-        "coefficients.csv",
+        files.COEFFICIENTS,
     )
 
 
@@ -167,7 +168,7 @@ def feature_tests(result: Evaluation, most: int) -> Table | None:
     if result.feature_tests is None or result.config.fit.by:
         return None
     rows = [[name, figure(df), figure(f), p_value(p)] for name, df, f, p in result.feature_tests.head(most).iter_rows()]
-    return _cut(Table(["feature", "terms", "F", "p"], rows), most, result.feature_tests.height, "feature_tests.csv")
+    return _cut(Table(["feature", "terms", "F", "p"], rows), most, result.feature_tests.height, files.FEATURE_TESTS)
 
 
 def worst_rows(result: Evaluation) -> Table | None:

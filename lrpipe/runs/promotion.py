@@ -4,29 +4,28 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from lrpipe.stream.batch import Batch
-from lrpipe.inputs.cells import as_times
-from lrpipe.stream.columns import POSITION, POSITION_BITS, ROW, column
-from lrpipe.errors import DataError, LrpipeError, TrackingError
 from lrpipe.design.encoding import actual
+from lrpipe.errors import DataError, LrpipeError
+from lrpipe.inputs.cells import as_times
 from lrpipe.inputs.prepare import Prepare
+from lrpipe.model.lineage import file_checksum, holdout_checksum
 from lrpipe.model.model import Model
-from lrpipe.model.lineage import holdout_checksum, file_checksum
 from lrpipe.model.scoring import Scorer
-from lrpipe.model.storage import read_model
 from lrpipe.numeric import Array
 from lrpipe.numeric.inference import t_quantile
 from lrpipe.numeric.metrics import Errors
-from lrpipe.stages.evaluate.evaluation import Evaluation
+from lrpipe.runs.record import Promotion
 from lrpipe.stages.checked import Checked
+from lrpipe.stages.evaluate.evaluation import Evaluation
 from lrpipe.stages.load import Loaded
 from lrpipe.stages.scan import Scan
-from lrpipe.wording import figure, first_line, quoted
+from lrpipe.stream.batch import Batch
+from lrpipe.stream.columns import POSITION, POSITION_BITS, ROW, column
+from lrpipe.wording import figure, quoted
 
 _MOST_LOST = 0.01  # of the held-out rows. A model that scores fewer is worse, whatever its error on the rest.
 _SAFE_SPLITS = (
@@ -35,7 +34,7 @@ _SAFE_SPLITS = (
 )
 
 
-def judge(new: Evaluation, holder: Model, alias: str, version: str, checked: Checked, predictions: Path) -> dict[str, Any]:
+def judge(new: Evaluation, holder: Model, alias: str, version: str, checked: Checked, predictions: Path) -> Promotion:
     """Return the decision, with its reason. `predictions` is the file of the new model's."""
     scanned = checked.scanned
     try:
@@ -51,7 +50,9 @@ def judge(new: Evaluation, holder: Model, alias: str, version: str, checked: Che
     ).format(version=version, **{name: figure(value) for name, value in comparison.items()})
     if comparison["rows_lost"] > _MOST_LOST * scanned.row_counts.test:
         wins, reason = False, f"it scores {comparison['rows_lost']:,} fewer of the held-out rows than version {version}"
-    return dict(alias=alias, holder=version, decision="promote" if wins else "keep", reason=reason, comparison=comparison)
+    return dict(
+        alias=alias, holder=version, decision="promote" if wins else "keep", reason=reason, comparison=comparison
+    )
 
 
 def _check_unseen_by(holder: Model, new: Model, scanned: Scan) -> None:
@@ -114,7 +115,7 @@ def _pairs(holder: Model, loaded: Loaded, scanned: Scan, predictions: Path) -> I
         yield ours.with_columns(holder=theirs.gather(ours["row"] - rows[0]))
 
 
-def _compare(holder: Model, loaded: Loaded, scanned: Scan, predictions: Path, level: float) -> dict[str, Any]:
+def _compare(holder: Model, loaded: Loaded, scanned: Scan, predictions: Path, level: float) -> dict[str, float]:
     """Return both models' MSE on the rows that both score, and a paired t interval for the difference."""
     none = np.zeros(0)
     differences, totals = Errors.of(none, none, none, None, 1), np.zeros(3)

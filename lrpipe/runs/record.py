@@ -3,23 +3,89 @@
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NotRequired, cast
+
+from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from lrpipe.errors import ConfigError, DataError
+from lrpipe.runs import files
 from lrpipe.runs.atomic import whole_file
 from lrpipe.wording import first_line, listed
 
 FORMAT = 1
-PRIVATE = ("predictions.parquet", "rejected.parquet")  # users' rows, which are never uploaded
-UPLOADED = (
-    *("run.json", "config.yaml", "metrics.json", "model.json", "validation.json", "report.html"),
-    *("coefficients.csv", "feature_tests.csv", "groups.csv", "candidates.csv", "history.csv"),
-)
-PLOTS = ("fit", "predicted", "residuals", "qq", "coefficients", "influence", "cost", "search", "groups", "time")
-_OURS = {*PRIVATE, *UPLOADED, "plots", *(f"plots/{name}.svg" for name in PLOTS)}
-CARRIED = (".gitignore", ".DS_Store")  # what DVC and Finder leave; kept when a run replaces another
+_ADVICE = "Give the folder of a run, as lrpipe wrote it."
 
-Record = dict[str, Any]
+
+class Start(TypedDict):
+    """What is known of a run before any data is read."""
+
+    format: int
+    id: str
+    name: str
+    title: str
+    started: str
+    config: str | None  # the file, if there was one
+    user: str | None
+    git_commit: str | None
+    tracking_uri: str | None
+    register: str | None
+    searched: list[str]
+
+
+class DataUsed(TypedDict):
+    name: str
+    fingerprint: str
+    held_out: NotRequired[str]  # a checksum of the held-out rows, once they have been scored
+    delta_versions: NotRequired[dict[str, int]]
+
+
+class Input(TypedDict):
+    name: str
+    required: bool
+
+
+class GateOutcome(TypedDict):
+    metric: str
+    value: float | None
+    bounds: str
+    passed: bool
+
+
+class Promotion(TypedDict):
+    alias: str
+    holder: str | None  # the version that held the alias
+    decision: Literal["promote", "keep", "refuse"]
+    reason: str
+    comparison: NotRequired[dict[str, float]]
+
+
+class ModelIds(TypedDict, total=False):
+    model_id: str
+    version: str  # if it was registered
+    promoted: bool  # if it won, whether the alias moved
+
+
+class MlflowIds(ModelIds):
+    uri: str
+    experiment_id: str
+    run_id: str
+
+
+class Record(Start):
+    """What run.json holds."""
+
+    status: Literal["finished", "failed"]
+    ended: str
+    versions: dict[str, str]
+    data: DataUsed
+    parameters: dict[str, str]
+    error: NotRequired[str]  # only if it failed
+    inputs: NotRequired[list[Input]]  # this and the next two only if it finished
+    gates: NotRequired[list[GateOutcome]]
+    gates_passed: NotRequired[bool]
+    promotion: NotRequired[Promotion]
+    mlflow: NotRequired[MlflowIds]  # once it has been logged
 
 
 def slug(name: str) -> str:
@@ -34,40 +100,47 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise DataError(f"{path}: {first_line(error)}.", "Give the folder of a run, as lrpipe wrote it.") from error
+        raise DataError(f"{path}: {first_line(error)}.", _ADVICE) from error
 
 
 def read_record(folder: Path) -> Record:
-    record = read_json(folder / "run.json")
+    path = folder / files.RECORD
+    record = read_json(path)
     if not isinstance(record, dict) or not isinstance(record.get("format"), int) or "id" not in record:
-        raise DataError(f"{folder / 'run.json'} is not lrpipe's.", "Give the folder of a run, as lrpipe wrote it.")
+        raise DataError(f"{path} is not lrpipe's.", _ADVICE)
     if record["format"] > FORMAT:
         raise DataError(
             f"{folder} has format {record['format']}, which is newer than this lrpipe's {FORMAT}.", "Upgrade lrpipe."
         )
-    return record
+    try:
+        TypeAdapter(Record).validate_python(record, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise DataError(f"{path}, {key}: {first['msg'].lower()}.", "Restore it as lrpipe wrote it.") from None
+    return cast(Record, record)
 
 
 def write_record(folder: Path, record: Record) -> None:
-    with whole_file(folder / "run.json", beside=folder.parent) as staged:
+    with whole_file(folder / files.RECORD, beside=folder.parent) as staged:
         staged.write_text(as_json(record), encoding="utf-8")
 
 
 def earlier_run(folder: Path) -> Record | None:
-    """The run in a folder that a new one may replace. Any other content is refused."""
+    """Return the run in a folder that a new one may replace, if there is one. Any other content is refused."""
     advice = "Choose another --out. lrpipe replaces only an earlier run."
     if folder.exists() and not folder.is_dir():
         raise ConfigError(f"{folder} is a file.", advice)
     if folder == Path.cwd():
         raise ConfigError(f"{folder} is the working folder.", "Give --out a folder of its own.")
-    found = {str(path.relative_to(folder)) for pattern in ("*", "plots/*") for path in folder.glob(pattern)}
-    found = {name for name in found if Path(name).name not in CARRIED}
+    found = {str(path.relative_to(folder)) for pattern in ("*", f"{files.PLOTS}/*") for path in folder.glob(pattern)}
+    found = {name for name in found if Path(name).name not in files.CARRIED}
     if not found:
         return None
     try:
         record = read_record(folder)
     except DataError:
         raise ConfigError(f"{folder} holds {listed(sorted(found), 3)}, and no earlier run.", advice) from None
-    if strangers := sorted(found - _OURS):
+    if strangers := sorted(found - files.OURS):
         raise ConfigError(f"{folder} holds {listed(strangers, 3)}, which no run wrote.", advice)
     return record

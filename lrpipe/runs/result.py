@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from lrpipe.runs import files
 from lrpipe.runs.record import Record
 from lrpipe.stages.evaluate import Evaluation
 
@@ -21,12 +22,12 @@ class Result(Evaluation):
     @property
     def predictions(self) -> pl.DataFrame:
         """The held-out rows' `row`, `actual` and `prediction`."""
-        return pl.read_parquet(self.folder / "predictions.parquet", glob=False)
+        return pl.read_parquet(self.folder / files.PREDICTIONS, glob=False)
 
     @property
     def rejected(self) -> pl.DataFrame:
         """The rows that failed validation, each with its place and the reason."""
-        return pl.read_parquet(self.folder / "rejected.parquet", glob=False)
+        return pl.read_parquet(self.folder / files.REJECTED, glob=False)
 
     def __repr__(self) -> str:
         scores = ""

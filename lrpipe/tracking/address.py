@@ -32,7 +32,7 @@ def sqlite_uri(path: Path) -> str:
 
 
 def environment() -> dict[str, str]:
-    """The user's own settings win, so telemetry is off unless they turned it on."""
+    """Return MLflow's environment. The user's own settings win, so telemetry is off unless they turned it on."""
     quiet = {
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "MLFLOW_MODEL_CATALOG_URI": "",

@@ -1,4 +1,4 @@
-"""This process's handle on the helper. Requests and replies are lines of JSON."""
+"""The client of the MLflow process. Requests and replies are lines of JSON."""
 
 import atexit
 import json
@@ -11,12 +11,17 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from lrpipe import errors
 from lrpipe.errors import LrpipeError, TrackingError
 from lrpipe.tracking.address import REQUEST_SECONDS, environment, sqlite_file
 from lrpipe.wording import without_secrets
+
+if TYPE_CHECKING:  # the process is started before anything as slow as pydantic is imported
+    from lrpipe.tracking.requests import Request
+
+R = TypeVar("R")
 
 _SERVER_SILENCE = REQUEST_SECONDS + 5
 _LOCAL_SILENCE = 300  # a local store cannot be down, but many jobs may be queueing for it
@@ -24,7 +29,7 @@ _FAREWELL_SECONDS = 10
 
 
 def _settings() -> dict[str, str]:
-    """The variables whose change calls for a new helper."""
+    """Return the variables whose change calls for a new process."""
     pattern = "MLFLOW_|AWS_|AZURE_|GOOGLE_|DATABRICKS_|PG|.*_(PROXY|proxy|CA_BUNDLE)$"
     return {name: value for name, value in environment().items() if re.match(pattern, name)}
 
@@ -33,7 +38,7 @@ class TrackingClient:
     def __init__(self) -> None:
         self.uri, self.settings = "", _settings()
         self._failure: LrpipeError | None = None
-        self._owed = 0
+        self._unanswered = 0
         self._replies: queue.Queue[bytes] = queue.Queue()
         self._requests: queue.Queue[bytes] = queue.Queue()
         start = "import sys; sys.path.append(sys.argv[1]); from lrpipe.tracking.process import serve; serve()"
@@ -45,40 +50,42 @@ class TrackingClient:
             env=environment(),
             start_new_session=True,  # out of reach of Ctrl-C, so that it can record one
         )
-        for task in (self._speak, self._listen):
+        for task in (self._write_requests, self._read_replies):
             threading.Thread(target=task, daemon=True).start()
 
-    def _speak(self) -> None:
-        """In a thread, since a long request fills the pipe of a helper that is busy or stuck."""
+    def _write_requests(self) -> None:
+        """Write the requests. This has a thread, since a long one fills the pipe of a process that is busy or stuck."""
         assert self._process.stdin
         with suppress(OSError), self._process.stdin as pipe:
             while line := self._requests.get():
                 pipe.write(line)
                 pipe.flush()
 
-    def _listen(self) -> None:
+    def _read_replies(self) -> None:
         assert self._process.stdout
         with self._process.stdout as lines:
             for line in lines:
                 self._replies.put(line)
         self._replies.put(b"")
 
-    def send(self, request: str, **arguments: Any) -> None:
-        """Without waiting. A failure is raised by the next `ask`."""
-        self._owed += 1
-        self._requests.put(json.dumps([self.uri, request, arguments], default=str).encode() + b"\n")
+    def send(self, request: "Request[Any]") -> None:
+        """Make a request without waiting. If it fails, the next `ask` raises the error."""
+        self._unanswered += 1
+        self._requests.put(json.dumps([self.uri, type(request).__name__, vars(request)]).encode() + b"\n")
 
-    def ask(self, request: str, **arguments: Any) -> Any:
+    def ask(self, request: "Request[R]") -> R:
         self._collect()
-        self.send(request, **arguments)
-        return self._collect()
+        self.send(request)
+        return cast(R, self._collect())
 
     def _collect(self) -> Any:
-        """The reply to the last request. Once MLflow has failed, it is not waited for again."""
+        """Return the reply to the last request. Once MLflow has failed, it is not waited for again."""
         value = None
-        while self._owed and not self._failure:
+        while self._unanswered and not self._failure:
             reply = self._reply()
-            self._owed -= "working" not in reply
+            if "working" in reply:  # only a sign of life
+                continue
+            self._unanswered -= 1
             value = reply.get("value")
             if "error" in reply:
                 error: LrpipeError = getattr(errors, reply["kind"])(reply["error"])
@@ -105,10 +112,10 @@ class TrackingClient:
 
     @property
     def is_idle(self) -> bool:
-        return not self._owed and not self._failure and self._process.poll() is None
+        return not self._unanswered and not self._failure and self._process.poll() is None
 
     def close(self) -> None:
-        """The helper marks a run that is still open as killed, and exits."""
+        """End the process, which first marks a run that is still open as killed."""
         if self._failure or not self.uri:
             self._process.kill()
         self._requests.put(b"")
@@ -116,19 +123,19 @@ class TrackingClient:
             self._process.wait(_FAREWELL_SECONDS)
 
 
-_spare: list[TrackingClient] = []  # kept from one run to the next, so that a notebook pays for start-up once
+_idle: list[TrackingClient] = []  # kept from one run to the next, so that a notebook pays for start-up once
 
 
 def warm_up() -> None:
     """Start importing MLflow, which takes longer than all the rest of a small run, before the store is known."""
-    if not _spare:
-        _spare.append(TrackingClient())
+    if not _idle:
+        _idle.append(TrackingClient())
 
 
 @contextmanager
 def client_for(uri: str) -> Iterator[TrackingClient]:
     try:
-        client = _spare.pop()
+        client = _idle.pop()
     except IndexError:
         client = TrackingClient()
     if not client.is_idle or client.uri not in ("", uri) or client.settings != _settings():
@@ -140,13 +147,13 @@ def client_for(uri: str) -> Iterator[TrackingClient]:
     except BaseException:
         client.close()
         raise
-    _spare.append(client)
+    _idle.append(client)
 
 
 @atexit.register
 def close_clients() -> None:
-    while _spare:
-        _spare.pop().close()
+    while _idle:
+        _idle.pop().close()
 
 
-os.register_at_fork(after_in_child=_spare.clear)
+os.register_at_fork(after_in_child=_idle.clear)

@@ -3,6 +3,8 @@
 import csv
 import hashlib
 import json
+import math
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -15,7 +17,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
-from lrpipe.runs.record import UPLOADED, Record, read_json
+from lrpipe.runs import files
+from lrpipe.runs.record import MlflowIds, Record, Start, read_json
 from lrpipe.tracking import registry
 
 ID_TAG = "lrpipe.id"
@@ -28,7 +31,7 @@ def _milliseconds(moment: str) -> int:
 
 
 def _safe_key(key: str) -> str:
-    """A key that MLflow takes. A changed one ends in a hash, so that two never become one."""
+    """Return a key that MLflow takes. A changed one ends in a hash, so that two never become one."""
     safe = re.sub(r"[^\w. -]", "_", key)[:240]
     return key if safe == key else f"{safe}-{hashlib.sha256(key.encode()).hexdigest()[:6]}"
 
@@ -38,7 +41,7 @@ def as_params(parameters: Mapping[str, str]) -> list[Param]:
 
 
 def find_or_create(
-    client: MlflowClient, experiment: str, record: Record, tags: dict[str, str], name: str, is_new: bool
+    client: MlflowClient, experiment: str, record: Start, tags: dict[str, str], name: str, is_new: bool
 ) -> Run:
     if not is_new:
         for run in client.search_runs([experiment], f"tags.`{ID_TAG}` = '{tags[ID_TAG]}'", ViewType.ACTIVE_ONLY):
@@ -72,13 +75,16 @@ class Entry:
     def id(self) -> str:
         return str(self.run.info.run_id)
 
-    def log(self) -> dict[str, Any]:
+    def log(self, uri: str) -> MlflowIds:
+        """Log whatever MLflow lacks, and return the ids that it has there."""
         record, finished = self.record, self.record["status"] == "finished"
-        ids: dict[str, Any] = {"experiment_id": self.run.info.experiment_id, "run_id": self.id}
+        ids: MlflowIds = {"uri": uri, "experiment_id": self.run.info.experiment_id, "run_id": self.id}
         tags = {"mlflow.runName": record["title"], "lrpipe.version": record["versions"]["lrpipe"]}
-        tags |= {"lrpipe.held_out": record["data"]["held_out"]} if finished else {}
-        tags |= {"lrpipe.gates": "passed" if record["gates_passed"] else "failed"} if record.get("gates") else {}
-        if versions := record.get("data", {}).get("delta_versions"):
+        if finished:
+            tags["lrpipe.held_out"] = record["data"]["held_out"]
+        if record.get("gates"):
+            tags["lrpipe.gates"] = "passed" if record["gates_passed"] else "failed"
+        if versions := record["data"].get("delta_versions"):
             tags["lrpipe.delta_version"] = ", ".join(map(str, versions.values()))
         logged = self.run.data.params
         parameters = {key: value for key, value in record["parameters"].items() if _safe_key(key) not in logged}
@@ -87,7 +93,7 @@ class Entry:
         self._artifacts()
         if finished:
             self._candidates()
-            ids |= registry.publish(self.client, self.run, self.folder, record, self.resuming, self.working)
+            ids = {**ids, **registry.publish(self.client, self.run, self.folder, record, self.resuming, self.working)}
         close_run(
             self.client,
             self.id,
@@ -98,7 +104,7 @@ class Entry:
         if "lrpipe.error" in self.run.data.tags and not record.get("error"):  # from an attempt that was cut short
             for tag in ("lrpipe.error", "mlflow.note.content"):
                 self.client.delete_tag(self.id, tag)
-        self.client.set_tag(self.id, LOGGED_TAG, json.dumps(ids))
+        self.client.set_tag(self.id, LOGGED_TAG, json.dumps({key: value for key, value in ids.items() if key != "uri"}))
         return ids
 
     def _batch(
@@ -124,48 +130,53 @@ class Entry:
             return list(csv.DictReader(file))
 
     def _metrics(self) -> list[tuple[str, Any, int]]:
-        metrics = [(key, value, 0) for key, value in read_json(self.folder / "metrics.json").items()]
-        comparison = self.record.get("promotion", {}).get("comparison", {})
-        metrics += [(f"promotion_{key}", value, 0) for key, value in comparison.items()]
-        history = self._table("history.csv")
-        every = -(-len(history) // _MOST_STEPS) or 1
+        """Return the name, value and step of each metric."""
+        metrics = [(key, value, 0) for key, value in read_json(self.folder / files.METRICS).items()]
+        if promotion := self.record.get("promotion"):
+            metrics += [(f"promotion_{key}", value, 0) for key, value in promotion.get("comparison", {}).items()]
+        history = self._table(files.HISTORY)
+        every = math.ceil(len(history) / _MOST_STEPS) or 1
         metrics += [("cost", row["cost"], int(row["iteration"])) for row in [*history[:-1:every], *history[-1:]]]
-        trials = self._table("candidates.csv")
+        trials = self._table(files.CANDIDATES)
         winner = next((row["candidate"] for row in trials if row["winner"] == "true"), None)
-        return metrics + _path([row for row in trials if row["candidate"] == winner])
+        return metrics + _alpha_path([row for row in trials if row["candidate"] == winner])
 
     def _dataset(self) -> None:
-        if data := self.record.get("data"):
-            dataset = Dataset(data["name"][-200:], data["fingerprint"], "local", json.dumps({"uri": data["name"]}))
-            inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", "train")])]
-            try:
-                self.client.log_inputs(self.id, inputs)
-            except MlflowException:  # of two jobs that log a new dataset at once, one loses; now it exists
-                self.client.log_inputs(self.id, inputs)
+        data = self.record["data"]
+        dataset = Dataset(data["name"][-200:], data["fingerprint"], "local", json.dumps({"uri": data["name"]}))
+        inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", "train")])]
+        try:
+            self.client.log_inputs(self.id, inputs)
+        except MlflowException:  # of two jobs that log a new dataset at once, one loses; now it exists
+            self.client.log_inputs(self.id, inputs)
 
     def _artifacts(self) -> None:
-        for path in [*(self.folder / name for name in UPLOADED), *sorted(self.folder.glob("plots/*.svg"))]:
-            if path.exists():
-                self.client.log_artifact(self.id, str(path), "plots" if path.suffix == ".svg" else None)
+        for name in files.UPLOADED:
+            if (self.folder / name).exists():
+                self.client.log_artifact(self.id, str(self.folder / name), os.path.dirname(name) or None)
                 self.working()
 
     def _candidates(self) -> None:
-        """Each candidate of a grid is a child run, with the scores of its best alpha."""
+        """Log each candidate of a grid as a child run, with the scores of its best alpha."""
         trials = defaultdict(list)
-        for row in self._table("candidates.csv"):
+        for row in self._table(files.CANDIDATES):
             trials[row["candidate"]].append(row)
-        for number, rows in trials.items() if len(trials) > 1 else ():
+        if len(trials) < 2:
+            return
+        for number, rows in trials.items():
             best = min(rows, key=lambda row: float(row["cv_mse"] or "inf"))
             settings = {key: best[key] for key in self.record["searched"] if best.get(key)}
             tags = {ID_TAG: f"{self.record['id']}-{number}", "mlflow.parentRunId": self.id}
             name = " ".join(f"{key}={value}" for key, value in settings.items())[:200]
             child = find_or_create(self.client, self.run.info.experiment_id, self.record, tags, name, not self.resuming)
             scores = [(key, value, 0) for key, value in best.items() if key.startswith("cv_") or key == "alpha"]
-            self._batch(child.info.run_id, settings, scores + _path(rows), {})
+            self._batch(child.info.run_id, settings, scores + _alpha_path(rows), {})
             status = "FAILED" if best.get("note") else "FINISHED"
             close_run(self.client, child.info.run_id, status, best.get("note"), _milliseconds(self.record["ended"]))
 
 
-def _path(rows: list[dict[str, str]]) -> list[tuple[str, Any, int]]:
-    steps = enumerate(rows) if len(rows) > 1 else ()
-    return [(f"path_{key}", row[key], step) for step, row in steps for key in ("alpha", "cv_mse")]
+def _alpha_path(rows: list[dict[str, str]]) -> list[tuple[str, Any, int]]:
+    """Return a candidate's alphas and their scores as metrics with steps, if it tried several."""
+    if len(rows) < 2:
+        return []
+    return [(f"path_{key}", row[key], step) for step, row in enumerate(rows) for key in ("alpha", "cv_mse")]

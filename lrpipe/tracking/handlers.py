@@ -1,10 +1,10 @@
-"""The requests that the helper answers."""
+"""The answers to the requests, which are made in the MLflow process."""
 
 import json
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import mlflow
 from filelock import FileLock
@@ -13,8 +13,8 @@ from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from lrpipe.errors import DataError
-from lrpipe.runs.record import Record, read_record, write_record
-from lrpipe.tracking import registry
+from lrpipe.runs.record import MlflowIds, Start, read_record, write_record
+from lrpipe.tracking import registry, requests
 from lrpipe.tracking.entries import ID_TAG, LOGGED_TAG, Entry, as_params, close_run, find_or_create
 from lrpipe.tracking.packaging import prepare_package
 from lrpipe.tracking.store import experiment_for, open_store
@@ -26,52 +26,64 @@ class Handlers:
         self.uri, self.working = uri, working
         self.open_run: Run | None = None
 
-    def begin(self, record: Record) -> None:
-        """Show the run as running."""
+    def answer(self, request: requests.Request[Any]) -> Any:
+        match request:
+            case requests.BeginRun(start):
+                return self._begin(start)
+            case requests.LogParameters(parameters):
+                return self._log_parameters(parameters)
+            case requests.EndRun(status, reason, parameters):
+                return self._end(status, reason, parameters)
+            case requests.LogFolder(folder):
+                return self._log_folder(Path(folder))
+            case requests.FindHolder(name, alias):
+                return registry.holder(open_store(self.uri, create=True), name, alias)
+            case requests.FetchModel(reference, into):
+                return self._fetch_model(reference, into)
+            case requests.FetchRuns(reference, most, names, into):
+                return self._fetch_runs(reference, most, names, into)
+            case requests.FindLatestExperiment():
+                return self._latest_experiment()
+        raise NotImplementedError(request)
+
+    def _begin(self, record: Start) -> None:
         self.open_run = self._run_for(open_store(self.uri, create=True), record, is_new=True)
         prepare_package()
 
-    def settle(self, parameters: dict[str, str]) -> None:
-        """Log the parameters that are known already, while the model is being fitted."""
+    def _log_parameters(self, parameters: dict[str, str]) -> None:
         if self.open_run:
             client = open_store(self.uri, create=True)
             client.log_batch(self.open_run.info.run_id, params=as_params(parameters))
             self.open_run = client.get_run(self.open_run.info.run_id)
 
-    def _run_for(self, client: MlflowClient, record: Record, is_new: bool) -> Run:
+    def _run_for(self, client: MlflowClient, record: Start, is_new: bool) -> Run:
         experiment = experiment_for(client, self.uri, record["name"])
         return find_or_create(client, experiment.experiment_id, record, {ID_TAG: record["id"]}, record["title"], is_new)
 
-    def end(self, status: str, reason: str, parameters: dict[str, str]) -> None:
-        """End a run that left no folder."""
+    def _end(self, status: str, reason: str, parameters: dict[str, str]) -> None:
         run, self.open_run = self.open_run, None
         if run:
             client = open_store(self.uri, create=True)
             client.log_batch(run.info.run_id, params=as_params(parameters))
             close_run(client, run.info.run_id, status, reason)
 
-    def log(self, folder: str) -> dict[str, Any]:
-        """Feed MLflow from a run folder. Asked again, it adds only what is missing."""
-        client, record = open_store(self.uri, create=True), read_record(Path(folder))
+    def _log_folder(self, folder: Path) -> requests.Logged:
+        client, record = open_store(self.uri, create=True), read_record(folder)
         lock = Path(tempfile.gettempdir()) / f"lrpipe-{record['id']}.lock"
         with FileLock(lock):
             run = self.open_run or self._run_for(client, record, is_new=False)
             logged = run.data.tags.get(LOGGED_TAG)
-            ids = (
-                json.loads(logged)
-                if logged
-                else Entry(client, run, Path(folder), record, not self.open_run, self.working).log()
-            )
+            uri = without_secrets(self.uri)
+            if logged:
+                ids = cast(MlflowIds, {"uri": uri, **json.loads(logged)})
+            else:
+                ids = Entry(client, run, folder, record, not self.open_run, self.working).log(uri)
             self.open_run = None
-            ids = {"uri": without_secrets(self.uri), **ids}
-            write_record(Path(folder), record | {"mlflow": ids})
+            write_record(folder, {**record, "mlflow": ids})
         lock.unlink(missing_ok=True)  # from now on the run's own tag stops a second logging
         return {"ids": ids, "was_logged": bool(logged)}
 
-    def holder(self, name: str, alias: str) -> str | None:
-        return registry.holder(open_store(self.uri, create=True), name, alias)
-
-    def fetch_model(self, reference: str, into: str) -> str:
+    def _fetch_model(self, reference: str, into: str) -> str:
         open_store(self.uri, create=False).search_experiments(max_results=1)  # tells an outage from a bad name
         try:
             Path(into).mkdir(exist_ok=True)
@@ -83,8 +95,7 @@ class Handlers:
                 f"cannot load {reference}: {reason}.", "Check the name, and the store's artifacts."
             ) from error
 
-    def fetch_runs(self, reference: str, most: int, files: list[str], into: str) -> list[str]:
-        """Copies of one run's files, or of those of an experiment's latest runs, oldest first."""
+    def _fetch_runs(self, reference: str, most: int, names: list[str], into: str) -> list[str]:
         client = open_store(self.uri, create=False)
         experiments = {each.name: each.experiment_id for each in client.search_experiments()}
         if reference in experiments:
@@ -106,13 +117,12 @@ class Handlers:
         folders = [Path(into) / run.info.run_id for run in runs]
         for run, folder in zip(runs, folders, strict=True):
             folder.mkdir(exist_ok=True)
-            for name in files:
+            for name in names:
                 client.download_artifacts(run.info.run_id, name, str(folder))
                 self.working()
         return list(map(str, folders))
 
-    def latest_experiment(self) -> str:
-        """The id of the experiment that has the newest run."""
+    def _latest_experiment(self) -> str:
         client = open_store(self.uri, create=False)
         runs = client.search_runs([each.experiment_id for each in client.search_experiments()], max_results=1)
         return str(runs[0].info.experiment_id) if runs else "0"

@@ -8,10 +8,11 @@ import zipfile
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import mlflow
 import yaml
+
+from lrpipe.runs.record import Input
 
 _SCORING_NEEDS = ("filelock", "numpy", "polars", "pydantic", "pyyaml", "scipy", "threadpoolctl", "xopen", "xxhash")
 _PACKAGE = Path(__file__).parents[1]
@@ -41,7 +42,7 @@ def prepare_package() -> None:
     _requirements()
 
 
-def write_package(folder: Path, model: Path, inputs: list[dict[str, Any]], ids: dict[str, str]) -> None:
+def write_package(folder: Path, model: Path, inputs: list[Input], ids: dict[str, str]) -> None:
     python = platform.python_version()
     # MLflow would refuse integers for a double, and floats for a long. lrpipe checks the types itself.
     columns = [{"type": "any", "name": each["name"], "required": each["required"]} for each in inputs]

@@ -1,4 +1,4 @@
-"""The helper process: it answers requests until its input closes."""
+"""The MLflow process, which answers requests until its input closes."""
 
 import gc
 import json
@@ -26,14 +26,15 @@ def serve() -> None:
     hide("pandas", "numpy", "scipy", "polars", "pyarrow")
     defer("mlflow.gateway")  # which imports a web framework for the sake of one constant
     gc.disable()
+    from lrpipe.tracking import requests
     from lrpipe.tracking.handlers import Handlers
 
-    session = Handlers("", lambda: reply(working=True))
+    handlers = Handlers("", lambda: reply(working=True))
     for line in sys.stdin:
-        uri, request, arguments = json.loads(line)
-        session.uri = os.environ["MLFLOW_TRACKING_URI"] = uri
+        uri, kind, fields = json.loads(line)
+        handlers.uri = os.environ["MLFLOW_TRACKING_URI"] = uri
         try:
-            reply(value=getattr(session, request)(**arguments))
+            reply(value=handlers.answer(getattr(requests, kind)(**fields)))
         except LrpipeError as error:
             reply(kind=type(error).__name__, error=str(error))
         except Exception as error:  # MLflow lets through the errors of its databases, stores and transports
@@ -44,12 +45,12 @@ def serve() -> None:
         gc.freeze()
         gc.enable()
     with suppress(Exception):
-        session.end("KILLED", "The run was interrupted.", {})
+        handlers.answer(requests.EndRun("KILLED", "The run was interrupted.", {}))
     os._exit(0)
 
 
 def _reason(error: BaseException) -> str:
-    """A transport's failure is told best by its first cause, such as "Connection refused"."""
+    """Return the error in a line. A transport's is told best by its first cause, such as "Connection refused"."""
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, ConnectionError | TimeoutError):

@@ -4,18 +4,18 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import LoggedModelOutput, Run
 from mlflow.exceptions import MlflowException
 
-from lrpipe.runs.record import Record
+from lrpipe.runs import files
+from lrpipe.runs.record import ModelIds, Record
 from lrpipe.tracking.packaging import write_package
 
 
 def holder(client: MlflowClient, name: str, alias: str) -> str | None:
-    """The version that holds an alias. Only the registry's own word means that there is none."""
+    """Return the version that holds an alias. Only the registry's own word means that there is none."""
     try:
         version = client.get_registered_model(name).aliases.get(alias)
     except MlflowException as error:
@@ -27,13 +27,14 @@ def holder(client: MlflowClient, name: str, alias: str) -> str | None:
 
 def publish(
     client: MlflowClient, run: Run, folder: Path, record: Record, resuming: bool, working: Callable[[], None]
-) -> dict[str, Any]:
-    ids: dict[str, Any] = {"model_id": _log_model(client, run, folder, record)}
+) -> ModelIds:
+    """Log the model, and register and promote it if the record says so."""
+    ids: ModelIds = {"model_id": _log_model(client, run, folder, record)}
     working()
     name, promotion = record["register"], record.get("promotion")
     if name and record["gates_passed"]:
         ids["version"] = _register(client, name, run.info.run_id, ids["model_id"], resuming)
-    if promotion and promotion["decision"] == "promote":
+    if name and promotion and promotion["decision"] == "promote":
         # The comparison holds only against the version that it was made with.
         ids["promoted"] = holder(client, name, promotion["alias"]) in (promotion["holder"], ids["version"])
         if ids["promoted"]:
@@ -49,7 +50,7 @@ def _log_model(client: MlflowClient, run: Run, folder: Path, record: Record) -> 
         model_id = client.create_logged_model(run.info.experiment_id, name="model", source_run_id=run_id).model_id
         client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
     with tempfile.TemporaryDirectory() as package:
-        write_package(Path(package), folder / "model.json", record["inputs"], {"model_id": model_id, "run_id": run_id})
+        write_package(Path(package), folder / files.MODEL, record["inputs"], {"model_id": model_id, "run_id": run_id})
         client.log_model_artifacts(model_id, package)
     client.finalize_logged_model(model_id, "READY")
     return model_id

@@ -8,6 +8,7 @@ from typing import NoReturn
 from lrpipe.errors import ConfigError
 from lrpipe.tracking.address import environment
 from lrpipe.tracking.client import client_for, close_clients
+from lrpipe.tracking.requests import FindLatestExperiment
 from lrpipe.wording import first_line, without_secrets
 
 HOST = "127.0.0.1"
@@ -18,7 +19,7 @@ def is_server(uri: str) -> bool:
 
 
 def runs_link(uri: str, experiment: str, port: int = 5000) -> str:
-    """An experiment's own page opens on traces, so links go straight to its runs."""
+    """Return a link straight to an experiment's runs, since its own page opens on traces."""
     root = without_secrets(uri).rstrip("/") if is_server(uri) else f"http://{HOST}:{port}"
     return f"{root}/#/experiments/{experiment}/runs"
 
@@ -30,7 +31,7 @@ def latest_runs_link(uri: str, port: int) -> str:
         except OSError as error:
             raise ConfigError(f"cannot use port {port}: {first_line(error)}.", "Choose another with --port.") from None
     with client_for(uri) as client:
-        return runs_link(uri, client.ask("latest_experiment"), port)
+        return runs_link(uri, client.ask(FindLatestExperiment()), port)
 
 
 def become_server(uri: str, port: int) -> NoReturn:

@@ -29,3 +29,11 @@ def test_runs_on_other_data_or_other_rows_do_not_compare(fit):
         found = json.loads(cli("compare", base, other.folder, "--json").stdout)
         assert found["warnings"] == [f"The runs {words}, so their metrics do not compare."]
         assert found["metrics"]["test_r2"]["best"] == []
+
+
+def test_a_record_that_lacks_a_key_is_refused_by_name(fit):
+    folders = [fit(sample(60), features=["a"], split={"seed": seed}).folder for seed in (0, 1)]
+    record = json.loads((folders[0] / "run.json").read_text())
+    del record["data"]["fingerprint"]
+    (folders[0] / "run.json").write_text(json.dumps(record))
+    assert "run.json, data.fingerprint: field required" in cli("compare", *folders, code=3).stderr
