@@ -14,8 +14,8 @@ from lrpipe.numeric.splitmix import lowest
 from lrpipe.report.chart import Axis, Chart, Mark
 from lrpipe.report.tables import target_name
 from lrpipe.stages.evaluate.evaluation import Evaluation
-from lrpipe.stream.columns import column, label
-from lrpipe.stream.sample import draws
+from lrpipe.stream.columns import ROW, column, label
+from lrpipe.stream.sample import draws_for
 
 PLOTTED_ROWS = 1500
 BLUE, ORANGE, GREY, DARK = "#2563eb", "#ea580c", "#94a3b8", "#0f172a"
@@ -55,7 +55,7 @@ def _axis(name: str, values: pl.Series) -> Axis:
 
 def plots(result: Evaluation) -> dict[str, Chart]:
     rows, values = result.diagnostics.rows, result.diagnostics.values
-    chosen = lowest(draws(values), PLOTTED_ROWS)
+    chosen = lowest(draws_for(values[ROW].to_numpy()), PLOTTED_ROWS)
     sample = _Sample(rows[chosen], values[chosen])
     of_rows = [_fit(result, sample), _residuals(result, sample), _influence(result, sample)] if len(chosen) else []
     return {chart.name: chart for part in [*of_rows, _coefficients(result), _fitting(result)] for chart in part}

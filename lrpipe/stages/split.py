@@ -37,7 +37,7 @@ class Splitter:
 
     def _seed(self, batch: Batch) -> int:
         """Salted by the file, so that files of one shape do not all hold out the same positions."""
-        return self.settings.seed + (xxhash.xxh64_intdigest(batch.origin.key.encode()) if batch.origin.key else 0)
+        return self.settings.seed + batch.origin.seed
 
     def _folds(self, ranks: Array, batch: Batch) -> Array | int:
         return assign_folds(ranks, self.settings.folds, self._seed(batch)) if self.settings.folds else 0

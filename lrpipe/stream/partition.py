@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import polars as pl
+import xxhash
 
 from lrpipe.errors import DataError
 from lrpipe.numeric import Array, even_parts
@@ -71,6 +72,16 @@ class Origin:
     unit: str = "row"  # what a message calls a row's place
     file: Changeable | None = None
     untyped: frozenset[str] = frozenset()  # the folded names of the columns whose text may stand for numbers
+
+    @property
+    def seed(self) -> int:
+        """A number that sets the file's random draws apart from other files', whichever those are."""
+        return xxhash.xxh64_intdigest(self.key.encode()) if self.key else 0
+
+    @property
+    def seed(self) -> int:
+        """A number that sets the file's random draws apart from other files', whichever those are."""
+        return xxhash.xxh64_intdigest(self.key.encode()) if self.key else 0
 
     def check_unchanged(self) -> None:
         if self.file:

@@ -23,7 +23,7 @@ from lrpipe.stream.batch import Batch
 from lrpipe.stream.columns import POSITION, POSITION_BITS, ROW, column
 from lrpipe.stream.merging import by_key
 from lrpipe.stream.row_counts import RowCounts
-from lrpipe.stream.sample import Sample, Sampler
+from lrpipe.stream.sample import Sample, Sampler, draws_for
 from lrpipe.wording import quoted
 
 _WORST_ROWS = 10
@@ -55,7 +55,7 @@ def _worst(predictions: pl.DataFrame) -> pl.DataFrame:
     return predictions[places].drop_nulls()
 
 
-def _judge(
+def _score(
     model: Model, level: float, baseline: float, row_counts: RowCounts, sampler: Sampler, batch: Batch
 ) -> HeldOut:
     frame, basis = batch.frame, model.layout.basis
@@ -82,7 +82,7 @@ def _judge(
     )
     checksums = {int(ids[0]) >> POSITION_BITS: holdout_checksum(ids & POSITION, values)} if len(ids) else {}
     found = Errors.of(values, errors, weights, rows.keys, rows.key_count)
-    return HeldOut(found, Counter(sums), checksums, sampler(frame), _worst(predictions), (predictions,))
+    return HeldOut(found, Counter(sums), checksums, sampler(frame, draws_for(ids)), _worst(predictions), (predictions,))
 
 
 def _refuse_strict(model: Model, frame: pl.DataFrame, scores: Scores, row_counts: RowCounts) -> None:
@@ -106,11 +106,13 @@ def _coverage(model: Model, level: float, scores: Scores, frame: pl.DataFrame) -
 
 
 def score_held_out(model: Model, scanned: Scan, baseline: float, level: float, path: Path) -> HeldOut:
-    """The predictions are written as they come, since they need not fit in memory."""
-    judge = partial(_judge, model, level, baseline, scanned.row_counts, Sampler())
-    held = judge(Batch(scanned.sample.clear()))
+    """Return the errors on the held-out rows. The predictions are written as they come, and need not fit in memory."""
+    score = partial(_score, model, level, baseline, scanned.row_counts, Sampler())
+    held = score(Batch(scanned.sample.clear()))
     with table_writer(path, held.worst.schema, compress=False) as write:
-        for part in scanned.test.map(judge, "Evaluating", merge=True) if scanned.row_counts.test else ():
+        if not scanned.row_counts.test:
+            return held
+        for part in scanned.test.map(score, "Evaluating", merge=True):
             held += replace(part, predictions=())
             for frame in part.predictions:
                 write(frame)

@@ -11,10 +11,10 @@ from lrpipe.design.summary import Summary, summarise
 from lrpipe.inputs.cells import as_times
 from lrpipe.inputs.totals import TotalsScreen
 from lrpipe.stream.batch import Batch
-from lrpipe.stream.columns import FOLD, HELD_OUT, column
+from lrpipe.stream.columns import FOLD, HELD_OUT, POSITION, ROW, column
 from lrpipe.stream.merging import by_key, by_place
 from lrpipe.stream.row_counts import RowCounts
-from lrpipe.stream.sample import Sample, Sampler
+from lrpipe.stream.sample import Sample, Sampler, draws_for
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,14 @@ class Scanner:
         is_training = frame[FOLD].to_numpy() != HELD_OUT
         train = int(np.count_nonzero(is_training))
         dropped = 0 if batch.checked is None else batch.checked.height - frame.height
+        draws = draws_for(frame[ROW].to_numpy() & POSITION, batch.origin.seed)
         last_time = None
         if self.split.method == "time" and train:
             last_time = float(as_times(column(frame, self.split.column or ""))[is_training].max())
         return FileScan(
             RowCounts({file: batch.size}, dropped, train, frame.height - train),
             tuple(summarise(frame, basis, self.split.blocks) for basis in self.bases) if train else (),
-            self.sampler(frame, is_training),
+            self.sampler(frame, draws, is_training),
             last_time,
             {file: TotalsScreen.of(batch, self.measure)},
         )
