@@ -39,9 +39,9 @@ def small_batches(monkeypatch):
     """Call it to make even a small table arrive in many batches."""
 
     def shrink(block_bytes=900):
-        monkeypatch.setattr("lrpipe.stream.partition.BATCH_CELLS", 1)
+        monkeypatch.setattr("lrpipe.memory.BATCH_CELLS", 1)
         monkeypatch.setattr("lrpipe.stream.partition.FEWEST_BATCH_ROWS", 37)
-        monkeypatch.setattr("lrpipe.io.text_table.BLOCK_BYTES", block_bytes)
+        monkeypatch.setattr("lrpipe.memory.TEXT_BLOCK_BYTES", block_bytes)
         monkeypatch.setattr("lrpipe.io.text_table.HEAD_BYTES", 600)
 
     return shrink

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import to_json
 
 from lrpipe.cli.terminal import say, table
+from lrpipe.config.metrics import METRICS
 from lrpipe.tracking.ui import is_server, runs_link
 from lrpipe.wording import counted, figure, not_read, shown
 
@@ -38,8 +39,8 @@ def as_json(value: Any) -> None:
 
 
 def _rows(counts: Mapping[str, Any], failures: Sequence["Failure"]) -> None:
-    names = {"read": "read", "filtered": "filtered out", "dropped": "dropped", "train": "training", "test": "held out"}
-    say("Rows: " + ", ".join(f"{counts[f'rows_{key}']:,} {name}" for key, name in names.items()))
+    names = ("rows_read", "rows_filtered", "rows_dropped", "rows_train", "rows_test")
+    say("Rows: " + ", ".join(f"{counts[name]:,} {METRICS[name].label}" for name in names))
     for each in failures[:5]:
         say(f"  dropped {counted(each.rows, 'row')} whose {each.column} {each.complaint}", "yellow")
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from lrpipe.config.document import Key
+from lrpipe.config.metrics import METRICS
 from lrpipe.config.settings import Config
 from lrpipe.wording import quoted, suggestion
 
@@ -31,14 +32,6 @@ APPLIES: dict[Key, tuple[str, Callable[[Config], object]]] = {
     ("fit", "seed"): ("fit.batch_size", lambda c: c.fit.solver == "gd" and c.fit.batch_size),
     ("track", "promote"): ("track.register", lambda c: c.track.register_as),
 }
-
-METRICS = (
-    *(f"rows_{name}" for name in ("read", "filtered", "dropped", "train", "test", "unseen", "unscored")),
-    *(f"{side}_{name}" for side in ("train", "test") for name in ("mse", "rmse", "r2", "adj_r2")),
-    *("test_mae", "test_coverage", "baseline_mse", "baseline_rmse", "baseline_mae", "baseline_r2"),
-    *(f"cv_{name}{end}" for name in ("mse", "rmse", "r2") for end in ("", "_std")),
-    *("rank", "f_statistic", "f_p_value", "aic", "bic", "alpha", "iterations", "groups", "groups_unfitted"),
-)
 
 
 def inapplicable(candidates: list[Config]) -> list[Key]:

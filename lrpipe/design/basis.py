@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lrpipe import limits
+from lrpipe import limits, memory
 from lrpipe.config.base import Section
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Config
@@ -25,8 +25,6 @@ from lrpipe.stream.columns import label
 from lrpipe.wording import quoted
 
 Effect = tuple[str, ...]  # no name for the constant, one for a feature, two for an interaction
-
-_TILE_CELLS = 1_200_000
 
 
 class Basis(Section):
@@ -176,7 +174,7 @@ class Layout:
     def tile_rows(self, folds: int = 1) -> int:
         """Return how many rows to encode at a time: few, to save memory, but enough to outweigh their summary."""
         dense = self.width - self.constant
-        return max(_TILE_CELLS // dense, 4 * len(self.groups) * folds * self.width**2 // dense)
+        return max(memory.SUMMARY_TILE_CELLS // dense, 4 * len(self.groups) * folds * self.width**2 // dense)
 
     def is_like(self, other: "Layout") -> bool:
         return self.levels == other.levels and self.groups == other.groups

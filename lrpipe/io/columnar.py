@@ -9,19 +9,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lrpipe import memory
 from lrpipe.io.files import File
 from lrpipe.io.table import AS_TEXT, HEAD_ROWS, Numbers, Table, Wanted, reading
 from lrpipe.numeric import even_parts
-from lrpipe.stream.partition import BATCH_SLACK, SMALL_CELLS, Partition, RawRows, batch_rows
+from lrpipe.stream.partition import BATCH_SLACK, Partition, RawRows, batch_rows
 from lrpipe.stream.threads import thread_map
 
 # A large row group is decoded in parts. Parts that share a page each unpack all of it, so where memory allows, a
 # part is no shorter than a page.
-_PART_CELLS, _MOST_PART_CELLS = 22_000_000, 64_000_000
 _PAGE_ROWS = 2**17
 _TEXT_CELLS = 4  # what a cell of text counts as
-_STRIPE_CELLS = 2_000_000
-_HEAD_CELLS = 600_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +34,7 @@ class Columnar(Table):
 
     def head(self, wanted: Wanted) -> RawRows:
         """A very wide partition's first rows cost as much as all of it, so it is kept for the pass that follows."""
-        partitions, rows = self.partitions(wanted, AS_TEXT), min(HEAD_ROWS, _HEAD_CELLS // (len(wanted) or 1) + 1)
+        partitions, rows = self.partitions(wanted, AS_TEXT), min(HEAD_ROWS, memory.HEAD_CELLS // (len(wanted) or 1) + 1)
         if not partitions or not partitions[0].cells or partitions[0].is_small or partitions[0].rows > _PAGE_ROWS:
             return self._decode(wanted, 0, rows)
         self._first_partition[:] = partitions[0].read()
@@ -48,7 +46,7 @@ class Columnar(Table):
 
     def partitions(self, wanted: Wanted, numbers: Numbers) -> Sequence[Partition]:
         size = sum(_TEXT_CELLS if self.types[at] == pl.String else 1 for at in wanted.values()) or 1
-        longest = min(max(_PART_CELLS // size, _PAGE_ROWS), _MOST_PART_CELLS // size)
+        longest = min(max(memory.ROW_GROUP_PART_CELLS // size, _PAGE_ROWS), memory.MOST_ROW_GROUP_PART_CELLS // size)
         return [
             Partition(partial(self._slice, wanted, first, rows), first, rows, cells=rows * len(wanted))
             for first, rows in _cuts(self.groups, batch_rows(len(wanted)), longest)
@@ -62,7 +60,7 @@ class Columnar(Table):
             return RawRows(self._query(wanted).slice(first, rows).collect(), first + 1).with_bounds()
 
     def _slice(self, wanted: Wanted, first: int, rows: int) -> Iterator[RawRows]:
-        decode = self._decode if rows * len(wanted) <= SMALL_CELLS else self._in_stripes
+        decode = self._decode if rows * len(wanted) <= memory.SMALL_PARTITION_CELLS else self._in_stripes
         yield self._kept(wanted, first, rows) or decode(wanted, first, rows)
 
     def _kept(self, wanted: Wanted, first: int, rows: int) -> RawRows | None:
@@ -75,7 +73,7 @@ class Columnar(Table):
     def _in_stripes(self, wanted: Wanted, first: int, rows: int) -> RawRows:
         """A few columns at a time, or all their compressed bytes would be in memory too."""
         pairs = list(wanted.items())
-        stripes = (dict(pairs[each]) for each in even_parts(len(pairs), max(_STRIPE_CELLS // rows, 1)))
+        stripes = (dict(pairs[each]) for each in even_parts(len(pairs), max(memory.STRIPE_CELLS // rows, 1)))
         parts = list(thread_map(partial(self._decode, first=first, rows=rows), stripes))
         bounds = {name: ends for part in parts for name, ends in part.bounds.items()}
         return RawRows(pl.DataFrame([cells for part in parts for cells in part.frame]), first + 1, bounds)

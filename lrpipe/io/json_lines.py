@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from lrpipe import memory
 from lrpipe.errors import DataError
 from lrpipe.io import text, text_table
 from lrpipe.io.files import File
@@ -96,7 +97,7 @@ def open_json_lines(file: File, request: Request) -> Table:
         raise DataError(f"{file.name} holds a JSON array, not JSON Lines.", advice)
     header = _header(content, iter([head]))
     if request.every_column or header_score(header, request.names)[0] < len(request.names):
-        header = _header(content, content.blocks(0, text_table.BLOCK_BYTES // 4, recode))  # a key may first come late
+        header = _header(content, content.blocks(0, memory.TEXT_BLOCK_BYTES // 4, recode))  # a key may come late
     if not header:
         raise no_rows(file.name)
     return JsonLines(

@@ -7,6 +7,7 @@ from itertools import islice
 
 import polars as pl
 
+from lrpipe import memory
 from lrpipe.errors import DataError
 from lrpipe.io.table import AS_TEXT, Numbers, Table, Wanted
 from lrpipe.io.text import TextFile, without_footer
@@ -14,7 +15,6 @@ from lrpipe.stream.partition import Partition, RawRows
 from lrpipe.stream.threads import thread_map
 
 HEAD_BYTES = 1_000_000
-BLOCK_BYTES = 28_000_000
 
 
 class BadLine(Exception):
@@ -63,7 +63,7 @@ class TextTable(Table):
         return pl.Schema(dict.fromkeys(wanted, pl.String()))
 
     def partitions(self, wanted: Wanted, numbers: Numbers) -> Sequence[Partition]:
-        read = partial(self._read, wanted, numbers, BLOCK_BYTES, None)
+        read = partial(self._read, wanted, numbers, memory.TEXT_BLOCK_BYTES, None)
         return [Partition(read, rows=self.content.path.stat().st_size // self.row_bytes, is_estimate=True)]
 
     def _read(self, wanted: Wanted, numbers: Numbers, size: int, most: int | None) -> Iterator[RawRows]:

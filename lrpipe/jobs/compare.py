@@ -1,7 +1,6 @@
 """What differs between runs."""
 
 import csv
-import re
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lrpipe.config.metrics import METRICS
 from lrpipe.errors import DataError
 from lrpipe.runs import files
 from lrpipe.runs.record import Record, read_json, read_record
@@ -18,8 +18,6 @@ from lrpipe.tracking.client import client_for
 from lrpipe.wording import first_line
 
 _FILES = [files.RECORD, files.METRICS, files.COEFFICIENTS]
-_LOWER_IS_BETTER = re.compile(r"(train|test|cv)_(mse|rmse|mae)")
-_HIGHER_IS_BETTER = re.compile(r"(train|test|cv)_(adj_)?r2")
 _MOVED = 10
 
 
@@ -111,10 +109,10 @@ def _warnings(runs: list[_Run], settings: dict[str, list[Any]]) -> list[str]:
 
 def _best(name: str, values: list[float | None]) -> list[int]:
     known = {at: value for at, value in enumerate(values) if value is not None}
-    choose = min if _LOWER_IS_BETTER.fullmatch(name) else max if _HIGHER_IS_BETTER.fullmatch(name) else None
-    if choose is None or len(known) < 2:
+    better = METRICS[name].better if name in METRICS else None
+    if better is None or len(known) < 2:
         return []
-    best = choose(known.values())
+    best = min(known.values()) if better == "lower" else max(known.values())
     return [at for at, value in known.items() if abs(value - best) <= 1e-7 * abs(best)]
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from lrpipe.config.metrics import MEASURES, METRICS, SIDES
 from lrpipe.config.writing import as_inline
 from lrpipe.design.terms import INTERCEPT
 from lrpipe.runs import files
@@ -12,7 +13,6 @@ from lrpipe.stages.evaluate.evaluation import Evaluation
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.wording import counted, figure
 
-_METRICS = {"r2": "R²", "adj_r2": "adjusted R²", "rmse": "RMSE", "mse": "MSE", "mae": "MAE"}
 _EQUATION_TERMS = 8
 
 
@@ -65,9 +65,8 @@ def equation(result: Evaluation) -> list[str]:
 
 
 def metrics(result: Evaluation) -> Table:
-    sides = {"train": "training", "cv": "cross-validated", "test": "held out", "baseline": "mean only"}
     found = result.metrics
-    sides = {side: name for side, name in sides.items() if found.get(f"{side}_mse") is not None}
+    sides = {side: name for side, name in SIDES.items() if found.get(f"{side}_mse") is not None}
 
     def cell(key: str) -> str:
         value = found.get(key)
@@ -78,7 +77,7 @@ def metrics(result: Evaluation) -> Table:
         plus_minus = f" ± {figure(found[f'{key}_std'], 2)}" if f"{key}_std" in found else ""
         return (f"{round(value, 4) + 0.0:.4f}" if key.endswith("r2") and value > -100 else figure(value)) + plus_minus
 
-    rows = [[name, *(cell(f"{side}_{key}") for side in sides)] for key, name in _METRICS.items()]
+    rows = [[measure.label, *(cell(f"{side}_{key}") for side in sides)] for key, measure in MEASURES.items()]
     return Table(["", *sides.values()], [row for row in rows if any(row[1:])])
 
 
@@ -186,7 +185,7 @@ def fates(result: Evaluation, most: int) -> Table:
     rows += [[f"… {each.column} {each.complaint}", each.rows] for each in result.validation.failures[:most]]
     rows += [["used for training", found["rows_train"]], ["held out", found["rows_test"]]]
     if found["rows_unseen"]:
-        rows.append(["… with a level not seen in training", found["rows_unseen"]])
+        rows.append([f"… {METRICS['rows_unseen'].label}", found["rows_unseen"]])
     if found["rows_unscored"]:
-        rows.append(["in a group with no model", found["rows_unscored"]])
+        rows.append([METRICS["rows_unscored"].label, found["rows_unscored"]])
     return Table(["", "rows"], [[str(name), f"{count:,}"] for name, count in rows])

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -50,9 +51,8 @@ def judge(new: Evaluation, holder: Model, alias: str, version: str, checked: Che
     ).format(version=version, **{name: figure(value) for name, value in comparison.items()})
     if comparison["rows_lost"] > _MOST_LOST * scanned.row_counts.test:
         wins, reason = False, f"it scores {comparison['rows_lost']:,} fewer of the held-out rows than version {version}"
-    return dict(
-        alias=alias, holder=version, decision="promote" if wins else "keep", reason=reason, comparison=comparison
-    )
+    decision: Literal["promote", "keep"] = "promote" if wins else "keep"
+    return {"alias": alias, "holder": version, "decision": decision, "reason": reason, "comparison": comparison}
 
 
 def _check_unseen_by(holder: Model, new: Model, scanned: Scan) -> None:

@@ -8,11 +8,10 @@ from typing import Protocol
 import polars as pl
 import xxhash
 
+from lrpipe import memory
 from lrpipe.errors import DataError
 from lrpipe.numeric import Array, even_parts
 
-BATCH_CELLS = 4_200_000
-SMALL_CELLS = 10_000_000  # every thread may hold a partition of this size
 BATCH_SLACK = 1.3  # a batch may be this much larger, where that saves cutting or joins two row groups
 FEWEST_BATCH_ROWS = 1024
 
@@ -21,7 +20,7 @@ Bounds = Mapping[str, tuple[float, float]]  # for some columns of finite floats 
 
 def batch_rows(columns: int) -> int:
     """Return how many rows of this many columns make a batch."""
-    return min(max(BATCH_CELLS // max(columns, 1), FEWEST_BATCH_ROWS), 1_000_000)
+    return min(max(memory.BATCH_CELLS // max(columns, 1), FEWEST_BATCH_ROWS), 1_000_000)
 
 
 @dataclass(frozen=True)
@@ -78,11 +77,6 @@ class Origin:
         """A number that sets the file's random draws apart from other files', whichever those are."""
         return xxhash.xxh64_intdigest(self.key.encode()) if self.key else 0
 
-    @property
-    def seed(self) -> int:
-        """A number that sets the file's random draws apart from other files', whichever those are."""
-        return xxhash.xxh64_intdigest(self.key.encode()) if self.key else 0
-
     def check_unchanged(self) -> None:
         if self.file:
             self.file.check_unchanged()
@@ -101,7 +95,7 @@ class Partition:
 
     @property
     def is_small(self) -> bool:
-        return self.cells is not None and self.cells <= SMALL_CELLS
+        return self.cells is not None and self.cells <= memory.SMALL_PARTITION_CELLS
 
     def checked_rows(self) -> Iterator[tuple[int, RawRows]]:
         """Yield each batch of rows after its position, and then make sure that they were all and only the rows."""

@@ -10,16 +10,17 @@ from typing import Any
 
 import polars as pl
 
+from lrpipe import memory
 from lrpipe.stream.partition import Partition, RawRows
 from lrpipe.stream.stream import Progress, Stream
 
 
 class SpillFile:
-    def __init__(self, folder: Path, memory: int = 8_000_000) -> None:
+    def __init__(self, folder: Path, in_memory: int = memory.SPILL_BYTES) -> None:
         self.heights: list[int] = []
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         self._items: list[pl.DataFrame | range] = []  # a frame, or where its bytes are in the file
-        self._bytes_left = memory
+        self._bytes_left = in_memory
         weakref.finalize(self, self._file.close)
 
     @property

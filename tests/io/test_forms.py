@@ -322,7 +322,7 @@ def test_a_late_point_among_decimal_commas_is_not_taken_for_the_mark(fit, small_
 
 
 def test_a_row_group_too_large_to_hold_is_read_in_parts(read, monkeypatch):
-    monkeypatch.setattr("lrpipe.io.columnar._MOST_PART_CELLS", 70)
+    monkeypatch.setattr("lrpipe.memory.MOST_ROW_GROUP_PART_CELLS", 70)
     TYPED.write_parquet("d.parquet")
     assert read(None, "d.parquet") == pytest.approx(ANSWER)
 

@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from lrpipe import DataError, pipeline
+from lrpipe.config.metrics import METRICS
 from lrpipe.config.reading import read_config
 from lrpipe.inputs.source import Workplace
 from lrpipe.stream.columns import FOLD
@@ -137,6 +138,12 @@ def test_the_path_chooses_the_alpha_that_scikit_learn_scores_best(fit):
     assert path.height == 30
     assert_allclose(path["cv_mse"], scores, rtol=1e-6)
     assert result.metrics["alpha"] == path["alpha"][int(np.argmin(scores))]
+
+
+def test_the_table_of_metrics_has_exactly_those_that_runs_give(fit):
+    fits = [{}, {"model": "ridge", "solver": "gd", "alpha": 1}, {"by": "g"}]
+    runs = [fit(sample(300), features=["a"], fit=each, split={"test": 0.2, "folds": 3}) for each in fits]
+    assert {name for run in runs for name in run.metrics} == set(METRICS)
 
 
 def test_the_search_finds_the_true_degree_in_one_read(fit, monkeypatch):

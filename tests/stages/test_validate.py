@@ -86,7 +86,7 @@ def test_dropping_equals_fitting_the_rest_and_every_row_is_accounted_for(fit):
 @pytest.mark.parametrize("at_once", [2_000_000, 40])
 def test_unique_holds_across_batches_and_files(fit, small_batches, monkeypatch, at_once):
     small_batches()
-    monkeypatch.setattr("lrpipe.stages.validate.repeats._ROWS_AT_ONCE", at_once)
+    monkeypatch.setattr("lrpipe.memory.KEYS_AT_ONCE", at_once)
     ids = [f"k{number}" for number in np.random.default_rng(0).permutation(400)]
     ids[390], ids[391], ids[150] = ids[3], ids[3], ids[149]
     data = sample().with_columns(id=pl.Series(ids))

@@ -24,7 +24,7 @@ def test_the_sample_is_the_lowest_draws_whatever_the_batches(size):
 
 def test_a_spill_file_gives_its_frames_back_and_goes_without_the_garbage_collector():
     frames = [pl.DataFrame({"x": [at] * 100, "word": ["é" * at] * 100}) for at in range(20)]
-    spill = SpillFile(Path(), memory=3000)
+    spill = SpillFile(Path(), in_memory=3000)
     for frame in frames:
         spill.add(frame)
     assert pl.concat(spill.frames()).equals(pl.concat(frames))

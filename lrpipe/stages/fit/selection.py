@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lrpipe.config.metrics import CROSS_VALIDATED
 from lrpipe.config.search import Candidate
 from lrpipe.config.settings import Config, Split
 from lrpipe.config.writing import as_inline
@@ -15,8 +16,6 @@ from lrpipe.numeric import Array
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.problem import Problem
 from lrpipe.stages.fit.training import Folds, Training
-
-_SCORES = ("mse", "rmse", "r2")
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def _cross_validate(training: Training, config: Config, folds: list[tuple[Folds,
     trials = []
     for at, alpha in enumerate(alphas):
         trial = {"alpha": alpha or None}
-        for name, mean, sd in zip(_SCORES, means[at], sds[at], strict=True):
+        for name, mean, sd in zip(CROSS_VALIDATED, means[at], sds[at], strict=True):
             trial |= {f"cv_{name}": mean, f"cv_{name}_std": sd}
         trials.append(trial)
     return trials
@@ -98,4 +97,4 @@ def _fold_scores(training: Training, config: Config, alphas: list[float], train:
     models = [each.coefficients for each in solutions]
     errors = training.errors(models, training.smearing(models, train), test)
     metrics = [each.with_mean_for(~solutions[0].has_model).pooled().metrics() for each in errors]
-    return np.array([[each[name][0] for name in _SCORES] for each in metrics])
+    return np.array([[each[name][0] for name in CROSS_VALIDATED] for each in metrics])

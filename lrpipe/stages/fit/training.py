@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lrpipe import memory
 from lrpipe.config.settings import Config
 from lrpipe.design.basis import Layout
 from lrpipe.design.centring import Centring
@@ -27,7 +28,6 @@ from lrpipe.wording import listed
 Folds = tuple[int, ...]
 Task = Callable[[Encoded, pl.DataFrame], Iterable[Any]]  # from some rows to results that can each be added up
 
-_TILE_CELLS = 3_000_000
 _SMALL_ROWS = 20_000  # up to here, a second pass costs too little to ask whether it is needed
 _DENSE_COLUMNS = 256  # up to here, slopes by level are whitened too, which makes them dense
 
@@ -47,7 +47,7 @@ def _in_folds(frame: pl.DataFrame, folds: Folds | None) -> pl.DataFrame:
 def _visit(layout: Layout, centring: Centring, folds: Folds | None, task: Task, batch: Batch) -> _Totals:
     frame = _in_folds(batch.frame, folds)
     # A task makes several copies of its rows, so it gets few at a time, though enough to outweigh its result.
-    height = max(_TILE_CELLS // min(layout.width, _DENSE_COLUMNS), 4 * len(layout.groups) * layout.width)
+    height = max(memory.PASS_TILE_CELLS // min(layout.width, _DENSE_COLUMNS), 4 * len(layout.groups) * layout.width)
     totals = _Totals(())
     for tile in frame.iter_slices(height):
         totals += _Totals(tuple(task(encode(tile, layout, centring), tile)))

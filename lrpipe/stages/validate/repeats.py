@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from lrpipe import memory
 from lrpipe.inputs.rules import Unique
 from lrpipe.numeric import Array
 from lrpipe.stream.columns import ROW, label
@@ -14,7 +15,6 @@ from lrpipe.stream.spill import SpillFile
 
 NANOSECONDS = "\x1fnanoseconds of "  # before a time's name, labels the digits that its typed value leaves out
 
-_ROWS_AT_ONCE = 2_000_000
 _FAN_OUT = 64
 
 
@@ -50,13 +50,13 @@ def _always_rising(parts: Iterable[pl.Series]) -> bool:
 
 def _copies(unique: Unique, frames: Iterable[pl.DataFrame], rows: int, scratch: Path, depth: int) -> Iterator[Array]:
     key = pl.struct(pl.exclude(ROW))
-    if rows <= _ROWS_AT_ONCE or depth > 3:
+    if rows <= memory.KEYS_AT_ONCE or depth > 3:
         is_valid = {"first": key.is_first_distinct(), "last": key.is_last_distinct(), None: key.is_unique()}
         if parts := list(frames):
             yield pl.concat(parts).filter(~is_valid[unique.valid_copy])[ROW].to_numpy()
         return
     # Equal keys hash alike, so each share can be searched by itself.
-    shares = [SpillFile(scratch, memory=0) for _ in range(min(rows // _ROWS_AT_ONCE + 2, _FAN_OUT))]
+    shares = [SpillFile(scratch, in_memory=0) for _ in range(min(rows // memory.KEYS_AT_ONCE + 2, _FAN_OUT))]
     for frame in frames:
         marked = frame.with_columns(key.hash(depth).alias("\x1fshare") % len(shares))
         for (share,), part in marked.partition_by("\x1fshare", as_dict=True, include_key=False).items():

@@ -1,0 +1,54 @@
+"""The one table of metrics, for gates, comparisons and reports."""
+
+from typing import Literal, NamedTuple
+
+
+class Metric(NamedTuple):
+    label: str
+    better: Literal["lower", "higher"] | None = None  # None where runs are not ranked by it
+
+
+# The measures of a fit, and the rows that they are taken on, each in the order in which a report shows them.
+MEASURES = {
+    "r2": Metric("R²", "higher"),
+    "adj_r2": Metric("adjusted R²", "higher"),
+    "rmse": Metric("RMSE", "lower"),
+    "mse": Metric("MSE", "lower"),
+    "mae": Metric("MAE", "lower"),
+}
+SIDES = {"train": "training", "cv": "cross-validated", "test": "held out", "baseline": "mean only"}
+CROSS_VALIDATED = ("mse", "rmse", "r2")
+
+
+def _measured(side: str, *names: str, is_ranked: bool = True) -> dict[str, Metric]:
+    found = {}
+    for name in names:
+        label, better = MEASURES[name]
+        found[f"{side}_{name}"] = Metric(f"{label}, {SIDES[side]}", better if is_ranked else None)
+    return found
+
+
+METRICS = {
+    "rows_read": Metric("read"),
+    "rows_filtered": Metric("filtered out"),
+    "rows_dropped": Metric("dropped"),
+    "rows_train": Metric("training"),
+    "rows_test": Metric("held out"),
+    "rows_unseen": Metric("with a level not seen in training"),
+    "rows_unscored": Metric("in a group with no model"),
+    **_measured("train", "mse", "rmse", "r2", "adj_r2"),
+    **_measured("test", "mse", "rmse", "r2", "adj_r2", "mae"),
+    "test_coverage": Metric("share of held-out rows inside their intervals"),
+    **_measured("baseline", "mse", "rmse", "mae", "r2", is_ranked=False),
+    **_measured("cv", *CROSS_VALIDATED),
+    **{f"cv_{name}_std": Metric(f"SD of {MEASURES[name].label} over the folds") for name in CROSS_VALIDATED},
+    "rank": Metric("independent terms"),
+    "f_statistic": Metric("F"),
+    "f_p_value": Metric("p of F"),
+    "aic": Metric("AIC"),
+    "bic": Metric("BIC"),
+    "alpha": Metric("penalty"),
+    "iterations": Metric("iterations"),
+    "groups": Metric("groups"),
+    "groups_unfitted": Metric("groups with no model"),
+}
