@@ -100,6 +100,7 @@ def test_the_docs_examples_run_and_their_links_lead_somewhere(page):
     copy("configs", "data")
     text = page.read_text(encoding="utf-8")
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        assert language in ("sh", "python", "yaml", "console"), "an example in this language would not be run"
         if language == "yaml":
             write(re.match(r"# (\S+\.yaml)", block)[1], block)
         elif language in ("sh", "python"):
@@ -108,6 +109,24 @@ def test_the_docs_examples_run_and_their_links_lead_somewhere(page):
         assert (page.parent / link).exists(), link
 
 
-def test_every_limit_is_in_the_docs():
+LIMIT_ROWS = {
+    "LEVELS": "Levels of one category, before pooling",
+    "TERMS": "Terms, counting every level",
+    "DEGREE": "Polynomial degree",
+    "SUMMARY_CELLS": "Groups × folds × terms², and clusters × terms",
+    "FOLDS": "Folds",
+    "CANDIDATES": "Candidates in a search",
+    "CONFIG_BYTES": "A config's size",
+    "CONFIG_VALUES": "A config's values, with aliases expanded",
+    "CONFIG_DEPTH": "A config's nesting",
+    "LINE_BYTES": "One line of a text file",
+    "WORKBOOK_BYTES": "A workbook, unpacked",
+    "WORKBOOK_CELLS": "A sheet's used range",
+}
+
+
+def test_the_docs_give_each_limit_a_row_with_its_figure():
     text = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
-    assert [name for name, value in vars(limits).items() if name.isupper() and f"| {value:,}" not in text] == []
+    rows = re.findall(r"^\| (.+) \| (\d.*?)(?: bytes| cells)? \|$", text, re.MULTILINE)
+    enforced = [(LIMIT_ROWS[name], f"{value:,}") for name, value in vars(limits).items() if name.isupper()]
+    assert sorted(rows) == sorted(enforced)

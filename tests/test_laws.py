@@ -97,23 +97,53 @@ def test_a_row_scores_the_same_however_it_arrives(fit, model):
     assert_allclose(scored, result.predictions["prediction"], rtol=1e-12)
 
 
-@settings(max_examples=25)
-@given(
-    st.integers(0, 1000),
-    st.sampled_from([1, 0.1, 1e-5]),
-    st.sampled_from([None, 1e-4, 0.3, 1.1, 30.0]),
-    st.booleans(),
-    st.sampled_from([None, 8]),
+def correlated(seed, independence):
+    """Fifty rows in which b is a, plus this much of a column of its own."""
+    return sample(50, seed).with_columns(b=pl.col("a") + independence * pl.col("b"))
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("momentum", [True, False])
+@pytest.mark.parametrize("rate", [None, 0.3])
+@pytest.mark.parametrize(("independence", "batch_size"), [(1, None), (0.5, None), (2, 8)])
+def test_descent_reaches_the_least_squares_fit(fit, independence, batch_size, rate, momentum, seed):
+    rows = correlated(seed, independence)
+    descent = {"solver": "gd", "learning_rate": rate, "momentum": momentum, "batch_size": batch_size}
+    assert_least_squares(fit(rows, fit=descent), rows)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_momentum_reaches_the_least_squares_fit_of_nearly_collinear_terms(fit, seed):
+    rows = correlated(seed, 0.1)
+    assert_least_squares(fit(rows, fit={"solver": "gd"}), rows)
+
+
+def assert_least_squares(result, rows):
+    design = np.column_stack([np.ones(rows.height), rows["a"], rows["b"], *(rows["g"] == level for level in "qrs")])
+    expected = np.linalg.lstsq(design, rows["y"].to_numpy())[0]
+    names = ["(Intercept)", "a", "b", "g=q", "g=r", "g=s"]
+    assert result.metrics["iterations"] > 1
+    assert estimates(result) == pytest.approx(dict(zip(names, expected, strict=True)), rel=1e-6, abs=1e-7)
+
+
+@pytest.mark.parametrize("momentum", [True, False])
+@pytest.mark.parametrize(("batch_size", "max_iter"), [(None, 1500), (8, 100)])
+@pytest.mark.parametrize(
+    ("independence", "rate", "message"),
+    [
+        (1, 1e-4, r"did not converge.*\n.*remove fit\.learning_rate"),
+        (1, 1.1, r"diverged.*\n.*Remove fit\.learning_rate"),
+        (1, 30.0, r"diverged.*\n.*Remove fit\.learning_rate"),
+        (1e-5, None, r"did not converge.*\n.*nearly collinear.*fit\.solver"),
+    ],
+    ids=["small rate", "large rate", "huge rate", "collinear"],
 )
-def test_descent_reaches_the_exact_fit_or_fails(fit, seed, independence, rate, momentum, batch_size):
-    rows = sample(50, seed).with_columns(b=pl.col("a") + independence * pl.col("b"))
-    descent = {"solver": "gd", "learning_rate": rate, "momentum": momentum, "batch_size": batch_size, "max_iter": 1500}
-    try:
-        found = fit(rows, fit=descent)
-    except lrpipe.FitError as error:
-        assert "fit." in str(error).splitlines()[1]
-    else:
-        assert estimates(found) == pytest.approx(estimates(fit(rows)), rel=1e-6, abs=1e-7)
+def test_descent_that_cannot_reach_the_fit_says_what_to_change(
+    fit, independence, rate, message, batch_size, max_iter, momentum
+):
+    descent = {"learning_rate": rate, "momentum": momentum, "batch_size": batch_size, "max_iter": max_iter}
+    with pytest.raises(lrpipe.FitError, match=message):
+        fit(correlated(0, independence), fit={"solver": "gd", **descent})
 
 
 def by_key(model):

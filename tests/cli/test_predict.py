@@ -79,6 +79,7 @@ def test_formulas_are_inert_in_every_csv_and_exact_in_parquet(fit):
     data.write_csv("new.csv")
     for out in ("out.csv", "out.parquet"):
         predict_file(result.model, "new.csv", Path(out))
+    assert "'=1+1" in (result.folder / "coefficients.csv").read_text()
     for path in [Path("out.csv"), *result.folder.glob("*.csv")]:
         for cell in {cell.strip() for row in csv.reader(path.read_text().splitlines()) for cell in row}:
             assert not cell.startswith(("=", "@", "+", "-")) or float(cell) < 0

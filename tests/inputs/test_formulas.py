@@ -6,7 +6,7 @@ from datetime import date, datetime
 import duckdb
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from pytest import approx
 
@@ -92,7 +92,7 @@ def test_any_arithmetic_is_pythons(sql):
     try:
         expected = eval(sql, {"x": 86400.0, "k": 3_000_000})
     except ZeroDivisionError:
-        return
+        reject()
     assert value(sql) == approx(expected, rel=1e-9, abs=1e-9)
 
 

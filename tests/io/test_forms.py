@@ -464,34 +464,38 @@ LINES = st.one_of(
 )
 
 
-@settings(max_examples=250)
-@given(
-    st.sampled_from(["x,z,y"] * 6 + ["x,y", "y", "x,x,y", ",z,y", "x,X,y"]),
-    st.lists(LINES, max_size=9),
-    st.sampled_from(",,,;\t"),
-    st.sampled_from(
-        [
-            {},
-            {"model": "huber"},
-            {"solver": "gd", "max_iter": 300},
-            {"model": "lasso"},
-            {"by": "x"},
-            {"intercept": False},
-            {"weights": "z"},
-        ]
-    ),
-    st.sampled_from([0, 0.3]),
+HEADERS = st.sampled_from(["x,z,y"] * 6 + ["x,y", "y", "x,x,y", ",z,y", "x,X,y"])
+MODELS = st.sampled_from(
+    [
+        {},
+        {"model": "huber"},
+        {"solver": "gd", "max_iter": 300},
+        {"model": "lasso"},
+        {"by": "x"},
+        {"intercept": False},
+        {"weights": "z"},
+    ]
 )
-def test_no_small_csv_ends_in_a_traceback(fit, header, lines, separator, model, test):
-    path = write("d.csv", "\n".join([header.replace(",", separator), *map(separator.join, lines)]))
-    try:
-        result = fit(path, fit=model, split={"test": test}, validate={"on_failure": "drop", "max_dropped": 1})
-    except LrpipeError as error:
-        assert error.exit_code in (2, 3, 4)
-    else:
-        assert (
-            sum(result.metrics[f"rows_{fate}"] for fate in ("dropped", "train", "test")) == result.metrics["rows_read"]
-        )
+
+
+def test_no_small_csv_ends_in_a_traceback_and_some_are_fitted(fit):
+    fitted = []
+
+    @settings(max_examples=250)
+    @given(HEADERS, st.lists(LINES, max_size=9), st.sampled_from(",,,;\t"), MODELS, st.sampled_from([0, 0.3]))
+    def check(header, lines, separator, model, test):
+        path = write("d.csv", "\n".join([header.replace(",", separator), *map(separator.join, lines)]))
+        try:
+            result = fit(path, fit=model, split={"test": test}, validate={"on_failure": "drop", "max_dropped": 1})
+        except LrpipeError as error:
+            assert error.exit_code in (2, 3, 4)
+        else:
+            counts = [result.metrics[f"rows_{fate}"] for fate in ("dropped", "train", "test")]
+            assert sum(counts) == result.metrics["rows_read"]
+            fitted.append(lines)
+
+    check()
+    assert fitted
 
 
 def test_stored_numbers_are_not_read_as_if_typed_with_a_decimal_comma(fit):

@@ -16,6 +16,7 @@ def test_without_momentum_it_is_the_textbook_iteration(fit):
         costs.append(np.mean((design @ theta - y) ** 2) / 2)
         theta -= 0.1 * design.T @ (design @ theta - y) / len(y)
     assert_allclose(result.history["cost"], costs, rtol=1e-10)
+    assert_allclose(theta, np.linalg.lstsq(design, y)[0], rtol=1e-6)  # so the history is whole
     assert pl.read_csv(result.folder / "history.csv").columns == ["iteration", "cost"]
 
 

@@ -111,6 +111,7 @@ def test_weights_and_robust_errors_agree_with_statsmodels(fit, small_batches, er
     assert_agrees(result, reference)
     assert (result.metrics["train_r2"], result.metrics["aic"]) == approx((reference.rsquared, reference.aic))
     names = list(reference.params.index)
+    assert sorted(result.feature_tests["feature"]) == ["a", "b", "b:g", "g"]
     for feature, df, statistic, p_value in result.feature_tests.iter_rows():
         chosen = [
             at for at, term in enumerate(names) if set(feature.split(":")) <= {part[0] for part in term.split(":")}
