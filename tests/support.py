@@ -1,5 +1,6 @@
 """Helpers that several test modules share."""
 
+import io
 import os
 import signal
 import socket
@@ -76,6 +77,25 @@ def sample(rows=400, seed=0):
     a, b, g = random.normal(50, 10, rows), random.normal(0, 2, rows), random.integers(0, 4, rows)
     y = 100 + 0.5 * a - 2 * b + np.array([0, 3, -4, 7])[g] + random.normal(0, 3, rows)
     return pl.DataFrame({"a": a, "b": b, "g": np.array(["p", "q", "r", "s"])[g], "y": y})
+
+
+def damaged_files():
+    """Write t/a.parquet, and return two damaged copies: one on which Polars fails, and one on which it panics."""
+    random, buffer = np.random.default_rng(0), io.BytesIO()
+    rows = pl.DataFrame({"y": random.integers(0, 50, 30_000), "g": random.integers(0, 50, 30_000).astype(str)})
+    rows.write_parquet(buffer, compression="uncompressed")
+    write("t/a.parquet", buffer.getvalue())
+    found = {}
+    for _ in range(5000):
+        content, place = bytearray(buffer.getvalue()), int(random.integers(4, 700))
+        content[place : place + 8] = random.bytes(8)
+        try:
+            pl.read_parquet(bytes(content))
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            found[isinstance(error, pl.exceptions.PanicException)] = bytes(content)
+        if len(found) == 2:
+            return found.values()
+    pytest.fail("no damage was found for one of the two: an error and a panic")
 
 
 def estimates(result, column="estimate"):

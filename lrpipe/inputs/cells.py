@@ -6,6 +6,7 @@ from functools import reduce
 
 import polars as pl
 
+from lrpipe import unstable
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect
 from lrpipe.inputs.dates import DATETIME, first_that_reads, read_dates
@@ -14,7 +15,7 @@ from lrpipe.numeric import Array
 DTYPES: dict[Kind, pl.DataType] = {
     "float": pl.Float64(),
     "int": pl.Int64(),
-    "long": pl.Int128(),
+    "long": unstable.Int128(),
     "str": pl.String(),
     "bool": pl.Boolean(),
     "date": pl.Date(),

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import polars as pl
 
+from lrpipe import unstable
 from lrpipe.errors import ConfigError, DataError
 from lrpipe.inputs.arithmetic import DateAgainstNumber, exact_sql
 from lrpipe.sql import quoted_name, tokens
@@ -84,9 +85,9 @@ def _type_of(empty: pl.DataFrame, sql: str) -> pl.DataType | None:
 
 def _is_row_wise(sql: str, schema: pl.Schema) -> bool:
     try:
-        return pl.sql_expr(sql).meta.is_row_separable()
+        return unstable.is_row_separable(pl.sql_expr(sql))
     except pl.exceptions.ColumnNotFoundError:  # `in` needs the types, and then a date needs its literal marked
-        return pl.sql_expr(_DATE_TEXT.sub(r"DATE '2000-01-01'", sql)).meta.is_row_separable(schema=schema)
+        return unstable.is_row_separable(pl.sql_expr(_DATE_TEXT.sub(r"DATE '2000-01-01'", sql)), schema)
 
 
 def evaluate(frame: pl.DataFrame, sql: str, key: str, file: str) -> pl.Series:
@@ -100,7 +101,7 @@ def evaluate(frame: pl.DataFrame, sql: str, key: str, file: str) -> pl.Series:
 
 def _query(frame: pl.DataFrame, sql: str) -> pl.LazyFrame:
     # A query, unlike a bare expression, knows the types, and so compares a date with '2024-01-31'.
-    return pl.SQLContext(rows=frame, eager=False).execute(f"SELECT {sql}\nFROM rows")
+    return unstable.query_rows(frame, f"SELECT {sql}\nFROM rows")
 
 
 def _select(frame: pl.DataFrame, sql: str) -> pl.Series:

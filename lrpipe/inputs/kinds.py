@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from lrpipe import unstable
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect
 from lrpipe.inputs.cells import convert, is_missing
@@ -30,7 +31,7 @@ class WrongGuess(Exception):
 def native_kind(dtype: pl.DataType, is_exact: bool) -> Kind:
     """Return the kind of values that are stored with a type. Whole numbers are floats unless they must stay exact."""
     if is_exact and (dtype.is_integer() or (isinstance(dtype, pl.Decimal) and not dtype.scale)):
-        return "long" if dtype in (pl.UInt64, pl.Int128, pl.UInt128, pl.Decimal) else "int"
+        return "long" if dtype in (pl.UInt64, unstable.Int128, unstable.UInt128, pl.Decimal) else "int"
     if dtype.is_numeric() or dtype == pl.Duration or dtype == pl.Null:
         return "float"
     if dtype in (pl.Date, pl.Datetime):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import polars as pl
 import xxhash
 
+from lrpipe import unstable
 from lrpipe.errors import ConfigError, DataError
 from lrpipe.io.arrow import as_series
 from lrpipe.io.header import refuse_duplicates
@@ -59,7 +60,7 @@ def open_frame(data: Frame, scratch: Path) -> Table:
     spiller = Spiller(scratch)
     with reading(_NAME, _LAZY_ADVICE):
         query = data.select(pl.exclude(pl.Object))  # which no file can hold, and no model can use
-        query.sink_batches(spiller.add)  # collect_batches would end quietly if a reader panicked
+        unstable.sink_batches(query, spiller.add)
         return spiller.table(_NAME, query.collect_schema().names())
 
 

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from lrpipe import unstable
 from lrpipe.errors import ConfigError
 from lrpipe.io.adbc import NAME, interruptibly, refusal, spilled
 from lrpipe.io.arrow import from_arrow
@@ -68,7 +69,7 @@ def _as_meant(exact: set[str], frame: pl.DataFrame) -> pl.DataFrame:
 
 def _as_numbers(digits: pl.Series) -> pl.Series:
     """Return whole numbers as such, so that long ids stay exact, and any others as floats."""
-    whole = digits.cast(pl.Int128, strict=False)
+    whole = digits.cast(unstable.Int128, strict=False)
     return whole if whole.null_count() == digits.null_count() else digits.cast(pl.Float64)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from lrpipe import unstable
 from lrpipe.errors import ConfigError
 from lrpipe.stream.columns import is_scalar
 
@@ -74,5 +75,5 @@ def _parquet_writer(path: Path, schema: pl.Schema, compress: bool) -> Iterator[W
 
 def _as_arrow(frame: pl.DataFrame) -> Any:
     """Arrow has no integers of 128 bits, but its decimals hold them."""
-    wide = (pl.Int128, pl.UInt128)
+    wide = (unstable.Int128, unstable.UInt128)
     return pl.DataFrame([each.cast(pl.Decimal(38, 0)) if each.dtype in wide else each for each in frame]).to_arrow()

@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 import polars as pl
 
+from lrpipe import unstable
+
 # A row's id is its file's number, then its position among that file's rows.
 ROW = "\x1frow"
 POSITION_BITS = 40
@@ -27,7 +29,7 @@ def column(frame: pl.DataFrame, name: str) -> pl.Series:
 
 def is_scalar(dtype: pl.DataType) -> bool:
     """Whether a column of this type holds one plain value in each row."""
-    return not (dtype.is_nested() or isinstance(dtype, pl.Binary | pl.Object | pl.BaseExtension))
+    return not (dtype.is_nested() or isinstance(dtype, pl.Binary | pl.Object | unstable.BaseExtension))
 
 
 def free_name(name: str, taken: Collection[str], prefix: str) -> str:

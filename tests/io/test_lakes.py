@@ -7,7 +7,6 @@ from pathlib import Path
 
 import deltalake
 import duckdb
-import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -17,7 +16,7 @@ from pytest import approx
 import lrpipe
 from lrpipe import DataError
 from lrpipe.jobs.predict import predict_file
-from tests.support import cli, estimates, everything_written, finding, sample, write
+from tests.support import cli, damaged_files, estimates, everything_written, finding, sample, write
 
 
 def line(slope, rows=24, **more):
@@ -196,23 +195,6 @@ def test_a_feature_that_older_files_lack_is_missing_there(fit, older, names):
     with pytest.raises(DataError, match=r"features\.z\.missing"):
         fit("t")
     cli("run", write("c.yaml", cli("init", "t", "--target", "y").stdout), "--no-track")
-
-
-def damaged_files():
-    """Copies of one file with a few bytes of a page overwritten. Some make Polars fail, and some make it panic."""
-    random, buffer = np.random.default_rng(0), io.BytesIO()
-    rows = pl.DataFrame({"y": random.integers(0, 50, 30_000), "g": random.integers(0, 50, 30_000).astype(str)})
-    rows.write_parquet(buffer, compression="uncompressed")
-    write("t/a.parquet", buffer.getvalue())
-    found = {}
-    while len(found) < 2:
-        content, place = bytearray(buffer.getvalue()), int(random.integers(4, 700))
-        content[place : place + 8] = random.bytes(8)
-        try:
-            pl.read_parquet(bytes(content))
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            found[isinstance(error, pl.exceptions.PanicException)] = bytes(content)
-    return found.values()
 
 
 def test_a_damaged_last_file_is_refused(fit, at):

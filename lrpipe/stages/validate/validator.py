@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lrpipe import unstable
 from lrpipe.config.rules import Kind, Rule
 from lrpipe.config.search import candidates, features_of
 from lrpipe.config.settings import Config
@@ -47,7 +48,7 @@ class _Screened:
         """Return the values in the type that the check's arguments were written for."""
         if values.dtype == pl.Datetime and any(getattr(each, "tzinfo", None) for each in values_in(self.check.check)):
             return values.dt.replace_time_zone("UTC")
-        if values.dtype == pl.Int128 and self.check.library == "pandas":
+        if values.dtype == unstable.Int128 and self.check.library == "pandas":
             return values.cast(pl.Decimal(38, 0))
         return values.cast(pl.Float32) if self.check.is_float32 else values
 
