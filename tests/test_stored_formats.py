@@ -10,11 +10,17 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import lrpipe
+from lrpipe.model.storage import FORMAT
 from tests.support import ROOT, cli, logged_runs
 
-every_format = pytest.mark.parametrize(
-    "folder", sorted(ROOT.glob("tests/fixtures/format-*")), ids=lambda path: path.name
-)
+FOLDERS = [ROOT / f"tests/fixtures/format-{number}" for number in range(1, FORMAT + 1)]
+every_format = pytest.mark.parametrize("folder", FOLDERS, ids=lambda path: path.name)
+
+
+@every_format
+def test_a_folder_holds_a_model_of_the_format_that_it_is_named_for(folder):
+    stored = json.loads((folder / "run/model.json").read_text())
+    assert folder.name == f"format-{stored['format']}"
 
 
 @every_format
