@@ -83,7 +83,7 @@ def by_command(*arguments: object) -> str:
 
 
 def from_python(statement: str) -> str:
-    """The second call in one process, when the libraries and MLflow's helper are up."""
+    """The second call in one process, when the libraries and the MLflow process are up."""
     script = f"import time, lrpipe, polars as pl\nfor _ in 'ab':\n t = time.perf_counter(); {statement}\n"
     script += "print(time.perf_counter() - t)"
     return f"{float(timed([sys.executable, '-c', script]).output):.1f} s"

@@ -1,19 +1,22 @@
-"""Faster start-up and cheaper memory for the processes that lrpipe owns. Never used in a caller's Python process."""
+"""Faster start-up and cheaper memory for the processes that lrpipe owns, and never for a caller's Python process.
+
+docs/performance.md has what each of these gains.
+"""
 
 import ctypes
 import gc
 import os
 import sys
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 _GLIBC_TRIM_THRESHOLD, _GLIBC_MMAP_THRESHOLD, _GLIBC_ARENA_MAX = -1, -3, -8
 
 
 def tune() -> None:
-    """Before NumPy and Polars load. Above all, one batch's memory should serve the next: new pages are slow."""
+    """Set up the process before NumPy and Polars load. One batch's memory should serve the next: new pages are slow."""
     pools = 1 + (os.cpu_count() or 1) // 8
     gc.set_threshold(500_000)  # imports make many objects and no garbage
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin on the cores that are reading
@@ -22,7 +25,7 @@ def tune() -> None:
         mallopt(_GLIBC_ARENA_MAX, pools)
         mallopt(_GLIBC_MMAP_THRESHOLD, 2**25)
         mallopt(_GLIBC_TRIM_THRESHOLD, 2**27)
-    defer("numpy.f2py", "numpy.ma", "numpy.testing")  # which SciPy imports and does not use
+    sys.meta_path.insert(0, _BeforeScipy())
 
 
 class _Hidden:
@@ -43,27 +46,32 @@ def hide(*names: str) -> None:
     sys.meta_path.insert(0, _Hidden(names))
 
 
-class _OnDemand(SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        def attribute(name: str) -> Any:
-            del vars(module)["__getattr__"]
-            SourceFileLoader.exec_module(self, module)
-            return getattr(module, name)
+class _BeforeScipy:
+    """SciPy fetches every name that NumPy lists, which imports three large packages that it does not use.
 
-        vars(module)["__getattr__"] = attribute
+    So they are taken off the lists just before. They can still be imported and used as ever, from any thread.
+    """
 
-
-class _Deferred:
-    def __init__(self, names: tuple[str, ...]) -> None:
-        self.names = names
-
-    def find_spec(self, name: str, path: Sequence[str] | None, *_: object) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name in self.names else None
-        if spec and spec.origin and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _OnDemand(name, spec.origin)
-        return spec
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "scipy":
+            numpy, unused = import_module("numpy"), {"f2py", "ma", "testing"}
+            listed = [each for each in dir(numpy) if each not in unused]
+            vars(numpy).update(__all__=[each for each in numpy.__all__ if each not in unused], __dir__=lambda: listed)
 
 
-def defer(*names: str) -> None:
-    """Run these packages' own code only once something is asked of them. Their submodules import without it."""
-    sys.meta_path.insert(0, _Deferred(names))
+def skip_mlflow_gateway() -> None:
+    """Let MLflow's stores import a constant from `mlflow.gateway` without the web framework behind that package.
+
+    The package only passes on two functions of its `utils`. This stand-in does the same, by an ordinary import.
+    """
+    mlflow = find_spec("mlflow")
+    spec = mlflow and PathFinder.find_spec("mlflow.gateway", mlflow.submodule_search_locations)
+    if spec:
+        package = sys.modules[spec.name] = module_from_spec(spec)
+        vars(package)["__getattr__"] = _from_gateway_utils
+
+
+def _from_gateway_utils(name: str) -> Any:
+    if name not in ("get_gateway_uri", "set_gateway_uri"):
+        raise AttributeError(name)
+    return getattr(import_module("mlflow.gateway.utils"), name)

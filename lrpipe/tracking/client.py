@@ -30,7 +30,7 @@ _FAREWELL_SECONDS = 10
 
 def _settings() -> dict[str, str]:
     """Return the variables whose change calls for a new process."""
-    pattern = "MLFLOW_|AWS_|AZURE_|GOOGLE_|DATABRICKS_|PG|.*_(PROXY|proxy|CA_BUNDLE)$"
+    pattern = "LRPIPE_DEBUG|MLFLOW_|AWS_|AZURE_|GOOGLE_|DATABRICKS_|PG|.*_(PROXY|proxy|CA_BUNDLE)$"
     return {name: value for name, value in environment().items() if re.match(pattern, name)}
 
 
@@ -46,11 +46,11 @@ class TrackingClient:
             [sys.executable, "-P", "-c", start, str(Path(__file__).parents[2])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=subprocess.PIPE if os.environ.get("LRPIPE_DEBUG") else subprocess.DEVNULL,
             env=environment(),
             start_new_session=True,  # out of reach of Ctrl-C, so that it can record one
         )
-        for task in (self._write_requests, self._read_replies):
+        for task in (self._write_requests, self._read_replies, self._pass_on_stderr):
             threading.Thread(target=task, daemon=True).start()
 
     def _write_requests(self) -> None:
@@ -67,6 +67,12 @@ class TrackingClient:
             for line in lines:
                 self._replies.put(line)
         self._replies.put(b"")
+
+    def _pass_on_stderr(self) -> None:
+        if self._process.stderr:
+            with self._process.stderr as lines:
+                for line in lines:
+                    print("mlflow:", without_secrets(line.decode(errors="replace").rstrip()), file=sys.stderr)
 
     def send(self, request: "Request[Any]") -> None:
         """Make a request without waiting. If it fails, the next `ask` raises the error."""

@@ -5,11 +5,12 @@ import json
 import os
 import signal
 import sys
+import traceback
 from contextlib import suppress
 from typing import Any
 
 from lrpipe.errors import LrpipeError, TrackingError
-from lrpipe.startup import defer, hide
+from lrpipe.startup import hide, skip_mlflow_gateway
 from lrpipe.wording import first_line, without_secrets
 
 
@@ -24,7 +25,7 @@ def serve() -> None:
             stream.write(json.dumps(message) + "\n")
 
     hide("pandas", "numpy", "scipy", "polars", "pyarrow")
-    defer("mlflow.gateway")  # which imports a web framework for the sake of one constant
+    skip_mlflow_gateway()
     gc.disable()
     from lrpipe.tracking import requests
     from lrpipe.tracking.handlers import Handlers
@@ -38,6 +39,7 @@ def serve() -> None:
         except LrpipeError as error:
             reply(kind=type(error).__name__, error=str(error))
         except Exception as error:  # MLflow lets through the errors of its databases, stores and transports
+            traceback.print_exc()
             reply(
                 kind="TrackingError",
                 error=str(TrackingError(f"MLflow at {without_secrets(uri)} failed: {_reason(error)}.")),

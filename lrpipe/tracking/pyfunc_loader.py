@@ -14,7 +14,8 @@ class _Predictor:
         self.model = model
 
     def predict(self, data: Any, params: object = None) -> Any:
-        frame = pl.DataFrame([_column(str(name), data[name]) for name in data.columns], height=len(data))
+        columns = [_column(str(name), data[name]) for name in data.columns]
+        frame = pl.DataFrame(columns) if columns else pl.DataFrame(height=len(data))
         scored = self.model.predict(frame).select("prediction", "lower", "upper", "note")
         notes = scored["note"].to_numpy()  # with None, where pandas' own text would have NaN, which is not JSON
         result = scored.to_pandas().astype({"note": object}).set_axis(data.index)

@@ -133,7 +133,7 @@ def test_sigkill_at_any_moment_leaves_nothing_half_written():
         with start("run", config, "--out", "out") as process:
             time.sleep(duration * moment / 10)
             children = subprocess.run(["pgrep", "-P", str(process.pid)], capture_output=True, text=True).stdout.split()
-            for pid in [process.pid, *map(int, children)]:  # the helper too, as a power cut would
+            for pid in [process.pid, *map(int, children)]:  # the MLflow process too, as a power cut would
                 subprocess.run(["kill", "-KILL", str(pid)], capture_output=True)
         assert {path.name for path in Path("out").iterdir()} == FILES
         assert lrpipe.load_model("out").predict(sample(3))["prediction"].null_count() == 0

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -112,6 +113,22 @@ def test_a_server_that_is_down_costs_little_and_sync_logs_exactly_once(mlflow_se
     ]
     assert len(logged_runs("late", mlflow_server)) == 3  # the run and its two candidates
     assert len(store(mlflow_server).search_model_versions("name = 'late'")) == 1
+
+
+def test_debugging_shows_mlflows_traceback_without_the_password():
+    config = job(sample(), track={"uri": f"http://me:hunter2@127.0.0.1:{free_port()}"})
+    with start("run", config, env=os.environ | {"LRPIPE_DEBUG": "1"}) as process:
+        errors = process.communicate()[1]
+    assert "mlflow: Traceback" in errors and "hunter2" not in errors
+
+
+def test_a_logged_model_with_no_inputs_predicts_the_mean_for_every_row():
+    import mlflow
+    import pandas as pd
+
+    lrpipe.run(job(sample(), features=[], split={"test": 0}))
+    scored = mlflow.pyfunc.load_model(str(next(Path().rglob("MLmodel")).parent)).predict(pd.DataFrame(index=range(3)))
+    assert scored["prediction"].tolist() == pytest.approx([sample()["y"].mean()] * 3)
 
 
 def test_sync_completes_a_run_that_was_cut_short_without_repeating_any_of_it():
