@@ -22,7 +22,10 @@ def query_rows(frame: pl.DataFrame, sql: str) -> pl.LazyFrame:
 
 
 def is_row_separable(expression: pl.Expr, schema: pl.Schema | None = None) -> bool:
-    """Whether each row's value depends on that row alone. An `in` raises ColumnNotFoundError without the schema."""
+    """Return whether each row's value depends on that row alone.
+
+    An `in` raises ColumnNotFoundError without the schema.
+    """
     return expression.meta.is_row_separable(schema=schema)
 
 

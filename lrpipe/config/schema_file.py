@@ -48,10 +48,12 @@ def _part_problems(part: dict[str, Any], place: Key, known: tuple[str, ...], dro
     checks = part.get("checks") or {}
     if isinstance(checks, list):
         checks = {(each.get("options") or {}).get("check_name"): each for each in checks if isinstance(each, dict)}
-    for name in checks if isinstance(checks, dict) else ():
+    if not isinstance(checks, dict):
+        checks = {}
+    for name in checks:
         if name not in CHECK_NAMES:
             yield (*place, "checks", str(name)), _not_a_check(str(name))
-    for name, check in [*part.items(), *(checks.items() if isinstance(checks, dict) else ())]:
+    for name, check in [*part.items(), *checks.items()]:
         if name in CHECK_NAMES and isinstance(check, dict) and (check.get("options") or check).get("groupby"):
             yield (*place, name), "has a groupby, and lrpipe checks each row by itself. Remove it."
 

@@ -12,7 +12,7 @@ from lrpipe.config.rules import Rule
 
 
 def _one_of(forms: str) -> WrapValidator:
-    """One plain message for a setting that has several forms."""
+    """Return one plain message for a setting that has several forms."""
 
     def check(value: Any, handler: Any) -> Any:
         try:
@@ -44,7 +44,7 @@ def target_mapping(value: Any) -> Any:
 
 
 def feature_mapping(value: Any) -> Any:
-    """A list may mix names with one-line mappings: `[age, {area: {degree: 2}}]`."""
+    """Return the features as a mapping. A list may mix names with one-line mappings: `[age, {area: {degree: 2}}]`."""
     if not isinstance(value, list | tuple | str):
         return value
     items = [item if isinstance(item, dict) else {str(item): {}} for item in as_list(value)]
@@ -265,16 +265,16 @@ class Config(Section):
     track: Track = Track()
 
     def all_features(self) -> Features:
-        """The listed features, then columns that only an interaction names."""
+        """Return the listed features, then columns that only an interaction names."""
         listed = self.features or {}
         return listed | {name: Feature() for pair in self.interactions for name in pair if name not in listed}
 
     def keys(self) -> list[str]:
-        """The columns whose values say which rows belong together."""
+        """Return the columns whose values say which rows belong together."""
         group = self.split.column if self.split.method in ("group", "column") else None
         return [name for name in (*self.fit.by, self.evaluate.cluster, group) if name]
 
     def roles(self) -> list[str]:
-        """The columns that the run needs for something other than being a feature."""
+        """Return the columns that the run needs for something other than being a feature."""
         names = (self.target.column, self.fit.weights, self.split.column, *self.keys())
         return list(dict.fromkeys(name for name in names if name))

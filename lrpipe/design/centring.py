@@ -100,7 +100,7 @@ class Moments:
         return Moments(weight, centre, self.offset + share * gap, np.hypot(within, np.sqrt(own * share) * gap))
 
     def suit(self, centring: Centring) -> bool:
-        """Whether every centre is so near its mean, and every scale its SD, that new ones would gain no digits."""
+        """Return whether each centre is so near its mean, and each scale its SD, that new ones would gain nothing."""
         is_near = np.abs(self.centre - centring.centres + self.offset) <= 2 * self.sd
         is_sized = (centring.scales == 1) | (np.abs(np.frexp(self.sd / centring.scales)[1]) <= 4)
         return bool((is_near & is_sized).all())

@@ -36,7 +36,7 @@ _TRUTH = {"true": True, "false": False, "t": True, "f": False, "1": True, "0": F
 
 
 def convert(cells: pl.Series, kind: Kind, dialect: Dialect) -> tuple[pl.Series, pl.Series | None]:
-    """The values, and a mask of the cells that hold something else. Those become null."""
+    """Return the values, and a mask of the cells that hold something else. Those become null."""
     if isinstance(cells.dtype, pl.Categorical | pl.Enum):
         cells = cells.cast(pl.String)
     if kind == "str":
@@ -65,7 +65,7 @@ def is_missing(text: pl.Series, dialect: Dialect) -> pl.Series:
 
 
 def as_text(values: pl.Series) -> pl.Series:
-    """One spelling for each value, whatever type it was stored as: 3.0 is `3`, and midnight is its date."""
+    """Return one spelling for each value, whatever type it was stored as: 3.0 is `3`, and midnight is its date."""
     if values.dtype.is_float():
         return (values.fill_nan(None) + 0.0).cast(pl.String).str.strip_suffix(".0")
     if values.dtype == pl.Datetime:
@@ -74,7 +74,7 @@ def as_text(values: pl.Series) -> pl.Series:
 
 
 def side_by_side(texts: Iterable[pl.Series]) -> pl.Series:
-    """Each row's texts as one, with commas between."""
+    """Return each row's texts as one, with commas between."""
     return reduce(lambda joined, text: joined + ", " + text, texts)
 
 

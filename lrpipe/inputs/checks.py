@@ -61,7 +61,7 @@ class Check:
         return None if passes.all() else ~passes.fill_null(True)
 
     def holds_within(self, low: Any, high: Any) -> bool:
-        """Whether every value from `low` to `high` is sure to pass."""
+        """Return whether every value from `low` to `high` is sure to pass."""
         test = _RANGES.get(self.name)
         return bool(test and test(low, self.argument) and test(high, self.argument))
 

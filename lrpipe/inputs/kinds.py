@@ -147,7 +147,7 @@ class Value:
         return "long" if self.is_compared and votes["long"] and votes["whole"] == votes["numbers"] else "float"
 
     def could_be_codes(self, votes: Votes) -> bool:
-        """Whether the cells so far are all digits of one length, as postcodes are and months are not."""
+        """Return whether the cells so far are all digits of one length, as postcodes are and months are not."""
         lengths = [key for key in votes if key.endswith(" digits")]
         is_even = len(lengths) <= 1 and lengths not in (["1 digits"], ["2 digits"])
         return self.may_be_code and is_even and votes["whole"] == votes["written"]

@@ -20,7 +20,7 @@ Group = tuple[Level, ...]
 
 
 def factorise(values: pl.Series) -> tuple[pl.Series, Array]:
-    """The distinct values, spelt as text, and each row's place among them."""
+    """Return the distinct values, spelt as text, and each row's place among them."""
     if values.dtype in (pl.Int64, pl.Float64) and len(values) and not values.null_count():
         numbers = values.to_numpy()
         low, high = numbers.min(), numbers.max()
@@ -44,7 +44,7 @@ def factorise(values: pl.Series) -> tuple[pl.Series, Array]:
 
 
 def factorise_together(columns: Sequence[pl.Series]) -> tuple[list[Group], Array]:
-    """The distinct combinations of several columns, and each row's place among them."""
+    """Return the distinct combinations of several columns, and each row's place among them."""
     labels, codes = factorise(columns[0])
     groups: list[Group] = list(zip(labels.to_list()))
     for values in columns[1:]:
@@ -61,7 +61,7 @@ def without_case(level: str) -> str:
 
 
 def look_alikes(levels: Iterable[Level], plain: Callable[[str], object] = without_case) -> list[str]:
-    """The first levels that are one word but for letter case, width or spacing, if there are any."""
+    """Return the first levels that are one word but for letter case, width or spacing, if there are any."""
     spellings = defaultdict(list)
     for word in filter(None, dict.fromkeys(levels)):
         spellings[plain(word)].append(word)
@@ -114,6 +114,6 @@ def _value(label: str) -> object:
 
 
 def places(labels: Iterable[object], known: Iterable[object], start: int = 0) -> Array:
-    """Each label's place among the known ones, counted from `start`, or `start` − 1."""
+    """Return each label's place among the known ones, counted from `start`, or `start` − 1."""
     index = {each: at for at, each in enumerate(known, start)}
     return np.array([index.get(each, start - 1) for each in labels], np.int64)

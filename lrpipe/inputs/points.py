@@ -14,7 +14,7 @@ _GROUPED = r"^\s*[-+]?[1-9]\d{0,2}(\.\d{3})+\s*$"
 
 
 def shows_decimal_point(cells: pl.Series) -> bool:
-    """Whether some cell's point cannot be a thousands mark."""
+    """Return whether some cell's point cannot be a thousands mark."""
     return bool((cells.str.contains(r"^\s*[-+]?\d*\.\d+") & ~cells.str.contains(_GROUPED)).any())
 
 

@@ -26,15 +26,15 @@ class InputSpec(Section):
         return self.inputs | {name: each.kind for name, each in self.derived.items()}
 
     def formulas(self, name: str | None) -> dict[str, str]:
-        """The SQL that makes a column."""
+        """Return the SQL that makes a column."""
         return {name: each.sql for name, each in self.only([name] if name else []).derived.items()}
 
     def behind(self, condition: str) -> list[str]:
-        """The columns that a condition depends on."""
+        """Return the columns that a condition depends on."""
         return list(self.only(formulas.inputs_of(condition, "load.where")).kinds)
 
     def only(self, names: Iterable[str]) -> "InputSpec":
-        """The part that makes these columns."""
+        """Return the part that makes these columns."""
         inputs, derived = ancestry(names, {name: each.sql for name, each in self.derived.items()})
         return InputSpec(
             dialect=self.dialect,
@@ -46,7 +46,7 @@ class InputSpec(Section):
 
 
 def ancestry(names: Iterable[str], derive: Mapping[str, str]) -> tuple[list[str], list[str]]:
-    """The columns to read and the ones to derive, in order, to end up with `names`."""
+    """Return the columns to read and the ones to derive, in order, to end up with `names`."""
     needed, derived = dict.fromkeys(names), []
     for name in reversed(list(derive)):
         if name in needed:

@@ -95,7 +95,7 @@ def _labelled_mean(values: Array, is_mean: Array, among: Array) -> Array:
 
 
 def _add_up(values: Array, is_labelled: Array) -> bool:
-    """Whether, in one column, the labelled rows are sums of the others, and not just a company named Total."""
+    """Return whether, in one column, the labelled rows are sums of the others, and not just a company named Total."""
     sums, parts = values[is_labelled], values[~is_labelled]
     if len(parts) < 2 or not len(sums) or np.abs(sums).mean() <= np.abs(parts).mean():
         return False
@@ -172,7 +172,7 @@ def _first_total(values: Array, stands_out: float) -> int | None:
 
 
 def _is_sum(value: Array, total: Array | float) -> Array:
-    """A whole number may be a sum that was rounded."""
+    """Return whether each value is the total. A whole number may be a sum that was rounded."""
     rounding = np.where(value == np.rint(value), np.minimum(0.5, np.abs(total) / 200), 0.0)
     return np.abs(value - total) <= np.maximum(1e-5 * np.abs(value), rounding)
 

@@ -15,7 +15,7 @@ _OFFSET_ZONE = re.compile(r"tz=[-+]\d")
 
 
 def has_offset_zone(schema: Any) -> bool:
-    """Whether some column's times are in a zone such as +05:30, which Polars does not have."""
+    """Return whether some column's times are in a zone such as +05:30, which Polars does not have."""
     return any(_OFFSET_ZONE.search(str(each)) for each in schema.types)
 
 

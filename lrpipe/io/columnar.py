@@ -33,7 +33,10 @@ class Columnar(Table):
         return vars(self) | {"_first_partition": []}
 
     def head(self, wanted: Wanted) -> RawRows:
-        """A very wide partition's first rows cost as much as all of it, so it is kept for the pass that follows."""
+        """Return the first rows.
+
+        A very wide partition's first rows cost as much as all of it, so it is kept for the pass that follows.
+        """
         partitions, rows = self.partitions(wanted, AS_TEXT), min(HEAD_ROWS, memory.HEAD_CELLS // (len(wanted) or 1) + 1)
         if not partitions or not partitions[0].cells or partitions[0].is_small or partitions[0].rows > _PAGE_ROWS:
             return self._decode(wanted, 0, rows)
@@ -71,7 +74,7 @@ class Columnar(Table):
         return None
 
     def _in_stripes(self, wanted: Wanted, first: int, rows: int) -> RawRows:
-        """A few columns at a time, or all their compressed bytes would be in memory too."""
+        """Decode a few columns at a time, or all their compressed bytes would be in memory too."""
         pairs = list(wanted.items())
         stripes = (dict(pairs[each]) for each in even_parts(len(pairs), max(memory.STRIPE_CELLS // rows, 1)))
         parts = list(thread_map(partial(self._decode, first=first, rows=rows), stripes))

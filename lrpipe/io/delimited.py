@@ -61,7 +61,7 @@ class Delimited(TextTable):
         return self._parse_carefully(wanted, block)
 
     def _verified(self, frame: pl.DataFrame, block: bytes, has_quotes: bool) -> tuple[RawRows, int] | None:
-        """The rows that are not blank and the number of lines, if every such row has all its fields."""
+        """Return the rows that are not blank and the number of lines, if every such row has all its fields."""
         if frame.is_empty() or any(extra.null_count() < frame.height for extra in frame[:, len(self.header) :]):
             return None
         words = [cells for cells in frame if cells.dtype == pl.String] if has_quotes else []
@@ -88,7 +88,7 @@ class Delimited(TextTable):
         return RawRows(pl.concat(frames, rechunk=True), np.array(lines, np.int64)), len(block.splitlines())
 
     def _records(self, block: bytes) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not blank, after its line."""
+        """Yield each row that is not blank, after its line."""
         lines = block.splitlines(keepends=True)
         reader, line, named = _reader(decoded(lines), self.separator, strict=True), 0, len(self.header)
         try:
@@ -115,7 +115,7 @@ class Delimited(TextTable):
 
 
 def _layout(block: bytes, separator: bytes) -> tuple[Array, Array, int]:
-    """Each row's first line and its number of fields, and the number of lines. Nothing inside quotes counts."""
+    """Return each row's first line and its number of fields, and the number of lines. Nothing inside quotes counts."""
     content = np.frombuffer(block, np.uint8)
     breaks, is_separator = np.flatnonzero(content == ord("\n")), content == separator[0]
     ends = np.arange(len(breaks))

@@ -83,7 +83,7 @@ def open_file(file: File, request: Request) -> Table:
 
 
 def is_for_people(file: File) -> bool:
-    """Whether a file in a folder of data is plainly a note, a picture or a script."""
+    """Return whether a file in a folder of data is plainly a note, a picture or a script."""
     return _suffix(file) not in _BY_SUFFIX and bool(_FOR_PEOPLE.fullmatch(PurePath(file.location).name))
 
 

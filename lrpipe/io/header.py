@@ -27,17 +27,17 @@ def named(header: Sequence[str]) -> list[str]:
 
 
 def is_row_label(name: str) -> bool:
-    """Whether a column is the index that pandas or R saved with a table."""
+    """Return whether a column is the index that pandas or R saved with a table."""
     return bool(re.fullmatch(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__", name))
 
 
 def is_units_row(fields: Sequence[str | None]) -> bool:
-    """Whether a row holds no number. A row of data is never passed over, as when a new file has no units row."""
+    """Return whether a row holds no number. A row of data is never passed over, as when a new file has no units row."""
     return not any(_NUMBER.fullmatch((field or "").strip()) for field in fields)
 
 
 def is_full_row(fields: Sequence[str], width: int) -> bool:
-    """Whether a row is shaped like one of data, and not like a note under the table."""
+    """Return whether a row is shaped like one of data, and not like a note under the table."""
     return sum(bool(field.strip()) for field in fields) > max(width / 2, 1) and not is_units_row(fields)
 
 

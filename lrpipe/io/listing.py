@@ -101,7 +101,10 @@ class Listing:
         return delta.folders[folder] if delta else children
 
     def _look_above(self, root: str) -> None:
-        """A partition, or an Iceberg table's `data`, is a part of the table above it."""
+        """Check the folders above a path.
+
+        A partition, or an Iceberg table's `data`, is a part of the table above it.
+        """
         while re.search(r"(?<!:/)/([^/]+=[^/]*|data)$", root):
             root, children = root.rpartition("/")[0], Children([], [])
             with suppress(DataError):  # the folders above need not be open to this user

@@ -74,7 +74,10 @@ def _as_numbers(digits: pl.Series) -> pl.Series:
 
 
 def _infinities_as_text(cells: pl.Series) -> pl.Series:
-    """The driver turns an infinite date into a far-off one. As text, it is reported as the bad cell that it is."""
+    """Return the cells with infinite dates as text.
+
+    The driver turns an infinite date into a far-off one. As text, it is reported as the bad cell that it is.
+    """
     if cells.dtype not in (pl.Date, pl.Datetime):
         return cells
     is_infinite = cells.to_physical().cast(pl.Float64).abs() > (2e9 if cells.dtype == pl.Date else 9e18)
@@ -84,7 +87,10 @@ def _infinities_as_text(cells: pl.Series) -> pl.Series:
 
 
 def _scrubbed(message: str, url: str) -> str:
-    """A malformed URL makes the driver quote parts of the password, as a host or a port."""
+    """Return the message without the password.
+
+    A malformed URL makes the driver quote parts of the password, as a host or a port.
+    """
     found = re.findall(r"://[^:/]*:(.*)@", url) + re.findall(r"password=([^&]*)", url)
     parts = {part for secret in found for part in (secret, unquote(secret), *re.split(r"[@/:?&]", secret))}
     for part in sorted(filter(None, parts), key=len, reverse=True):

@@ -76,7 +76,7 @@ def _unmixed(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _may_be_mixed(cells: pl.Series) -> bool:
-    """Whether the driver may have made text of numbers, or a float of a whole number too long for one."""
+    """Return whether the driver may have made text of numbers, or a float of a whole number too long for one."""
     if cells.dtype == pl.String:
         return bool(cells.cast(pl.Float64, strict=False).count())
     return cells.dtype == pl.Float64 and bool((cells.abs() >= 2**53).any())

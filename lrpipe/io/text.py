@@ -65,7 +65,10 @@ class TextFile:
             return lines
 
     def blocks(self, skip: int, size: int, recode: bool) -> Iterator[bytes]:
-        """From line `skip` on. A block ends outside quotes. Only with `recode` are the bytes decoded first."""
+        """Yield blocks from line `skip` on.
+
+        A block ends outside quotes. Only with `recode` are the bytes decoded first.
+        """
         with self._opened() as stream:
             source: Any = self._decoded(stream, None) if recode else stream
 
@@ -103,7 +106,10 @@ class TextFile:
 
 
 def _to_line_end(stream: IO[bytes], ahead: int) -> int:
-    """How far a line goes on from some way ahead, if the file is plain. A block read to there needs no joining."""
+    """Return how far a line goes on from some way ahead, if the file is plain.
+
+    A block read to there needs no joining.
+    """
     if not isinstance(getattr(stream, "raw", None), io.FileIO):
         return 0
     return os.pread(stream.fileno(), 2**16, stream.tell() + ahead).find(b"\n") + 1
@@ -128,5 +134,5 @@ def without_footer(blocks: Iterator[bytes], lines: int, is_data: Callable[[bytes
 
 
 def count(block: bytes, byte: bytes) -> int:
-    """As bytes.count, but several times faster and without holding the interpreter's lock."""
+    """Return what bytes.count would, several times faster and without holding the interpreter's lock."""
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == byte[0]))

@@ -48,11 +48,11 @@ class TextTable(Table):
     row_bytes: int  # roughly
 
     def parse(self, wanted: Wanted, numbers: Numbers, block: bytes) -> tuple[RawRows, int]:
-        """A block's rows, with lines counted from 0, and its number of lines."""
+        """Return a block's rows, with lines counted from 0, and its number of lines."""
         raise NotImplementedError
 
     def is_data(self, line: bytes) -> bool:
-        """Whether a line must be read although it is among the footer's."""
+        """Return whether a line must be read although it is among the footer's."""
         return False
 
     def head(self, wanted: Wanted) -> RawRows:

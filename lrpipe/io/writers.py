@@ -19,7 +19,10 @@ SUFFIXES = (*SEPARATORS, ".parquet")
 
 
 def _inert(text: pl.Series) -> pl.Series:
-    """An apostrophe makes a spreadsheet show a cell as text. A signed number needs none."""
+    """Return the cells so that none runs as a formula.
+
+    An apostrophe makes a spreadsheet show a cell as text. A signed number needs none.
+    """
     risky = text.str.contains(_FORMULA)
     return ("'" + text).zip_with(risky & ~text.str.contains(_NUMBER), text) if risky.any() else text
 

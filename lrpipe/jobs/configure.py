@@ -14,7 +14,10 @@ def runnable_config(source: ConfigSource, overrides: Mapping[str, Any] | None = 
 
 
 def _fit_conflicts(config: Config) -> Iterator[Conflict]:
-    """The estimators load NumPy and Polars, which the refusal of a misspelt key should not wait for."""
+    """Return what the estimators find.
+
+    The estimators load NumPy and Polars, which the refusal of a misspelt key should not wait for.
+    """
     from lrpipe.stages.fit.combinations import fit_conflicts
 
     return fit_conflicts(config)

@@ -163,14 +163,17 @@ def _lines(loaded: Loaded, kept: Mapping[str, _Profile], left_out: Mapping[str, 
             notes.append(counted(len(levels), "level"))
         else:
             terms += 1
-            notes += ["a trend, in days"] * (kinds[name] == "datetime")
-        notes += [f"{profile.rows - profile.present:,} missing"] * (profile.present < profile.rows)
+            if kinds[name] == "datetime":
+                notes.append("a trend, in days")
+        if profile.present < profile.rows:
+            notes.append(f"{profile.rows - profile.present:,} missing")
         yield f"  {as_inline(name)}: {as_inline(options)}" + (f"  # {', '.join(notes)}" if notes else "")
     yield from (printable(f"  # left out {name}: {why}") for name, why in left_out.items())
     yield "\nvalidate:\n  columns:  # add checks such as greater_than, in_range, isin and unique"
     yield f"    {as_inline(target)}: {{dtype: float}}"
     for name, profile in kept.items():
-        yield f"    {as_inline(name)}: {{dtype: {kinds[name]}{', nullable: true' * (profile.present < profile.rows)}}}"
+        nullable = ", nullable: true" if profile.present < profile.rows else ""
+        yield f"    {as_inline(name)}: {{dtype: {kinds[name]}{nullable}}}"
     yield (
         "\nsplit: {method: random, test: 0.2}" if rows >= 10 else "\nsplit: {test: 0}  # too few rows to hold any out"
     )

@@ -111,7 +111,7 @@ class _Output:
 
 
 def _spelling_survives(cells: pl.Series, kind: Kind) -> bool:
-    """Whether nothing is lost as a value, as it would be from 007, +44 20, 1.10 or a time with a zone."""
+    """Return whether nothing is lost as a value, as it would be from 007, +44 20, 1.10 or a time with a zone."""
     found = lossless_kind(cells.str.strip_chars(), Dialect())
     if kind == "datetime":
         return cells.is_empty() or (found == kind and not cells.str.contains(r":\d\d(\.\d+)?\s*(Z|[-+]\d)").any())
@@ -204,7 +204,7 @@ def _common_types(source: Source) -> dict[str, pl.DataType]:
 
 
 def _kinds_of_text(source: Source, dtypes: Mapping[str, pl.DataType], read_as: Mapping[str, Kind]) -> dict[str, Kind]:
-    """For Parquet made from text: the columns that can be stored as numbers or dates."""
+    """Return the columns of text that Parquet can store as numbers or dates."""
     kinds = {}
     for name, dtype in dtypes.items():
         if dtype == pl.String and all(folded(name) in origin.untyped for origin in source.tables):

@@ -97,7 +97,7 @@ def dump_model(model: Model) -> bytes:
 
 
 def read_model(path: Path, name: str | None = None) -> Model:
-    """From a run folder or its model.json."""
+    """Return the model in a run folder or a model.json."""
     path = path / "model.json" if path.is_dir() else path
     name = name or str(path)
     try:

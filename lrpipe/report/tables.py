@@ -112,8 +112,10 @@ def _inference_header(result: Evaluation) -> list[str]:
 
 
 def _cut(table: Table, most: int, total: int, file: str) -> Table:
-    more = [[f"… and {total - most:,} more in {file}", *[""] * (len(table.header) - 1)]] if total > most else []
-    return Table(table.header, table.rows[:most] + more)
+    rows = table.rows[:most]
+    if total > most:
+        rows.append([f"… and {total - most:,} more in {file}", *("" for _ in table.header[1:])])
+    return Table(table.header, rows)
 
 
 def coefficients(result: Evaluation, most: int) -> Table:

@@ -12,5 +12,5 @@ def by_key(earlier: Mapping[K, Any], later: Mapping[K, Any]) -> dict[K, Any]:
 
 
 def by_place(earlier: tuple[Any, ...], later: tuple[Any, ...]) -> tuple[Any, ...]:
-    """A batch with no rows gives an empty tuple."""
+    """Return the sums, place by place. A batch with no rows gives an empty tuple."""
     return tuple(map(operator.add, earlier, later)) if earlier and later else earlier or later

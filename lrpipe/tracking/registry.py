@@ -57,9 +57,10 @@ def _log_model(client: MlflowClient, run: Run, folder: Path, record: Record) -> 
 
 
 def _register(client: MlflowClient, name: str, run_id: str, model_id: str, resuming: bool) -> str:
-    for version in client.search_model_versions(f"run_id = '{run_id}'") if resuming else ():
-        if version.name == name:
-            return str(version.version)
+    if resuming:
+        for version in client.search_model_versions(f"run_id = '{run_id}'"):
+            if version.name == name:
+                return str(version.version)
     with suppress(MlflowException):  # it exists already, or the next call says what is wrong
         client.create_registered_model(name)
     return str(client.create_model_version(name, f"models:/{model_id}", run_id=run_id, model_id=model_id).version)

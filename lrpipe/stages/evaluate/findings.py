@@ -3,6 +3,7 @@
 Each needs an effect that is large enough to matter and beyond chance, so clean data of any size is quiet.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -34,7 +35,8 @@ def _about_the_fit(result: Evaluation) -> list[Finding]:
     found = [*_generalisation(result), *_terms(result), *_coverage(result), *_groups(result)]
     rows, numeric = result.diagnostics.rows, result.model.layout.basis.dense
     train = np.flatnonzero(~rows["held_out"].to_numpy())
-    train = train[:: -(-len(train) * (len(numeric) + 1) // _MOST_CELLS) or 1]
+    every = math.ceil(len(train) * (len(numeric) + 1) / _MOST_CELLS)
+    train = train[:: max(every, 1)]
     if len(train) < _FEWEST_ROWS:
         return found
     frame = result.diagnostics.values[train]
@@ -53,7 +55,7 @@ def _about_the_fit(result: Evaluation) -> list[Finding]:
 
 
 def _unit(values: Array) -> Array:
-    """Each row centred and of length 1, so that products are correlations."""
+    """Return each row centred and of length 1, so that products are correlations."""
     centred = np.nan_to_num(values - values.mean(axis=-1, keepdims=True))
     return ratio(centred, np.sqrt(squares(centred, -1))[..., None], 0.0)
 
@@ -97,8 +99,8 @@ def _terms(result: Evaluation) -> Iterator[Finding]:
     }
     inflated = table.group_by("term", maintain_order=True).agg(pl.col("vif").median())
     inflated = inflated.filter(pl.col("term").is_in(plain) & (pl.col("vif") > 10))
-    roomy = (result.metrics["rows_train"] or 0) >= 2 * (result.metrics["rank"] or 0)
-    if inflated.height and result.config.fit.intercept and roomy:
+    has_enough_rows = (result.metrics["rows_train"] or 0) >= 2 * (result.metrics["rank"] or 0)
+    if inflated.height and result.config.fit.intercept and has_enough_rows:
         text = f"Highly collinear, with a VIF of up to {figure(max(inflated['vif']), 3)}: {listed(inflated['term'])}."
         yield Finding(
             "collinear",
@@ -139,7 +141,7 @@ def _leak(result: Evaluation, features: dict[str, Array], target: Array) -> Iter
 
 
 def _curve(result: Evaluation, features: dict[str, Array], residuals: Array) -> Iterator[Finding]:
-    """Whether either of a feature's next two powers would explain the residuals."""
+    """Yield a finding if either of a feature's next two powers would explain the residuals."""
     inputs, best = result.model.layout.basis.dense, (0.0, "", 0)
     for degree in {each.degree for each in inputs}:
         names = [each.name for each in inputs if each.degree == degree]
@@ -147,11 +149,12 @@ def _curve(result: Evaluation, features: dict[str, Array], residuals: Array) -> 
         powers = np.ones((len(names), degree + 3, len(residuals)))
         for power in range(1, degree + 3):
             powers[:, power] = powers[:, power - 1] * values
+        # Features × 2 × rows: the parts of the next two powers that the lower ones do not explain.
         bends = orthogonalise(powers.mT, 1e-7 * np.sqrt(squares(powers, 2)))[0][:, -2:]
         xty = bends @ residuals
-        # The error of each pull allows for uneven variance, which would otherwise pass for a curve.
-        left = (residuals - xty[:, :, None] * bends) / np.maximum(1 - bends**2, 1e-3)
-        noise = np.maximum(squares(bends * left, 2), squares(left, 2) / len(residuals))
+        # The error of each xty allows for uneven variance, which would otherwise pass for a curve.
+        remaining = (residuals - xty[:, :, None] * bends) / np.maximum(1 - bends**2, 1e-3)
+        noise = np.maximum(squares(bends * remaining, 2), squares(remaining, 2) / len(residuals))
         shares = np.where(
             xty**2 > (_CHANCE + 20 / len(residuals)) ** 2 * noise, ratio(xty**2, residuals @ residuals, 0.0), 0.0
         )
@@ -185,12 +188,16 @@ def _uneven(result: Evaluation, features: dict[str, Array], fitted: Array, resid
 
 
 def _outliers(result: Evaluation) -> Iterator[Finding]:
-    """The sample shows the usual size of an error. The exact totals show how much lies beyond it, in any rows."""
+    """Yield a finding if a few rows make up much of the error.
+
+    The sample shows the usual size of an error. The exact totals show how much lies beyond it, in any rows.
+    """
     rows, found = result.diagnostics.rows, result.metrics
     if estimator_for(result.config.fit).traits.resists_outliers:
         return
     residuals = rows.filter(~pl.col("held_out"))["residual"].to_numpy()
     middle = np.median(residuals)
+    # Six robust SDs, or more in a small sample. 1.4826 turns a median absolute deviation into a normal SD.
     reach = (6 + 150 / len(residuals)) * 1.4826 * np.median(np.abs(residuals - middle))
     usual = residuals[np.abs(residuals - middle) <= reach]
     share = (

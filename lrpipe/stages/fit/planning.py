@@ -86,7 +86,8 @@ def _check_levels(where: str, feature: Categorical, options: Feature, summary: S
                 f"{where}: its text is mostly numbers or dates, such as {listed(cells[:3])}.",
                 f"Set features.{name}.type: numeric, or categorical if they are codes.",
             )
-    own, present = (counts[: len(words)] >= options.min_count).sum(), counts[: len(words)].sum()
+    word_counts = counts[: len(words)]  # without the level for a missing value, which is last
+    own, present = (word_counts >= options.min_count).sum(), word_counts.sum()
     if own >= 8 and own >= 0.9 * present and present > counts.sum() / 2:
         raise DataError(
             f"{where}: {own:,} different values in {present:,.0f} training rows, such as {listed(words[:3])}. "

@@ -162,6 +162,7 @@ def prepare(summary: Summary, rows: Stream) -> Training:
     layout, training = summary.layout, Training(summary, rows, summary.gram)
     gram, counts = summary.gram.sum(axis=1), training.count(training.everything)
     _check_magnitudes(summary, gram)
+    # Indicators only count, which is exact. Whitening starts after them, or after slopes by level if many.
     first = layout.indicators if layout.constant - layout.indicators <= _DENSE_COLUMNS else layout.constant
     inexact = np.setdiff1d(np.arange(first, layout.width + 1), layout.constant)
     lost = training.root(training.everything).lost_digits(gram, inexact)

@@ -67,7 +67,10 @@ def _without(ids: pl.Series, batch: Batch) -> Batch:
 
 
 def load(config: Config, data: "Data | None", workplace: Workplace, allow_gaps: bool = False) -> Loaded:
-    """With `allow_gaps`, a feature may be absent from some files although the config has no rule for that."""
+    """Return the data, opened, with a kind for each column.
+
+    With `allow_gaps`, a feature may be absent from some files although the config has no rule for that.
+    """
     schema = PanderaSchema.read(config.validation.schema_file) if config.validation.schema_file else None
     rules = Rules.of(config.validation)
     named = [*named_columns(config, rules), *(schema.required if schema else ())]

@@ -39,7 +39,7 @@ def _own_keys(unique: Unique, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _always_rising(parts: Iterable[pl.Series]) -> bool:
-    """Whether each key is above the last, which is the usual case for an id and needs no more than one look."""
+    """Return whether each key is above the last, which is the usual case for an id and needs no more than one look."""
     last = None
     for part in filter(len, parts):
         if part.null_count() or (last is not None and not last < part[0]) or not (part[:-1] < part[1:]).all():
