@@ -1,17 +1,20 @@
-"""Factorisations that take columns in order and pass over dependent ones, for all groups at once.
+"""Factorisations that take columns in order and skip dependent ones, for all groups at once.
 
-LAPACK's either stop at a dependent column or reorder the columns, and which one is left out matters here.
+LAPACK's routines either stop at a dependent column or reorder the columns, and which one is left out matters here.
 """
 
 import numpy as np
 
 from lrpipe.numeric import Array, apply, diagonal, ratio, squares
 
-_PANEL = 64
+_PANEL = 64  # columns updated together, so that most of the work is matrix products
 
 
 def cholesky(gram: Array, tolerance: float = 1e-11) -> Array:
-    """Upper-triangular R with R'R = gram. A column that keeps less than `tolerance` of its square gets a zero row."""
+    """Return the upper-triangular R with R'R = gram (both groups × columns × columns).
+
+    A column gets a zero row if the columns before it leave no more than `tolerance` of its sum of squares.
+    """
     root = np.zeros_like(gram)
     floor = diagonal(gram) * tolerance
     size = gram.shape[-1]
@@ -26,16 +29,21 @@ def cholesky(gram: Array, tolerance: float = 1e-11) -> Array:
 
 
 def orthogonalise(matrix: Array, floor: Array) -> tuple[Array, Array]:
-    """Q' and R, by Gram-Schmidt done twice. A column whose remainder is within `floor` gets zero rows."""
+    """Return Q' (groups × columns × rows) and R (groups × columns × columns) with QR = matrix.
+
+    Gram-Schmidt is applied twice, because once leaves Q short of orthogonal. A column whose remainder is no longer
+    than its `floor` (groups × columns) gets a zero row in both Q' and R.
+    """
     groups, _, size = matrix.shape
     q = matrix.mT.copy()
     r = np.zeros((groups, size, size))
     for start in range(0, size, _PANEL):
         panel = slice(start, min(start + _PANEL, size))
-        for _ in range(2 if start else 0):
-            overlap = q[:, :start] @ q[:, panel].mT
-            q[:, panel] -= overlap.mT @ q[:, :start]
-            r[:, :start, panel] += overlap
+        if start > 0:
+            for _ in range(2):
+                overlap = q[:, :start] @ q[:, panel].mT
+                q[:, panel] -= overlap.mT @ q[:, :start]
+                r[:, :start, panel] += overlap
         for j in range(panel.start, panel.stop):
             for _ in range(2):
                 overlap = apply(q[:, start:j], q[:, j])
@@ -48,13 +56,15 @@ def orthogonalise(matrix: Array, floor: Array) -> tuple[Array, Array]:
 
 
 def invert(root: Array) -> Array:
-    """The inverse of an upper-triangular matrix over the columns whose pivot is not zero."""
+    """Return the inverse of each upper-triangular matrix, with a zero row and column wherever the pivot is zero."""
     size = root.shape[-1]
     if size <= 1:
         return ratio(1.0, root, 0.0)
     half = size // 2
     result = np.zeros_like(root)
-    result[:, :half, :half] = top = invert(root[:, :half, :half])
-    result[:, half:, half:] = bottom = invert(root[:, half:, half:])
+    top = invert(root[:, :half, :half])
+    bottom = invert(root[:, half:, half:])
+    result[:, :half, :half] = top
+    result[:, half:, half:] = bottom
     result[:, :half, half:] = -(top @ root[:, :half, half:]) @ bottom
     return result

@@ -1,6 +1,6 @@
-"""Gradient descent on the cost b'Hb/2 − b'c + floor.
+"""Gradient descent on the cost b'Hb/2 − b'c + floor, where H is `hessian`, c is `xty` and floor is the cost at b = 0.
 
-Over all rows the gradient is Hb − c, so a full-batch iteration needs the summary and no read.
+Over all rows the gradient is Hb − c, so a full-batch iteration needs only the cross-products and reads no rows.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,7 +17,9 @@ STEPS_PER_ITERATION = 16
 
 @dataclass(frozen=True)
 class Descent:
-    rate: float | None
+    """The settings of a gradient descent."""
+
+    rate: float | None  # None has the learning rate chosen from the Hessian
     momentum: bool
     max_iter: int
     tolerance: float  # on the distance from the optimum
@@ -31,44 +33,61 @@ def descend(
     settings: Descent,
     batches: Iterator[Curvature] | None = None,
 ) -> tuple[Array, list[float]]:
-    """The optimum, and the cost at the start and after each iteration."""
-    curvatures = np.linalg.eigvalsh(hessian) if len(xty) else np.ones(1)
-    flattest, steepest = max(curvatures[0], 0.0), curvatures[-1]
+    """Return the slopes that minimise the cost, and the cost at the start and after each iteration.
+
+    This fits one model, so there is no axis of groups: `hessian` is terms × terms. Momentum is Nesterov's, restarted
+    whenever a step goes uphill. With `batches`, each iteration is a series of mini-batch steps.
+    """
+    eigenvalues = np.linalg.eigvalsh(hessian) if len(xty) else np.ones(1)
+    flattest, steepest = max(eigenvalues[0], 0.0), eigenvalues[-1]
     rate = settings.rate or 1 / steepest
     point = previous = start
     gradient = hessian @ point - xty
     costs = [float(point @ (gradient - xty) / 2 + floor)]
-    streak = 0
+    streak = 0  # steps accepted since momentum was last restarted
     while np.linalg.norm(gradient) > settings.tolerance * flattest:  # ‖b − b*‖ ≤ ‖gradient‖ / flattest
         if len(costs) > settings.max_iter:
             raise _too_slow(settings, steepest, flattest)
-        ahead = point + streak / (streak + 3) * (point - previous) if settings.momentum else point
-        slope = hessian @ ahead - xty
+        ahead = point
+        if settings.momentum:
+            ahead = point + streak / (streak + 3) * (point - previous)
+        gradient_ahead = hessian @ ahead - xty
         with np.errstate(over="ignore", invalid="ignore"):
-            moved = ahead - rate * slope if batches is None else ahead + _steps(slope, rate, batches)
+            if batches is None:
+                moved = ahead - rate * gradient_ahead
+            else:
+                shift = _steps(gradient_ahead, rate, batches)
+                moved = ahead + shift
             new_gradient = hessian @ moved - xty
             rise = (moved - point) @ (gradient + new_gradient) / 2  # exact, and free of cancellation
             cost = float(moved @ (new_gradient - xty) / 2 + floor)
-        if not rise <= 0 and settings.momentum and streak:
+        # Both tests are negated so that a NaN, from overflow, counts as a failure.
+        went_uphill = not rise <= 0
+        blew_up = not cost <= 1e3 * costs[0]
+        if went_uphill and settings.momentum and streak > 0:
             streak = 0
-        elif not rise <= 0 and settings.rate is None:
+            costs.append(costs[-1])
+        elif went_uphill and settings.rate is None:
             rate /= 2  # only the noise of mini-batches can do this
-        elif not cost <= 1e3 * costs[0]:
+            costs.append(costs[-1])
+        elif blew_up:
             raise _diverged(rate, len(costs), steepest)
         else:
-            previous, point, gradient, streak = point, moved, new_gradient, streak + 1
+            previous, point, gradient = point, moved, new_gradient
+            streak += 1
             costs.append(max(cost, 0.0))
             rate = settings.rate or min(rate * 1.05, 1 / steepest)
-            continue
-        costs.append(costs[-1])
     return point, costs
 
 
-def _steps(slope: Array, rate: float, batches: Iterator[Curvature]) -> Array:
-    """Mini-batch steps with variance reduction: a batch estimates only how the gradient has changed."""
-    shift = -rate * slope
+def _steps(gradient: Array, rate: float, batches: Iterator[Curvature]) -> Array:
+    """Return the total change in the slopes over one iteration's mini-batch steps.
+
+    To reduce variance, a mini-batch estimates only how the gradient has changed from the exact `gradient`.
+    """
+    shift = -rate * gradient
     for _ in range(STEPS_PER_ITERATION - 1):
-        shift = shift - rate * (slope + next(batches)(shift))
+        shift = shift - rate * (gradient + next(batches)(shift))
     return shift
 
 

@@ -13,19 +13,24 @@ from lrpipe.numeric import Array, apply, diagonal, ratio, squares
 from lrpipe.numeric.decompose import cholesky, invert
 from lrpipe.numeric.rows import Rows
 
-_SAFE_SHARE = 1e-6  # of a column's square, left after the columns before it: about ten digits survive
+_SAFE_SHARE = 1e-6  # if earlier columns leave this share of a column's sum of squares, about ten digits survive
 
 
 @dataclass(frozen=True)
 class Whitening:
-    """Replaces the target with its residual from `offset`, and the last inputs with uncorrelated mixes."""
+    """A change of variables that makes the cross-products well conditioned.
+
+    The target becomes its residual from the coefficients `offset`. The last m inputs X₂ become Z = X·mixes, which
+    are uncorrelated with one another and with the other inputs X₁. The way back is X₂ = X₁·kept + Z·unmixes.
+    """
 
     offset: Array  # groups × inputs
     mixes: Array | None = None  # groups × inputs × m
-    unmixes: Array | None = None  # groups × m × m, with `kept` its inverse
-    kept: Array | None = None  # groups × (inputs − m) × m: what the other columns contributed
+    unmixes: Array | None = None  # groups × m × m
+    kept: Array | None = None  # groups × (inputs − m) × m
 
     def __call__(self, rows: Rows) -> Rows:
+        """Return the rows in the new variables. Their last column is the target, and becomes the residual."""
         inputs = rows.without_last()
         residual = rows.dense[-1] - inputs.times(self.offset)
         mixed = inputs.dense if self.mixes is None else inputs.transformed(self.mixes)
@@ -33,7 +38,7 @@ class Whitening:
         return replace(rows, coded=coded, dense=np.vstack([mixed, residual]))
 
     def restore(self, root: Array) -> Array:
-        """A root of the whitened inputs, as a root of the original ones."""
+        """Return a root of the original inputs' cross-products, given a root of the whitened inputs'."""
         if self.unmixes is None or self.kept is None:
             return root
         first = self.kept.shape[1]
@@ -42,69 +47,85 @@ class Whitening:
 
 
 def whitening(gram: Array, first: int) -> Whitening:
-    """The whitening of the inputs from column `first` on."""
+    """Return the whitening of the inputs from column `first` on. The last column of `gram` is the target."""
     size = gram.shape[-1]
-    own = np.arange(first, size)
-    padded = gram.copy()
-    # The nudge keeps every mixed column invertible, so that rank is decided on the second attempt.
-    padded[:, own, own] = np.where(gram[:, own, own] > 0, gram[:, own, own] * (1 + 1e-10), 1.0)
-    root = cholesky(padded)
-    inner = root[:, :-1, :-1]
-    inner[:, own[:-1], own[:-1]] += (diagonal(inner)[:, first:] == 0) * np.sqrt(diagonal(padded)[:, first:-1])
-    inverse = invert(inner)
-    kept = inverse[:, :first, :first] @ inner[:, :first, first:]
-    return Whitening(apply(inverse, root[:, :-1, -1]), inverse[:, :, first:], inner[:, first:, first:], kept)
+    whitened = np.arange(first, size)
+    nudged = gram.copy()
+    # The nudge keeps every whitened column invertible, so that rank is decided on the second attempt.
+    nudged[:, whitened, whitened] = np.where(
+        gram[:, whitened, whitened] > 0, gram[:, whitened, whitened] * (1 + 1e-10), 1.0
+    )
+    root = cholesky(nudged)
+    inputs_root = root[:, :-1, :-1]
+    # A column that still has no pivot takes its own length as one, so that the whitening can be undone.
+    has_no_pivot = diagonal(inputs_root)[:, first:] == 0
+    lengths = np.sqrt(diagonal(nudged)[:, first:-1])
+    inputs_root[:, whitened[:-1], whitened[:-1]] += np.where(has_no_pivot, lengths, 0.0)
+    inverse = invert(inputs_root)
+    kept = inverse[:, :first, :first] @ inputs_root[:, :first, first:]
+    offset = apply(inverse, root[:, :-1, -1])
+    return Whitening(offset, mixes=inverse[:, :, first:], unmixes=inputs_root[:, first:, first:], kept=kept)
 
 
 @dataclass(frozen=True)
 class GramRoot:
-    """For any coefficients b, the rows' weighted squared error is ‖inputs·(offset − b) + residual‖²."""
+    """A square root of the cross-products: inputs + 1 rows that have the same squared errors as all the data.
+
+    For any coefficients b (groups × inputs), the data's weighted SSE is ‖inputs·(offset − b) + residual‖².
+    """
 
     inputs: Array  # groups × (inputs + 1) × inputs
-    residual: Array
-    offset: Array
-    constant: int  # the column of ones
+    residual: Array  # groups × (inputs + 1): the errors at b = offset
+    offset: Array  # groups × inputs
+    constant: int  # the index of the column of ones
 
     @staticmethod
     def of(gram: Array, constant: int, whitened: Whitening | None = None) -> "GramRoot":
+        """Return the root of `gram`, which is [X y]'W[X y] of the rows after any whitening."""
         root = cholesky(gram)
         if whitened is None:
             return GramRoot(root[:, :, :-1], root[:, :, -1], np.zeros_like(root[:, 0, :-1]), constant)
         return GramRoot(whitened.restore(root[:, :, :-1]), root[:, :, -1], whitened.offset, constant)
 
     def errors(self, coefficients: Array) -> Array:
+        """Return the residuals of the root's rows, inputs·(offset − b) + residual, as groups × (inputs + 1)."""
         return apply(self.inputs, self.offset - coefficients) + self.residual
 
     def sse(self, coefficients: Array) -> Array:
+        """Return each group's weighted sum of squared errors."""
         return squares(self.errors(coefficients), 1)
 
     def flat(self, level: Array | float) -> Array:
-        """The coefficients that predict one level for every row."""
+        """Return the coefficients (groups × inputs) that predict `level` for every row."""
         coefficients = np.zeros_like(self.offset)
         coefficients[:, self.constant] = level
         return coefficients
 
     def means(self, columns: Array) -> Array:
-        """The weighted mean of each column of `inputs @ something`."""
+        """Return the weighted mean over the data (groups × k) of k columns given as `inputs @ something`."""
         return ratio(apply(columns.mT, self.inputs[:, :, self.constant]), self.weight[:, None], 0.0)
 
     def centred(self, columns: Array) -> Array:
+        """Return the columns (groups × (inputs + 1) × k), each less its weighted mean."""
         return columns - self.inputs[:, :, self.constant, None] * self.means(columns)[:, None, :]
 
     @cached_property
     def weight(self) -> Array:
+        """Return each group's total weight, which is its number of rows if there are no weights."""
         return squares(self.inputs[:, :, self.constant], 1)
 
     @cached_property
     def target_mean(self) -> Array:
+        """Return each group's weighted mean of the target."""
         return self.means(self.errors(self.flat(0.0))[:, :, None])[:, 0]
 
     @cached_property
     def sst(self) -> Array:
+        """Return each group's weighted sum of squares about the target's mean, or 0 if that is only rounding."""
         sst = self.sse(self.flat(self.target_mean))
         return np.where(sst > 1e-27 * self.weight * self.target_mean**2, sst, 0.0)
 
     def lost_digits(self, gram: Array, columns: Array) -> Array:
-        """Whether, in each group, one of `columns` is nearly a mix of those before it."""
+        """Return, for each group, whether one of `columns` is nearly a linear combination of those before it."""
         pivots = np.concatenate([diagonal(self.inputs), self.residual[:, -1:]], axis=1)
         return np.any((pivots**2 < _SAFE_SHARE * diagonal(gram))[:, columns], axis=1)

@@ -8,26 +8,34 @@ from lrpipe.numeric.decompose import cholesky
 
 
 def t_quantile(df_resid: Array, level: float) -> Array:
-    """The half-width of an interval, in standard errors."""
+    """Return, for each group, the half-width in standard errors of a two-sided t interval at `level`."""
     distinct, which = np.unique(df_resid, return_inverse=True)
     return special.stdtrit(np.where(distinct > 0, distinct, np.nan), (1 + level) / 2)[which]
 
 
 def t_p_value(statistic: Array, df_resid: Array) -> Array:
+    """Return the two-sided p-value of each t statistic."""
     return 2 * special.stdtr(df_resid, -np.abs(statistic))
 
 
 def wald(estimates: Array, covariance: Array, kept: Array, df_resid: Array, sets: list[list[int]]) -> dict[str, Array]:
-    """For each group and each set of terms, the F test that all its kept estimates are zero."""
-    count, statistic = np.zeros((len(kept), len(sets)), np.int64), np.zeros((len(kept), len(sets)))
+    """Return `df`, `f_statistic` and `p_value` (each groups × sets) of the test that a set's estimates are all zero.
+
+    F = b'V⁻¹b / df, where b holds the set's estimates, V is their covariance and df counts those that were kept.
+    `estimates` and `kept` are groups × terms, and `covariance` is groups × terms × terms.
+    """
+    count = np.zeros((len(kept), len(sets)), np.int64)
+    statistic = np.zeros((len(kept), len(sets)))
     for size in set(map(len, sets)):  # sets of one size are tested together
         which = [at for at, each in enumerate(sets) if len(each) == size]
         terms = np.array([sets[at] for at in which], np.int64)
+        # With b as an extra column beside V = R'R, Cholesky leaves R'⁻¹b there, whose squared length is b'V⁻¹b.
         bordered = np.zeros((len(kept), len(which), size + 1, size + 1))
         bordered[..., :size, :size] = np.nan_to_num(covariance[:, terms[:, :, None], terms[:, None, :]])
         bordered[..., :size, size] = estimates[:, terms]
         root = cholesky(bordered.reshape(-1, size + 1, size + 1), 1e-14).reshape(bordered.shape)[..., :size, :]
-        count[:, which] = used = kept[:, terms].sum(axis=2)
+        used = kept[:, terms].sum(axis=2)
+        count[:, which] = used
         testable = (diagonal(root) > 0).sum(axis=2) == used
         statistic[:, which] = np.where(testable, ratio(squares(root[..., size], 2), used), np.nan)
     p_value = special.fdtrc(count, np.minimum(df_resid, 1e15)[:, None], statistic)
@@ -35,22 +43,32 @@ def wald(estimates: Array, covariance: Array, kept: Array, df_resid: Array, sets
 
 
 def information_criteria(sse: Array, rows: Array, rank: Array, log_weights: Array) -> dict[str, Array]:
-    """AIC and BIC, counting the coefficients but not the variance, as statsmodels does."""
+    """Return each group's `aic` and `bic`, counting the coefficients but not the variance, as statsmodels does.
+
+    AIC = −2·log-likelihood + 2·rank, and BIC = −2·log-likelihood + log(rows)·rank. `log_weights` is Σ log w.
+    """
     variance = np.where((sse > 0) & (rows > rank), ratio(sse, rows), np.nan)
     deviance = rows * (np.log(2 * np.pi * variance) + 1) - log_weights
     return {"aic": deviance + 2 * rank, "bic": deviance + np.log(np.maximum(rows, 1)) * rank}
 
 
-def interval_factor(spread: Array) -> Array:
-    """Upper-triangular K with KK' = spread·spread', for `split_factor`."""
-    groups, size, _ = spread.shape
+def interval_factor(inverse_root: Array) -> Array:
+    """Return the upper-triangular K (groups × inputs × inputs) with KK' = SS', for `leverage_forms`.
+
+    S is `inverse_root` (groups × inputs × terms), for which SS' = (X'WX)⁻¹.
+    """
+    groups, size, _ = inverse_root.shape
     factor = np.zeros((groups, size, size))
-    reversed_root = np.asarray(np.linalg.qr(spread[:, ::-1].mT, mode="r"))
+    # QR gives a lower-triangular factor, R'. Reversing the inputs before and after makes it upper-triangular.
+    reversed_root = np.asarray(np.linalg.qr(inverse_root[:, ::-1].mT, mode="r"))
     factor[:, :, size - reversed_root.shape[1] :] = reversed_root.mT[:, ::-1, ::-1]
     return factor
 
 
 def leverage_forms(factor: Array, first_dense: int) -> tuple[Array, Array]:
-    """The arguments with which `Rows.quadratic` gives ‖x'K‖² without expanding the coded columns."""
+    """Return the arguments with which `Rows.quadratic` gives ‖x'K‖² without expanding the coded columns.
+
+    They are the dense columns of the upper-triangular K, and CC' for its corner C of coded rows and columns.
+    """
     corner = factor[:, :first_dense, :first_dense]
     return np.ascontiguousarray(factor[:, :, first_dense:]), corner @ corner.mT

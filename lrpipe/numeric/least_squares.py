@@ -9,33 +9,38 @@ from lrpipe.numeric.decompose import invert, orthogonalise
 from lrpipe.numeric.gram_root import GramRoot
 
 
-def rounding_floor(factor: GramRoot, terms: Array) -> Array:
-    """For each term, the length below which it is only what rounding left of the inputs that it mixes."""
-    return 1e-13 * apply(np.abs(terms).mT, np.sqrt(squares(factor.inputs, 1)))
+def rounding_floor(root: GramRoot, terms: Array) -> Array:
+    """Return the length (groups × terms) below which a term is only rounding error from the inputs it combines."""
+    return 1e-13 * apply(np.abs(terms).mT, np.sqrt(squares(root.inputs, 1)))
 
 
 @dataclass(frozen=True)
 class Decomposition:
-    """The QR of the terms, which are mixes of the inputs (groups × inputs × terms)."""
+    """The QR decomposition of the terms, each of which is a linear combination of the inputs."""
 
-    terms: Array
-    q: Array
-    inverse: Array  # of R
-    kept: Array
+    terms: Array  # groups × inputs × terms
+    q: Array  # Q': groups × terms × (inputs + 1)
+    inverse: Array  # R⁻¹: groups × terms × terms
+    kept: Array  # groups × terms: False where a term is left out
 
-    def solve(self, factor: GramRoot, start: Array) -> Array:
-        """The inputs' coefficients that minimise SSE, reached from `start` along the terms."""
+    def solve(self, root: GramRoot, start: Array) -> Array:
+        """Return the inputs' coefficients (groups × inputs) that minimise SSE, moving from `start` along the terms."""
         coefficients = start
         for _ in range(3):  # each round corrects the rounding of the one before
-            step = apply(self.inverse, apply(self.q, factor.errors(coefficients)))
+            step = apply(self.inverse, apply(self.q, root.errors(coefficients)))
             coefficients = coefficients + apply(self.terms, step)
         return coefficients
 
 
-def decompose(factor: GramRoot, terms: Array, table: Array, tolerance: Array) -> Decomposition:
-    """`table` turns the inputs' coefficients into the ones that users read, where a term left out is 0."""
-    columns = factor.inputs @ terms
-    floor = np.maximum(tolerance[:, None] * np.sqrt(squares(columns, 1)), rounding_floor(factor, terms))
+def decompose(root: GramRoot, terms: Array, reporting: Array, tolerance: Array) -> Decomposition:
+    """Return the QR decomposition of the terms (groups × inputs × terms), leaving out the dependent ones.
+
+    A term is dependent if the terms before it leave no more than its group's `tolerance` of its length.
+    `reporting` (groups × terms × inputs) turns the inputs' coefficients into the ones that users read, in which
+    a term that is left out must be 0.
+    """
+    columns = root.inputs @ terms
+    floor = np.maximum(tolerance[:, None] * np.sqrt(squares(columns, 1)), rounding_floor(root, terms))
     q, r = orthogonalise(columns, floor)
     inverse, kept = invert(r), diagonal(r) > 0
     dependent = ~kept & terms.any(axis=1)
@@ -43,9 +48,9 @@ def decompose(factor: GramRoot, terms: Array, table: Array, tolerance: Array) ->
         terms = terms.copy()
     for group in np.flatnonzero(dependent.any(axis=1)):
         # A centred x² holds a multiple of x. If x is left out, trade that for the terms that x depends on.
-        out = np.flatnonzero(dependent[group])
-        leak = table[group, out] @ terms[group] * kept[group]
-        if leak.any():
-            null = terms[group][:, out] - terms[group] @ (inverse[group] @ r[group][:, out])
-            terms[group] -= null @ np.linalg.lstsq(table[group, out] @ null, leak)[0]
+        left_out = np.flatnonzero(dependent[group])
+        unwanted = reporting[group, left_out] @ terms[group] * kept[group]
+        if unwanted.any():
+            null_space = terms[group][:, left_out] - terms[group] @ (inverse[group] @ r[group][:, left_out])
+            terms[group] -= null_space @ np.linalg.lstsq(reporting[group, left_out] @ null_space, unwanted)[0]
     return Decomposition(terms, q, inverse, kept)

@@ -1,4 +1,7 @@
-"""Ridge, lasso and elastic net: minimise b'Hb/2 − b'c + alpha·(share·‖b‖₁ + (1 − share)·‖b‖²/2)."""
+"""Ridge, lasso and elastic net: minimise b'Hb/2 − b'c + alpha·(share·‖b‖₁ + (1 − share)·‖b‖²/2).
+
+H is `hessian` (groups × terms × terms), c is `xty` (groups × terms) and `share` is the lasso's share of the penalty.
+"""
 
 import numpy as np
 
@@ -9,16 +12,21 @@ PATH_LENGTH = 30
 
 
 def alpha_path(xty: Array, share: float) -> Array:
-    """From an alpha that leaves almost nothing of the slopes down to one that barely touches them."""
+    """Return falling alphas, from one that leaves almost nothing of the slopes to one that barely shrinks them."""
     if share == 0:
         return np.geomspace(1e3, 1e-5, PATH_LENGTH)
-    top = float(np.abs(xty).max(initial=0.0)) / share or 1.0
-    # The ridge part of an elastic net has no units, so it needs a small alpha whatever the target's scale.
-    return np.geomspace(top, top * 1e-4 if share == 1 else min(top * 1e-4, 1e-4), PATH_LENGTH)
+    top = float(np.abs(xty).max(initial=0.0)) / share  # the least alpha at which every slope is zero
+    if top == 0:
+        top = 1.0
+    bottom = top * 1e-4
+    if share != 1:
+        # The ridge part of an elastic net has no units, so it needs a small alpha whatever the target's scale.
+        bottom = min(bottom, 1e-4)
+    return np.geomspace(top, bottom, PATH_LENGTH)
 
 
 def solve_path(hessian: Array, xty: Array, alphas: Array, share: float) -> list[Array]:
-    """The slopes at each of the falling alphas."""
+    """Return the slopes (groups × terms) at each of the alphas, which must be in falling order."""
     if share == 0:
         return _ridge(hessian, xty, alphas)
     # Few terms enter between near alphas, so walking down to the first one beats starting there.
@@ -45,43 +53,49 @@ def _shared_among_copies(hessian: Array, path: list[Array]) -> list[Array]:
 
 
 def _ridge(hessian: Array, xty: Array, alphas: Array) -> list[Array]:
+    """Return b = (H + alpha·I)⁻¹c for each alpha, from one eigendecomposition of H."""
     values, vectors = np.linalg.eigh(hessian)
-    rotated = apply(vectors.mT, xty) * (values > 1e-15 * values[:, -1:])
+    above_rounding = values > 1e-15 * values[:, -1:]
+    rotated = apply(vectors.mT, xty) * above_rounding
     return [apply(vectors, rotated / (np.maximum(values, 0) + alpha)) for alpha in alphas]
 
 
 def _active_set(hessian: Array, xty: Array, l1: float, l2: float, start: Array) -> Array:
-    """Newton steps on the terms in use, cut short where one would change sign, until none wants in or out."""
+    """Return the slopes (groups × terms) that minimise b'Hb/2 − b'c + l1·‖b‖₁ + l2·‖b‖²/2.
+
+    It takes Newton steps on the active terms, cut short where a slope would change sign, until no term would
+    enter or leave. A group that has converged drops out of later steps.
+    """
     result, signs = start.copy(), np.sign(start)
     groups = np.arange(len(xty))
     for _ in range(100 + 20 * xty.shape[1]):
         slopes = result[groups]
-        force = xty - apply(hessian, slopes) - l2 * slopes
-        slack = 1e-12 * (np.abs(xty) + np.abs(slopes)).sum(axis=1, keepdims=True)
-        settled = np.all((np.abs(force - l1 * signs) <= slack) | (signs == 0), axis=1)
-        entering = settled[:, None] & (signs == 0) & (np.abs(force) > l1 + slack)
-        signs[entering] = np.sign(force[entering])
-        busy = ~settled | entering.any(axis=1)
-        if not busy.any():
+        neg_gradient = xty - apply(hessian, slopes) - l2 * slopes  # of the cost without its l1 part
+        tolerance = 1e-12 * (np.abs(xty) + np.abs(slopes)).sum(axis=1, keepdims=True)
+        settled = np.all((np.abs(neg_gradient - l1 * signs) <= tolerance) | (signs == 0), axis=1)
+        entering = settled[:, None] & (signs == 0) & (np.abs(neg_gradient) > l1 + tolerance)
+        signs[entering] = np.sign(neg_gradient[entering])
+        unfinished = ~settled | entering.any(axis=1)
+        if not unfinished.any():
             return result
-        if not busy.all():
-            groups, hessian, xty, slopes, force, signs = (
-                each[busy] for each in (groups, hessian, xty, slopes, force, signs)
-            )
-        step = _newton_step(hessian, force - l1 * signs, signs != 0, l2)
-        reach = ratio(np.abs(slopes), -step * signs, np.inf)
-        length = np.minimum(reach.min(axis=1, keepdims=True), 1.0)
-        signs[reach <= length] = 0
+        if not unfinished.all():
+            groups, hessian, xty = groups[unfinished], hessian[unfinished], xty[unfinished]
+            slopes, neg_gradient, signs = slopes[unfinished], neg_gradient[unfinished], signs[unfinished]
+        step = _newton_step(hessian, neg_gradient - l1 * signs, signs != 0, l2)
+        to_zero = ratio(np.abs(slopes), -step * signs, np.inf)  # the share of the step at which a slope is 0
+        length = np.minimum(to_zero.min(axis=1, keepdims=True), 1.0)
+        signs[to_zero <= length] = 0
         result[groups] = np.where(signs != 0, slopes + length * step, 0.0)
     raise FitError("the penalised fit did not converge.", "Raise fit.alpha, or remove near-copies of features.")
 
 
-def _newton_step(hessian: Array, force: Array, active: Array, l2: float) -> Array:
+def _newton_step(hessian: Array, neg_gradient: Array, active: Array, l2: float) -> Array:
+    """Return (H + l2·I)⁻¹·neg_gradient over each group's active terms, and 0 for the others (groups × terms)."""
     columns = np.flatnonzero(active.any(axis=0))
     mask = active[:, columns]
     system = hessian[:, columns[:, None], columns] * mask[:, :, None] * mask[:, None, :]
-    own = np.arange(len(columns))
-    system[:, own, own] += l2 + 1e-12  # keeps a singular system solvable; the next step undoes the bias
-    step = np.zeros_like(force)
-    step[:, columns] = np.linalg.solve(system, (force[:, columns] * mask)[:, :, None])[:, :, 0]
+    on_diagonal = np.arange(len(columns))
+    system[:, on_diagonal, on_diagonal] += l2 + 1e-12  # keeps a singular system solvable; the next step undoes the bias
+    step = np.zeros_like(neg_gradient)
+    step[:, columns] = np.linalg.solve(system, (neg_gradient[:, columns] * mask)[:, :, None])[:, :, 0]
     return step

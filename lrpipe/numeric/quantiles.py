@@ -11,21 +11,23 @@ _MAGNITUDE = np.int64(2**63 - 1)
 
 
 def _flip(bits: Array) -> Array:
-    """Between a float's bits and an integer that sorts as the float does. Its own inverse."""
+    """Return a float's bits as an integer that sorts as the float does. Applied again, it gives the bits back."""
     return np.where(bits < 0, bits ^ _MAGNITUDE, bits)
 
 
 @dataclass(frozen=True)
 class Quantiles:
-    """Counts of distinct values. Past 131,072 of them, low bits are dropped until the rest fit."""
+    """A histogram with one bin for each distinct value. Past 131,072 bins, low bits are dropped until they fit."""
 
-    bins: Array
+    bins: Array  # ascending: the values as sortable integers, less their dropped bits
     counts: Array
     dropped_bits: int
 
     @staticmethod
     def of(values: Array) -> "Quantiles":
-        ordered = _flip((np.sort(values.astype(np.float64)) + 0.0).view(np.int64))
+        """Return the histogram of the values."""
+        floats = np.sort(values.astype(np.float64)) + 0.0  # adding zero turns −0.0 into 0.0
+        ordered = _flip(floats.view(np.int64))
         return _binned(ordered, np.ones(len(ordered), np.int64), 0)
 
     def __add__(self, other: "Quantiles") -> "Quantiles":
@@ -36,10 +38,11 @@ class Quantiles:
 
     @property
     def size(self) -> int:
+        """Return the number of values counted."""
         return int(self.counts.sum())
 
     def nth(self, rank: int) -> float:
-        """The value with `rank` values before it, interpolated inside its bin."""
+        """Return the value with `rank` values before it, interpolated inside its bin."""
         ends = np.cumsum(self.counts)
         at = np.searchsorted(ends, rank, side="right")
         inside = (rank - (ends[at] - self.counts[at]) + 0.5) / self.counts[at]
@@ -47,10 +50,15 @@ class Quantiles:
         return float(_flip(bits).view(np.float64)[0])
 
     def nearest_gap(self, rank: int) -> int:
-        """The count of values, near `rank`, at which to cut so that no tie is parted and neither side is empty."""
+        """Return the count of values nearest `rank` at which a cut parts no tie and leaves neither side empty.
+
+        If all the values are equal, that is all of them. Once bits are dropped, ties are unknown and `rank` stands.
+        """
+        if self.dropped_bits:
+            return min(max(rank, 1), self.size)
         gaps = np.cumsum(self.counts)[:-1]
-        if self.dropped_bits or not len(gaps):
-            return min(max(rank, 1), self.size) if self.dropped_bits else self.size
+        if len(gaps) == 0:
+            return self.size
         return int(gaps[np.abs(gaps - rank).argmin()])
 
     def median(self) -> float:
@@ -58,12 +66,13 @@ class Quantiles:
 
 
 def _binned(ordered: Array, counts: Array, bits: int) -> Quantiles:
+    """Return the histogram of sorted bins that already lack `bits` low bits, dropping more if there are too many."""
     if len(ordered) == 0:
         return Quantiles(ordered, counts, bits)
     # Neighbours stay apart for as long as the highest bit in which they differ is kept.
     differing = (ordered[1:] ^ ordered[:-1]).view(np.uint64)
-    more = 0
+    extra_bits = 0
     if len(differing) >= _MOST_BINS:
-        more = int(np.partition(differing, -_MOST_BINS)[-_MOST_BINS]).bit_length()
-    starts = np.concatenate([[0], np.flatnonzero(differing >> np.uint64(more)) + 1])
-    return Quantiles(ordered[starts] >> more, np.add.reduceat(counts, starts), bits + more)
+        extra_bits = int(np.partition(differing, -_MOST_BINS)[-_MOST_BINS]).bit_length()
+    starts = np.concatenate([[0], np.flatnonzero(differing >> np.uint64(extra_bits)) + 1])
+    return Quantiles(ordered[starts] >> extra_bits, np.add.reduceat(counts, starts), bits + extra_bits)

@@ -13,11 +13,11 @@ _TILE_CELLS = 2**17  # what stays in a core's cache
 
 @dataclass(frozen=True)
 class Coded:
-    """`size` columns from `start`, of which each row uses the one that its code names."""
+    """A category's `size` columns, from column `start`. Each row is zero in all but the one that its code names."""
 
     start: int
     size: int
-    codes: Array
+    codes: Array  # for each row, from 0 to size − 1
     values: Array | None = None  # None stands for ones
 
     @property
@@ -26,7 +26,7 @@ class Coded:
 
 
 def tiles(count: int, cells_each: int, fewest: int = 1024) -> list[slice]:
-    """Runs of rows or of columns that fit in cache."""
+    """Return slices of `count` rows or columns, each small enough to fit in cache but at least `fewest` long."""
     step = max(_TILE_CELLS // max(cells_each, 1), fewest)
     return [slice(start, start + step) for start in range(0, count, step)]
 
@@ -36,17 +36,25 @@ def _product(left: Array, right: Array | None) -> Array: ...
 @overload
 def _product(left: Array | None, right: Array | None) -> Array | None: ...
 def _product(left: Array | None, right: Array | None) -> Array | None:
-    return right if left is None else left if right is None else left * right
+    """Return left * right, where None stands for ones."""
+    if left is None:
+        return right
+    if right is None:
+        return left
+    return left * right
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Coded columns come first, then the dense ones. Each row belongs to one of `key_count` keys."""
+    """A batch of the design matrix X, with its coded columns first and then its dense ones.
+
+    Each row has one of `key_count` keys, such as its group, and sums are taken for each key apart.
+    """
 
     coded: tuple[Coded, ...]
     dense: Array  # columns × rows
-    width: int
-    keys: Array | None = None
+    width: int  # the number of columns, coded and dense
+    keys: Array | None = None  # None gives every row the key 0
     key_count: int = 1
 
     def __len__(self) -> int:
@@ -54,24 +62,29 @@ class Rows:
 
     @property
     def first_dense(self) -> int:
+        """Return the index of the first dense column, which is also the number of coded columns."""
         return self.width - len(self.dense)
 
     def without_last(self) -> "Rows":
+        """Return the rows without their last dense column."""
         return replace(self, dense=self.dense[:-1], width=self.width - 1)
 
     def take(self, which: Array | slice) -> "Rows":
-        coded = tuple(
-            Coded(part.start, part.size, part.codes[which], None if part.values is None else part.values[which])
-            for part in self.coded
-        )
+        """Return the rows that an array of indices or a slice selects."""
+        coded = []
+        for part in self.coded:
+            values = None if part.values is None else part.values[which]
+            coded.append(Coded(part.start, part.size, part.codes[which], values))
         dense = self.dense[:, which] if isinstance(which, slice) else self.dense.take(which, axis=1)
-        return Rows(coded, dense, self.width, None if self.keys is None else self.keys[which], self.key_count)
+        keys = None if self.keys is None else self.keys[which]
+        return Rows(tuple(coded), dense, self.width, keys, self.key_count)
 
     def by_key(self) -> Iterator[tuple[int, Array | slice, "Rows"]]:
-        """Each key that has rows, where they are, and those rows."""
+        """Yield each key that has rows, with the positions of those rows and the rows themselves."""
         if self.keys is None:
             yield 0, slice(None), self
             return
+        # NumPy sorts the narrowest integers by radix, which is faster.
         order = np.argsort(self.keys.astype(np.min_scalar_type(self.key_count)), kind="stable")
         ordered = replace(self, keys=None, key_count=1).take(order)
         counts = np.bincount(self.keys)
@@ -81,32 +94,32 @@ class Rows:
             yield key, order[span], ordered.take(span)
 
     def pick(self, per_key: Array) -> Array:
-        """For each row, its key's entry."""
+        """Return each row's entry of `per_key`. Without keys, return its one entry, which broadcasts."""
         return per_key[:1] if self.keys is None else per_key.take(self.keys, axis=0)
 
     def times(self, coefficients: Array) -> Array:
-        """Each row times its key's vector (keys × width)."""
-        tail = coefficients[:, self.first_dense :]
+        """Return x'b for each row x, where b is its key's row of `coefficients` (keys × width)."""
+        dense_coefficients = coefficients[:, self.first_dense :]
         if self.keys is None:
-            total: Array = tail[0] @ self.dense
+            total: Array = dense_coefficients[0] @ self.dense
         else:
             total = np.zeros(len(self))
-            for column, values in zip(np.ascontiguousarray(tail.T), self.dense, strict=True):
+            for column, values in zip(np.ascontiguousarray(dense_coefficients.T), self.dense, strict=True):
                 total += column.take(self.keys) * values
         for part in self.coded:
             total += _product(coefficients[:, part.columns].take(self._cells(part)), part.values)
         return total
 
     def transformed(self, matrices: Array) -> Array:
-        """Each row times its key's matrix (keys × width × m), as m × rows."""
+        """Return each row times its key's matrix (keys × width × m), as m × rows."""
         if self.keys is not None:
             result = np.empty((matrices.shape[2], len(self)))
             if not self.coded and matrices[0].size <= 256:  # small enough to copy one out for every row
                 for tile in tiles(len(self), matrices[0].size):
                     result[:, tile] = np.einsum("nij,in->jn", matrices[self.keys[tile]], self.dense[:, tile])
                 return result
-            for key, places, rows in self.by_key():
-                result[:, places] = rows.transformed(matrices[key : key + 1])
+            for key, positions, rows in self.by_key():
+                result[:, positions] = rows.transformed(matrices[key : key + 1])
             return result
         result = matrices[0, self.first_dense :].T @ self.dense
         for part in self.coded:
@@ -114,7 +127,7 @@ class Rows:
         return result
 
     def sums(self, weights: Array | None = None) -> Array:
-        """X'w for each key."""
+        """Return X'w for each key (keys × width)."""
         result = np.zeros((self.key_count, self.width))
         for part in self.coded:
             result[:, part.columns] += self._grouped(part, weights)
@@ -126,7 +139,7 @@ class Rows:
         return result
 
     def gram(self, weights: Array | None = None) -> Array:
-        """X'WX for each key."""
+        """Return X'WX for each key (keys × width × width)."""
         if not self.coded:
             return self._dense_gram(weights)
         result = np.zeros((self.key_count, self.width, self.width))
@@ -146,9 +159,13 @@ class Rows:
         return result
 
     def quadratic(self, dense_factor: Array, coded_form: Array) -> Array:
-        """‖x'F‖² + s'Cs for each row x, whose coded part is s."""
+        """Return ‖x'F‖² + s'Cs for each row x, whose coded part is s.
+
+        F is `dense_factor` (keys × width × m), and C is `coded_form` (keys × coded columns × coded columns).
+        """
         total = np.empty(len(self))
-        for tile in tiles(len(self), dense_factor.shape[2]) if self.keys is None else [slice(None)]:
+        row_tiles = tiles(len(self), dense_factor.shape[2]) if self.keys is None else [slice(None)]
+        for tile in row_tiles:
             total[tile] = squares(self.take(tile).transformed(dense_factor), 0)
         keys = 0 if self.keys is None else self.keys
         for part in self.coded:
@@ -158,18 +175,22 @@ class Rows:
         return total
 
     def _cells(self, part: Coded) -> Array:
+        """Return each row's index into a flattened table of keys × the part's columns."""
         return part.codes if self.keys is None else self.keys * part.size + part.codes
 
     def _grouped(self, part: Coded, weights: Array | None) -> Array:
+        """Return the weighted sum of each of the part's columns (keys × its size)."""
         sums = np.bincount(self._cells(part), _product(part.values, weights), self.key_count * part.size)
         return sums.reshape(self.key_count, part.size)
 
     def _dense_gram(self, weights: Array | None) -> Array:
+        """Return X'WX of the dense columns alone (keys × dense columns × dense columns)."""
         size = len(self.dense)
         dense = self.dense if weights is None else self.dense * np.sqrt(weights)
         result = np.zeros((self.key_count, size, size))
         if self.keys is not None and size <= 10:  # few enough products that grouped sums beat a sort
-            upper, starts_with_ones = np.triu_indices(size), bool((dense[0] == 1).all())
+            upper = np.triu_indices(size)
+            starts_with_ones = bool((dense[0] == 1).all())
             sums = np.zeros((len(upper[0]), self.key_count))
             for tile in tiles(len(self), 2):
                 keys, part = self.keys[tile], dense[:, tile]

@@ -11,36 +11,43 @@ from lrpipe.numeric.least_squares import rounding_floor
 
 @dataclass(frozen=True)
 class Standardised:
-    """SSE/2n = b'Hb/2 − b'c + floor, with the intercept, if there is one, at its best."""
+    """The cost in the standardised slopes b: SSE/2n = b'Hb/2 − b'c + floor, with any intercept at its optimum."""
 
-    hessian: Array
-    xty: Array  # c
-    floor: Array
+    hessian: Array  # H: groups × terms × terms
+    xty: Array  # c: groups × terms
+    floor: Array  # each group's cost at b = 0
     terms: Array  # groups × inputs × terms: centred and scaled, and zero where unused
-    base: Array  # the inputs' coefficients when b = 0
-    used: Array
+    base: Array  # groups × inputs: the inputs' coefficients at b = 0
+    used: Array  # groups × terms: False where a term has no length to scale by
 
     def coefficients(self, slopes: Array) -> Array:
+        """Return the inputs' coefficients (groups × inputs) for standardised slopes (groups × terms)."""
         return self.base + apply(self.terms, slopes)
 
 
-def standardise(factor: GramRoot, terms: Array, intercept: bool) -> Standardised:
-    columns = factor.inputs @ terms
-    centred = factor.centred(columns)
+def standardise(root: GramRoot, terms: Array, intercept: bool) -> Standardised:
+    """Return the cost for the terms (groups × inputs × terms), scaled to unit SD and centred if `intercept`."""
+    columns = root.inputs @ terms
+    centred = root.centred(columns)
     lengths = np.sqrt(squares(centred, 1))
-    lengths[lengths <= rounding_floor(factor, terms)] = 0.0
-    base = factor.flat(0.0)
+    lengths[lengths <= rounding_floor(root, terms)] = 0.0
+    base = root.flat(0.0)
     if intercept:
         terms = terms.copy()
-        terms[:, factor.constant] -= factor.means(columns)
-        columns, base = centred, factor.flat(factor.target_mean)
+        terms[:, root.constant] -= root.means(columns)
+        columns, base = centred, root.flat(root.target_mean)
     else:  # a constant column has no SD, yet carries the level
         lengths = np.where(lengths > 0, lengths, np.sqrt(squares(columns, 1)))
-    root_weight = np.sqrt(factor.weight)[:, None]
-    shrink = ratio(1.0, lengths, 0.0)[:, None, :]
-    columns = columns * shrink
-    errors = ratio(factor.errors(base), root_weight, 0.0)
-    scaled = terms * shrink * root_weight[:, :, None]
+    sqrt_weight = np.sqrt(root.weight)[:, None]
+    inverse_lengths = ratio(1.0, lengths, 0.0)[:, None, :]
+    columns = columns * inverse_lengths
+    errors = ratio(root.errors(base), sqrt_weight, 0.0)
+    scaled = terms * inverse_lengths * sqrt_weight[:, :, None]
     return Standardised(
-        columns.mT @ columns, apply(columns.mT, errors), squares(errors, 1) / 2, scaled, base, lengths > 0
+        hessian=columns.mT @ columns,
+        xty=apply(columns.mT, errors),
+        floor=squares(errors, 1) / 2,
+        terms=scaled,
+        base=base,
+        used=lengths > 0,
     )
