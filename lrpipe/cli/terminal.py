@@ -26,30 +26,33 @@ def _console() -> "Console":
 
 
 def say(text: str = "", style: str | None = None) -> None:
+    """Print one line on stdout, with control characters spelt out."""
     _console().print(printable(text), style=style, soft_wrap=True)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Names down the left, and figures set right."""
+    """Print a table with its first column of names set left, and its other columns set right."""
     from rich.table import Table
 
     grid = Table(box=None, pad_edge=False, header_style="bold")
     for at, name in enumerate(header):
-        grid.add_column(printable(name), justify="right" if at else "left", overflow="fold")
+        grid.add_column(printable(name), justify="left" if at == 0 else "right", overflow="fold")
     for row in rows:
-        grid.add_row(*(printable(cell if len(cell) <= 70 else cell[:69] + "…") for cell in row))
+        cells = [cell if len(cell) <= 70 else cell[:69] + "…" for cell in row]
+        grid.add_row(*map(printable, cells))
     say()
     _console().print(grid)
 
 
 class ProgressBar:
-    """On stderr, and only if that is a terminal."""
+    """A bar on stderr, which appears only if that is a terminal and the work is not over quickly."""
 
     def __init__(self) -> None:
         self._due = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else float("inf")
         self._bar: Progress | None = None
 
     def __call__(self, doing: str, done: int, expected: int) -> None:
+        """Show that `done` rows are finished. `expected` is 0 if the total is unknown."""
         if time.monotonic() < self._due:
             return
         if self._bar is None:

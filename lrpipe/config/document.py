@@ -25,21 +25,31 @@ _DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9
 
 @dataclass(frozen=True)
 class Document:
+    """The values of a YAML text, with the line on which each key was written."""
+
     name: str
     value: Any
     lines: dict[Key, int] = field(default_factory=dict)
     overridden: tuple[str, ...] = ()  # dotted keys whose values are not the file's
 
     def place(self, key: Key) -> str:
-        """The file, the line of the nearest key that was written, and the dotted key."""
-        if f"{'.'.join(key)}.".startswith(tuple(f"{each}." for each in self.overridden)):
-            return f"{self.name} as overridden, {'.'.join(key)}"
-        written = next((key[:n] for n in range(len(key), 0, -1) if key[:n] in self.lines), None)
-        line = f", line {self.lines[written]}" if written else ""
-        return f"{self.name}{line}{', ' if key else ''}{'.'.join(key)}"
+        """Return a key as a message names it: the file, the line of the nearest written key, and the dotted key."""
+        dotted = ".".join(key)
+        if any(f"{dotted}.".startswith(f"{each}.") for each in self.overridden):
+            return f"{self.name} as overridden, {dotted}"
+        written = key
+        while written and written not in self.lines:
+            written = written[:-1]
+        parts = [self.name]
+        if written:
+            parts.append(f"line {self.lines[written]}")
+        if key:
+            parts.append(dotted)
+        return ", ".join(parts)
 
 
 def read_document(path: Path) -> Document:
+    """Return the document in a YAML file, or raise a `ConfigError`."""
     try:
         with path.open("rb") as file:
             content = file.read(limits.CONFIG_BYTES + 1)
@@ -54,6 +64,7 @@ def read_document(path: Path) -> Document:
 
 
 def parse_document(content: str | bytes, name: str) -> Document:
+    """Return the document in a YAML text, which messages call `name`, or raise a `ConfigError`."""
     try:
         builder = _Builder(name, yaml.parse(content, Loader=yaml.CSafeLoader))
         return Document(name, builder.document(), builder.lines)
@@ -68,19 +79,25 @@ def parse_document(content: str | bytes, name: str) -> Document:
 
 
 def parse_setting(assignment: str) -> tuple[str, Any]:
-    """`KEY=VALUE`. Only a list or a mapping is read as YAML, so `load.decimal=,` needs no quotes."""
+    """Return the key and the value of `KEY=VALUE`.
+
+    Only a list, a mapping or quoted text is read as YAML, so `load.decimal=,` needs no quotes.
+    """
     key, equals, text = assignment.partition("=")
     if not equals or not key.strip():
         raise ConfigError(f"--set {assignment}: this is not KEY=VALUE.", "Write it as in --set fit.solver=gd.")
     is_yaml = text.startswith(("[", "{")) or re.fullmatch(r"'[^']*'|\"[^\"]*\"", text)
-    return key.strip(), parse_document(text, f"--set {key}").value if is_yaml else _plain(text)
+    value = parse_document(text, f"--set {key}").value if is_yaml else _plain(text)
+    return key.strip(), value
 
 
 def _scalar(event: yaml.ScalarEvent) -> Any:
+    """Return a scalar's value. One that is quoted, in a block or tagged stays text."""
     return event.value if event.style or event.tag else _plain(event.value)
 
 
 def _plain(text: str) -> Any:
+    """Return the boolean, null or number that unquoted text spells, or else the text."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text):
@@ -89,6 +106,8 @@ def _plain(text: str) -> Any:
 
 
 class _Builder:
+    """A reader of the parser's events that builds their values, within the limits on size and depth."""
+
     def __init__(self, name: str, events: Iterator[Any]) -> None:
         self.name, self.events = name, events
         self.lines: dict[Key, int] = {}
@@ -96,6 +115,7 @@ class _Builder:
         self.size = self.deepest = 0
 
     def document(self) -> Any:
+        """Return the value of the only document, or None if there is none."""
         values: list[Any] = []
         for event in self.events:
             if isinstance(event, yaml.NodeEvent):
@@ -106,6 +126,7 @@ class _Builder:
         return values[0] if values else None
 
     def node(self, event: Any, key: Key) -> Any:
+        """Return the value that starts at this event, consuming the events inside it."""
         size_before, deepest_before = self.size, self.deepest
         self.deepest = 0
         if isinstance(event, yaml.AliasEvent):
@@ -127,10 +148,12 @@ class _Builder:
         return value
 
     def children(self) -> Iterator[Any]:
+        """Yield the first event of each item, up to the end of the current list or mapping."""
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             yield event
 
     def mapping(self, parent: Key) -> dict[str, Any]:
+        """Return the mapping that has just started, with the keys under `<<` merged in as defaults."""
         found: dict[str, Any] = {}
         for event in self.children():
             if not isinstance(event, yaml.ScalarEvent):
@@ -141,9 +164,13 @@ class _Builder:
                 raise self.refusal(event, problem, "Keep one of them.")
             self.lines[key] = event.start_mark.line + 1 if event.start_mark else 1
             found[event.value] = self.node(next(self.events), key)
-        return {**found.pop("<<"), **found} if isinstance(found.get("<<"), dict) else found
+        if isinstance(found.get("<<"), dict):
+            defaults = found.pop("<<")
+            return {**defaults, **found}
+        return found
 
     def grow(self, event: Any, size: int, depth: int) -> None:
+        """Count `size` more values that reach `depth`, and raise a `ConfigError` past either limit."""
         self.size += size
         self.deepest = max(self.deepest, depth)
         if self.size > limits.CONFIG_VALUES or depth > limits.CONFIG_DEPTH:

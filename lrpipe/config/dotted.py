@@ -17,28 +17,35 @@ _NAMED: dict[str, tuple[str, ...]] = {
 
 
 def split_key(dotted: str, known_names: Mapping[str, Any] | None = None) -> Key:
+    """Return the parts of a dotted key, keeping whole a column's name that has dots in it."""
     for section, options in _NAMED.items():
         if dotted.startswith(f"{section}."):
             rest = dotted.removeprefix(f"{section}.")
             name, _, option = rest.rpartition(".")
-            has_option = name and (option in options or name in (known_names or {}))
-            return (*section.split("."), *((name, option) if has_option else (rest,)))
+            if name and (option in options or name in (known_names or {})):
+                return (*section.split("."), name, option)
+            return (*section.split("."), rest)
     return tuple(dotted.split("."))
 
 
 def with_value(raw: Mapping[str, Any], dotted: str, value: Any) -> dict[str, Any]:
-    """A copy of a raw config with one setting changed."""
-    long = {**raw, "target": target_mapping(raw.get("target")), "features": feature_mapping(raw.get("features"))}
-    features = long["features"] if isinstance(long["features"], dict) else None
-    return _replaced(long, split_key(dotted, features), value)
+    """Return a copy of a raw config with one setting changed."""
+    expanded = {**raw, "target": target_mapping(raw.get("target")), "features": feature_mapping(raw.get("features"))}
+    features = expanded["features"] if isinstance(expanded["features"], dict) else None
+    return _replaced(expanded, split_key(dotted, features), value)
 
 
 def _replaced(node: Any, key: Key, value: Any) -> dict[str, Any]:
+    """Return a copy of nested mappings with the value at `key`, adding any mappings that lead to it."""
     mapping = node if isinstance(node, dict) else {}
-    return {**mapping, key[0]: _replaced(mapping.get(key[0]), key[1:], value) if key[1:] else value}
+    name, rest = key[0], key[1:]
+    if rest:
+        value = _replaced(mapping.get(name), rest, value)
+    return {**mapping, name: value}
 
 
 def flattened(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Return nested mappings as one mapping with dotted keys."""
     flat: dict[str, Any] = {}
     for name, value in mapping.items():
         if isinstance(value, Mapping):

@@ -40,6 +40,7 @@ def _kind(value: Any) -> Any:
 
 
 def _from_pair(value: Any) -> Any:
+    """Return `[low, high]` as the mapping that `Range` takes, and any other value unchanged."""
     if isinstance(value, list | tuple) and len(value) == 2:
         return {"min_value": value[0], "max_value": value[1]}
     return value
@@ -103,13 +104,22 @@ class Rule(Section):
     @model_validator(mode="before")
     @classmethod
     def _long_names(cls, value: Any) -> Any:
-        return {_SHORT_NAMES.get(k, k): v for k, v in value.items()} if isinstance(value, dict) else value
+        """Return the rule with short names, such as `ge`, spelt out."""
+        if not isinstance(value, dict):
+            return value
+        return {_SHORT_NAMES.get(name, name): argument for name, argument in value.items()}
 
     def checks(self) -> dict[str, Any]:
+        """Return the checks on values that are set, by pandera's name, each with its argument."""
         return {name: getattr(self, name) for name in self.changed() if name not in _NOT_CHECKS}
 
     def kind(self) -> Kind | None:
-        return self.dtype or ("str" if any(name.startswith("str_") for name in self.checks()) else None)
+        """Return the kind that the rule asks for, if any: its `dtype`, or else text if it has a `str_` check."""
+        if self.dtype:
+            return self.dtype
+        if any(name.startswith("str_") for name in self.checks()):
+            return "str"
+        return None
 
 
 _NOT_CHECKS = ("dtype", "nullable", "unique")

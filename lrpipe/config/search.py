@@ -17,13 +17,17 @@ _FIXED = ("fit", "fit.by", "fit.weights")
 
 @dataclass(frozen=True)
 class Candidate:
+    """One point of the search's grid, as a whole config."""
+
     config: Config
     choices: dict[str, Any]  # the searched keys that apply to it
 
 
 def search_problems(config: Config) -> Iterator[Conflict]:
+    """Yield the key and the complaint for each thing that is wrong with the config's `search`."""
     for key in config.search:
-        if key in _FIXED or not any(f"{key}.".startswith(f"{start}.") for start in _SEARCHABLE):
+        is_searchable = any(f"{key}.".startswith(f"{start}.") for start in _SEARCHABLE)
+        if key in _FIXED or not is_searchable:
             yield (
                 ("search", key),
                 "cannot be searched, because candidates must be judged on the same rows. Search features, "
@@ -37,7 +41,7 @@ def search_problems(config: Config) -> Iterator[Conflict]:
 
 
 def candidates(config: Config) -> list[Candidate]:
-    """Every distinct combination. A config with no search is its own only candidate."""
+    """Return every distinct combination of the searched values. A config with no search is its own only candidate."""
     if not config.search:
         return [Candidate(config, {})]
     base = config.model_dump(exclude_unset=True, exclude={"search"})
@@ -48,6 +52,7 @@ def candidates(config: Config) -> list[Candidate]:
         for key, value in choices.items():
             raw = with_value(raw, key, value)
         candidate = Config.model_validate(raw)
+        # Combinations that differ only in settings with no effect are one candidate.
         unused = {".".join(key) for key in inapplicable([candidate])}
         choices = {key: value for key, value in choices.items() if key not in unused}
         found.setdefault(repr(choices), Candidate(candidate, choices))
@@ -55,5 +60,5 @@ def candidates(config: Config) -> list[Candidate]:
 
 
 def features_of(found: Iterable[Candidate]) -> list[tuple[str, Feature]]:
-    """Each feature with its options, once for each candidate that has it."""
+    """Return each feature's name with its options, once for each candidate that has it."""
     return [pair for each in found for pair in each.config.all_features().items()]

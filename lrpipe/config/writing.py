@@ -14,6 +14,7 @@ from lrpipe.wording import without_secrets
 
 
 def as_mapping(config: Config) -> dict[str, Any]:
+    """Return the config as plain values, without its secrets or the settings that have no effect."""
     raw = config.model_dump(mode="json", exclude_none=True)
     for section, name in inapplicable([candidate.config for candidate in candidates(config)]):
         raw[section].pop(name, None)
@@ -33,12 +34,14 @@ _LINE_BREAK = re.compile("[\n\r\x85\u2028\u2029]")
 
 
 class _Dumper(yaml.CSafeDumper):
+    """A YAML writer that repeats a value in place of an alias to it."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
 
 def _text(dumper: _Dumper, text: str) -> yaml.Node:
-    """Quote text that lrpipe would read back as a number although PyYAML would not, such as `1e5`."""
+    """Return the node for some text, quoted if lrpipe would read it back as another type, as it would `1e5`."""
     numeric = text[:1] in "+-.0123456789" and text.replace(".", "").strip("+-eE0123456789") == ""
     if _LINE_BREAK.search(text):  # in double quotes it is spelt out, so that a value stays on one line
         return dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"')
@@ -50,17 +53,18 @@ _Dumper.add_representer(str, _text)
 
 
 def as_yaml(value: Mapping[str, Any] | list[Any], inline: bool = False) -> str:
+    """Return the value as YAML with its keys in their own order, and all on one line if `inline`."""
     style = True if inline else None
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=style, width=2**20)
 
 
 def as_inline(value: Any) -> str:
-    """One value as it would be typed after a key or after `--set KEY=`."""
-    return as_yaml([value], inline=True).strip()[1:-1]
+    """Return one value as it would be typed after a key or after `--set KEY=`."""
+    return as_yaml([value], inline=True).strip()[1:-1]  # without the list's brackets
 
 
 def as_parameters(config: Config) -> dict[str, str]:
-    """Flat and short: every setting that applies, but of each column's options only the ones that were changed."""
+    """Return every setting that applies, as text by its dotted key. Of a column's options, only changed ones count."""
     raw = as_mapping(config)
     features, rules = config.all_features(), config.validation.columns
     raw["features"] = {name: {key: getattr(each, key) for key in each.changed()} for name, each in features.items()}
@@ -68,11 +72,12 @@ def as_parameters(config: Config) -> dict[str, str]:
         name: each.model_dump(mode="json", exclude_defaults=True) for name, each in rules.items()
     }
     flat = {"features": list(features), **flattened(raw)}
-    spelt = {repr(value): value for value in flat.values()}  # the rules of many columns hold few distinct values
-    spelt = {key: value if isinstance(value, str) else as_inline(value) for key, value in spelt.items()}
+    # The rules of many columns hold few distinct values, so each is written as YAML only once.
+    distinct = {repr(value): value for value in flat.values()}
+    spelt = {key: value if isinstance(value, str) else as_inline(value) for key, value in distinct.items()}
     return {key: spelt[repr(value)] for key, value in flat.items() if value != []}
 
 
 def settled_parameters(config: Config) -> dict[str, str]:
-    """Those that no search can change."""
+    """Return the parameters of `load` and `validate`, which no search can change."""
     return {key: value for key, value in as_parameters(config).items() if key.startswith(("load.", "validate."))}

@@ -23,13 +23,18 @@ _LONGEST_TEXT = 600
 
 @dataclass(frozen=True)
 class Report:
+    """A run's report, as HTML and SVG text."""
+
     page: str
     summary: str  # the top of the page, for a notebook
-    images: Mapping[str, str]
+    images: Mapping[str, str]  # each plot's SVG, by its name
 
 
 def _as_text(value: Any) -> Any:
-    return printable(value[:_LONGEST_TEXT]) if isinstance(value, str) and not isinstance(value, Markup) else value
+    """Return a template's value with users' text shortened and made printable. Anything else is unchanged."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return printable(value[:_LONGEST_TEXT])
+    return value
 
 
 @cache
@@ -41,10 +46,12 @@ def _templates() -> jinja2.Environment:
 
 
 def _filled(template: str, **values: Any) -> Markup:
+    """Return the named template, rendered with the values."""
     return Markup(_templates().get_template(template).render(**values))
 
 
 def render(result: Result) -> Report:
+    """Return the report of a run: its page, its summary and its plots."""
     charts = plots(result)
     images = {name: _filled("chart.svg", **placed(chart)) for name, chart in charts.items()}
     rows = (result.metrics["rows_train"] or 0) + (result.metrics["rows_test"] or 0)

@@ -20,7 +20,7 @@ _EPOCH = date(1970, 1, 1)
 
 @dataclass(frozen=True)
 class Mark:
-    """A `band` is an outline to fill. `bars` are lines between each two points in turn."""
+    """One series of points. A `band` is an outline to fill, and `bars` join the points in pairs."""
 
     shape: Literal["dots", "line", "guide", "band", "bars"]
     x: Array
@@ -32,13 +32,17 @@ class Mark:
 
 @dataclass(frozen=True)
 class Axis:
+    """An axis of numbers, of dates as days since 1970, or of names."""
+
     label: str
     scale: Literal["linear", "log", "date"] = "linear"
-    names: Sequence[str] = ()  # for one row to each name, from the top
+    names: Sequence[str] = ()  # in place of numbers: the labels at 0, −1, −2 and so on
 
 
 @dataclass(frozen=True)
 class Chart:
+    """A plot in the data's own units."""
+
     name: str  # of its file
     title: str
     caption: str
@@ -48,6 +52,7 @@ class Chart:
 
 
 def _round_steps(low: float, high: float, most: int) -> Array:
+    """Return the multiples between low and high of a step of 1, 2 or 5 × 10ⁿ, with at most `most` steps in all."""
     rough = (high - low) / most
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(each * power for each in (1, 2, 5, 10) if each * power >= rough)
@@ -55,25 +60,33 @@ def _round_steps(low: float, high: float, most: int) -> Array:
 
 
 def _labels(ticks: Array) -> list[str]:
+    """Return the ticks' labels with few digits but enough to tell them apart, or blanks if no number is enough."""
     size = np.abs(ticks).max(initial=0.0)
-    unit, suffix = next(
-        ((unit, end) for unit, end in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if 10 * unit <= size < 1e12), (1, "")
-    )
-    spelt = ([f"{tick / unit:.{digits}g}{suffix}" if tick else "0" for tick in ticks] for digits in (5, 8, 16))
-    return next((each for each in spelt if len(set(each)) == len(each)), [""] * len(ticks))
+    unit, suffix = _unit(size)
+    for digits in (5, 8, 16):
+        labels = [f"{tick / unit:.{digits}g}{suffix}" if tick else "0" for tick in ticks]
+        if len(set(labels)) == len(labels):
+            return labels
+    return [""] * len(ticks)
+
+
+def _unit(size: float) -> tuple[float, str]:
+    """Return the divisor and the suffix for labels up to this size, such as 1e3 and "k"."""
+    for unit, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if 10 * unit <= size < 1e12:
+            return unit, suffix
+    return 1, ""
 
 
 def _ticks(axis: Axis, low: float, high: float) -> list[tuple[float, str]]:
+    """Return each tick's position and label. On a log axis, the limits and the positions are in log₁₀."""
     if axis.names:
         return [(-at, name if len(name) <= 28 else f"{name[:8]}…{name[-19:]}") for at, name in enumerate(axis.names)]
     if axis.scale == "date" and high - low > 4 and -300_000 < low < high < 2_000_000:
         first, last = (_EPOCH + timedelta(days=day) for day in (low, high))
         if high - low > 900:
-            years = [
-                int(year)
-                for year in _round_steps(first.year + 1, max(last.year, first.year + 7), 6)
-                if year <= last.year
-            ]
+            steps = _round_steps(first.year + 1, max(last.year, first.year + 7), 6)
+            years = [int(year) for year in steps if year <= last.year]
             return [((date(year, 1, 1) - _EPOCH).days, str(year)) for year in years]
         return [(day, str(_EPOCH + timedelta(days=day))) for day in _round_steps(low, high, 4)]
     if axis.scale == "log":
@@ -83,6 +96,7 @@ def _ticks(axis: Axis, low: float, high: float) -> list[tuple[float, str]]:
 
 
 def _log_ticks(low: float, high: float) -> list[float]:
+    """Return round values between 10^low and 10^high."""
     low, high = max(low, -300), min(high, 300)
     if high - low > 2.5:
         return [10.0**power for power in _round_steps(low, high, 7) if power == round(power)]
@@ -93,34 +107,44 @@ def _log_ticks(low: float, high: float) -> list[float]:
 
 
 def _scaled(axis: Axis, values: Array) -> Array:
+    """Return the values as floats, or their log₁₀ on a log axis, where one that is not positive becomes NaN."""
     values = np.asarray(values, float)
     return np.log10(np.where(values > 0, values, np.nan)) if axis.scale == "log" else values
 
 
 def _extent(parts: list[Array]) -> tuple[float, float]:
+    """Return an axis's limits: the range of the finite values, with a margin."""
     values = np.concatenate(parts)
     values = values[np.abs(values) < 1e300]
     low, high = (values.min(), values.max()) if len(values) else (0.0, 1.0)
-    margin = max(0.05 * (high - low), 1e-9 * max(abs(low), abs(high))) if high - low > 1e-300 else abs(low) / 10 + 0.5
+    if high - low > 1e-300:
+        magnitude = max(abs(low), abs(high))
+        margin = max(0.05 * (high - low), 1e-9 * magnitude)
+    else:  # a single value still needs an axis of some length
+        margin = abs(low) / 10 + 0.5
     return low - margin, high + margin
 
 
 def _placer(extent: tuple[float, float], start: float, end: float) -> Callable[[Any], Any]:
+    """Return the linear map that takes `extent` to the pixels from `start` to `end`."""
     return lambda values: np.round(start + (values - extent[0]) / (extent[1] - extent[0]) * (end - start), 1)
 
 
 def placed(chart: Chart) -> dict[str, Any]:
-    """Everything in the picture's own units."""
-    xs, ys = ([_scaled(chart.x, each.x) for each in chart.marks], [_scaled(chart.y, each.y) for each in chart.marks])
-    across, up = _extent(xs), _extent(ys)
-    x_ticks, y_ticks = _ticks(chart.x, *across), _ticks(chart.y, *up)
-    left = (12 if chart.y.names else 32) + 6.4 * max((len(text) for _, text in y_ticks), default=0)
+    """Return the values for the SVG template: the chart's box, ticks and points, all in pixels."""
+    xs = [_scaled(chart.x, mark.x) for mark in chart.marks]
+    ys = [_scaled(chart.y, mark.y) for mark in chart.marks]
+    x_extent, y_extent = _extent(xs), _extent(ys)
+    x_ticks, y_ticks = _ticks(chart.x, *x_extent), _ticks(chart.y, *y_extent)
+    longest_label = max((len(text) for _, text in y_ticks), default=0)
+    left = (12 if chart.y.names else 32) + 6.4 * longest_label  # a character is about 6.4 pixels wide
     right, top, bottom = WIDTH - 14, 50, HEIGHT - 44
-    x_of, y_of = _placer(across, left, right), _placer(up, bottom, top)
+    x_of, y_of = _placer(x_extent, left, right), _placer(y_extent, bottom, top)
     marks = []
     for mark, x, y in zip(chart.marks, xs, ys, strict=True):
         finite = (np.abs(x) < 1e300) & (np.abs(y) < 1e300)
-        marks.append((mark, list(zip(x_of(x[finite]).tolist(), y_of(y[finite]).tolist(), strict=True))))
+        points = list(zip(x_of(x[finite]).tolist(), y_of(y[finite]).tolist(), strict=True))
+        marks.append((mark, points))
     return {
         "chart": chart,
         "box": {"width": WIDTH, "height": HEIGHT, "left": left, "right": right, "top": top, "bottom": bottom},

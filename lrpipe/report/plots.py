@@ -25,16 +25,22 @@ _MOST_TERMS = 15
 
 @dataclass(frozen=True)
 class _Sample:
-    rows: pl.DataFrame
-    values: pl.DataFrame
+    """The rows that are plotted."""
+
+    rows: pl.DataFrame  # each row's diagnostics, such as its residual and leverage
+    values: pl.DataFrame  # the same rows' columns of the data
 
     def __getitem__(self, name: str) -> Array:
         return self.rows[name].to_numpy()
 
     def dots(self, x: Array, y: Array) -> list[Mark]:
+        """Return the points as one series for the training rows and one for the held-out rows, if each has any."""
         held, size = self["held_out"], _dot_size(x)
-        sides = ((~held, BLUE, "training"), (held, ORANGE, "held out"))
-        return [Mark("dots", x[side], y[side], colour, name, size) for side, colour, name in sides if side.any()]
+        marks = []
+        for mask, colour, legend in ((~held, BLUE, "training"), (held, ORANGE, "held out")):
+            if mask.any():
+                marks.append(Mark("dots", x[mask], y[mask], colour, legend, size))
+        return marks
 
 
 def _dot_size(values: Array) -> float:
@@ -42,10 +48,12 @@ def _dot_size(values: Array) -> float:
 
 
 def _guide(x: Any, y: Any) -> Mark:
+    """Return a reference line through the points."""
     return Mark("guide", np.array(x, float), np.array(y, float), DARK)
 
 
 def _ends(values: Array) -> list[float]:
+    """Return the least and the greatest value."""
     return [values.min(), values.max()]
 
 
@@ -54,17 +62,27 @@ def _axis(name: str, values: pl.Series) -> Axis:
 
 
 def plots(result: Evaluation) -> dict[str, Chart]:
+    """Return every chart that applies to the result, by name, in the report's order."""
     rows, values = result.diagnostics.rows, result.diagnostics.values
     chosen = lowest(draws_for(values[ROW].to_numpy()), PLOTTED_ROWS)
     sample = _Sample(rows[chosen], values[chosen])
-    of_rows = [_fit(result, sample), _residuals(result, sample), _influence(result, sample)] if len(chosen) else []
-    return {chart.name: chart for part in [*of_rows, _coefficients(result), _fitting(result)] for chart in part}
+    charts: list[Chart] = []
+    if len(chosen):
+        charts.extend(_fit(result, sample))
+        charts.extend(_residuals(result, sample))
+        charts.extend(_influence(result, sample))
+    charts.extend(_coefficients(result))
+    charts.extend(_fitting(result))
+    return {chart.name: chart for chart in charts}
 
 
 def _fit(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
+    """Yield the fitted line if the model has one numeric feature and no groups, then predicted against actual."""
     model, target = result.model, result.config.target.column
     basis = model.layout.basis
-    if len(basis.features) == 1 and not basis.by and (known := model.ranges.get(name := basis.features[0].name)):
+    if len(basis.features) == 1 and not basis.by and basis.features[0].name in model.ranges:
+        name = basis.features[0].name
+        known = model.ranges[name]
         cells = column(sample.values, name)
         x = as_numbers(cells).to_numpy()
         grid = np.linspace(np.nanmin(x, initial=known.low), np.nanmax(x, initial=known.high), 100)
@@ -90,21 +108,23 @@ def _fit(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
 
 
 def _residuals(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
+    """Yield residuals against fitted, then the normal Q-Q plot and residuals over time where they apply."""
     name, residuals = target_name(result), sample["residual"]
-    up = Axis(f"{'weighted ' if result.config.fit.weights else ''}residual of {name}")
+    y_axis = Axis(f"{'weighted ' if result.config.fit.weights else ''}residual of {name}")
     marks = [*sample.dots(sample["fitted"], residuals), _guide(_ends(sample["fitted"]), [0, 0])]
     yield Chart(
         "residuals",
         "Residuals against fitted",
         "Look for an even band. A bend is a missed curve, and a funnel is uneven variance.",
         Axis(f"fitted {name}"),
-        up,
+        y_axis,
         marks,
     )
     ordered = np.sort(residuals[~sample["held_out"]])
     if len(ordered) > 2:
         normal = special.ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
         low, middle, high = np.quantile(ordered, [0.25, 0.5, 0.75])
+        # The slope is a robust SD: a normal distribution's quartiles are 1.349 SDs apart.
         line = _guide(_ends(normal), middle + np.array(_ends(normal)) * (high - low) / 1.349)
         marks = [Mark("dots", normal, ordered, BLUE, "training", _dot_size(ordered)), line]
         yield Chart(
@@ -112,12 +132,17 @@ def _residuals(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
             "Normal Q-Q",
             "Ends that leave the line mean more extreme errors than the intervals assume.",
             Axis("normal quantile"),
-            up,
+            y_axis,
             marks,
         )
     split, kinds = result.config.split, result.model.spec.kinds
     dates = [each.name for each in result.model.layout.basis.dense if kinds[each.name].startswith("date")]
-    if time := split.column if split.method == "time" else next(iter(dates), None):
+    time = None
+    if split.method == "time":
+        time = split.column
+    elif dates:
+        time = dates[0]
+    if time:
         cells = column(sample.values, time)
         x = as_numbers(cells).to_numpy()
         marks = [
@@ -129,12 +154,13 @@ def _residuals(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
             "Residuals over time",
             "A drift or a wave is a trend or a season that the model misses.",
             _axis(time, cells),
-            up,
+            y_axis,
             marks,
         )
 
 
 def _influence(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
+    """Yield standardised residuals against leverage, with the rows of largest Cook's distance picked out."""
     leverage, scale = sample["leverage"], result.diagnostics.residual_rms
     usable = ~sample["held_out"] & (leverage < 1 - 1e-9) & (leverage > 0)
     rows, rank = result.metrics["rows_train"] or 0, result.metrics["rank"] or 1
@@ -142,56 +168,62 @@ def _influence(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
         leverage = leverage[usable]
         studentised = sample["residual"][usable] / (scale * np.sqrt((1 - leverage) * rows / (rows - rank)))
         cook = studentised**2 * leverage / (1 - leverage) / rank
-        strong = np.isin(np.arange(len(cook)), lowest(-cook, min(5, len(cook) // 5)))
+        influential = np.zeros(len(cook), bool)
+        influential[lowest(-cook, min(5, len(cook) // 5))] = True
         marks = [
-            Mark("dots", leverage[~strong], studentised[~strong], BLUE, "training", _dot_size(cook)),
-            Mark("dots", leverage[strong], studentised[strong], "#be123c", "most influential", 4),
+            Mark("dots", leverage[~influential], studentised[~influential], BLUE, "training", _dot_size(cook)),
+            Mark("dots", leverage[influential], studentised[influential], "#be123c", "most influential", 4),
             _guide(_ends(leverage), [0, 0]),
         ]
         caption = "Rows far to the right and far from 0 steer the fit. "
         caption += f"The largest Cook's distance shown is {cook.max():.2g}; near 1 is a concern."
-        across = Axis("leverage", "log" if leverage.max() > 30 * leverage.min() else "linear")
+        x_axis = Axis("leverage", "log" if leverage.max() > 30 * leverage.min() else "linear")
         yield Chart(
             "influence",
             "Leverage and influence",
             caption,
-            across,
+            x_axis,
             Axis(f"standardised residual of {target_name(result)}"),
             marks,
         )
 
 
 def _coefficients(result: Evaluation) -> Iterator[Chart]:
+    """Yield the largest standardised coefficients with their intervals, unless there is a model for each group."""
     table = result.coefficients.filter(pl.col("std_estimate") != 0)
     if result.config.fit.by or table.is_empty():
         return
     table = table.sort(-pl.col("std_estimate").abs(), maintain_order=True).head(_MOST_TERMS)
-    places, scale = -np.arange(table.height), (table["std_estimate"] / table["estimate"]).to_numpy()
+    positions = -np.arange(table.height)  # from the top down
+    scale = (table["std_estimate"] / table["estimate"]).to_numpy()
     ends = table.select("conf_low", "conf_high").to_numpy() * scale[:, None]
     marks = [
         _guide([0, 0], [0.5, 0.5 - table.height]),
-        Mark("bars", ends.ravel(), places.repeat(2), BLUE),
-        Mark("dots", table["std_estimate"].to_numpy(), places, DARK, size=3.5),
+        Mark("bars", ends.ravel(), positions.repeat(2), BLUE),
+        Mark("dots", table["std_estimate"].to_numpy(), positions, DARK, size=3.5),
     ]
     intervals = f", with {result.config.evaluate.level * 100:g}% intervals" if np.isfinite(ends).any() else ""
-    across = Axis(f"SDs of {target_name(result)} per SD of the term")
+    x_axis = Axis(f"SDs of {target_name(result)} per SD of the term")
     yield Chart(
         "coefficients",
         "Largest coefficients",
         f"Standardised, so that their sizes compare{intervals}.",
-        across,
+        x_axis,
         Axis("", names=table["term"].to_list()),
         marks,
     )
 
 
 def _fitting(result: Evaluation) -> Iterator[Chart]:
+    """Yield those that apply of the descent's cost, the search's scores and the groups' errors."""
     target = result.config.target.column
     if result.history is not None:
-        history = result.history[np.unique(np.geomspace(1, result.history.height, 400).round().astype(int) - 1)]
+        # The points are closest together at the start, where the cost changes fastest.
+        shown = np.unique(np.geomspace(1, result.history.height, 400).round().astype(int) - 1)
+        history = result.history[shown]
         marks = [Mark("line", history["iteration"].to_numpy(), history["cost"].to_numpy())]
-        up = Axis(f"cost for {target_name(result)}", "log")
-        yield Chart("cost", "The descent's cost", "It should fall, then flatten.", Axis("iteration"), up, marks)
+        y_axis = Axis(f"cost for {target_name(result)}", "log")
+        yield Chart("cost", "The descent's cost", "It should fall, then flatten.", Axis("iteration"), y_axis, marks)
     if result.candidates is not None:
         yield _search(result.candidates.drop_nulls("cv_mse"), f"cross-validated MSE of {target}")
     if result.groups is not None:
@@ -199,12 +231,13 @@ def _fitting(result: Evaluation) -> Iterator[Chart]:
         errors = np.sort(result.groups[f"{side}_rmse"].drop_nulls().to_numpy())
         shown = np.unique(np.linspace(0, len(errors) - 1, 400).round().astype(int))
         marks = [Mark("dots", 100 * (shown + 1) / len(errors), errors[shown], size=3)]
-        across = Axis(f"% of the groups of {' and '.join(result.config.fit.by)}, best first")
-        up = Axis(f"{'held-out' if side == 'test' else 'training'} RMSE of {target}")
-        yield Chart("groups", "The spread over groups", "groups.csv has each group's metrics.", across, up, marks)
+        x_axis = Axis(f"% of the groups of {' and '.join(result.config.fit.by)}, best first")
+        y_axis = Axis(f"{'held-out' if side == 'test' else 'training'} RMSE of {target}")
+        yield Chart("groups", "The spread over groups", "groups.csv has each group's metrics.", x_axis, y_axis, marks)
 
 
 def _search(trials: pl.DataFrame, measure: str) -> Chart:
+    """Return the search's chart: a dot for each candidate, or a curve over alpha if candidates have a path."""
     keys = [
         name for name in trials.columns[1:] if name not in ("alpha", "winner", "note") and not name.startswith("cv_")
     ]
@@ -212,10 +245,11 @@ def _search(trials: pl.DataFrame, measure: str) -> Chart:
     names = [", ".join(str(row[key]) for key in keys if row[key] is not None) for row in best.iter_rows(named=True)]
     caption = f"Labels give {', '.join(keys)}. " if keys else ""
     if best.height == trials.height:
-        scores, places = best["cv_mse"].to_numpy()[:_MOST_TERMS], -np.arange(min(best.height, _MOST_TERMS))
+        scores = best["cv_mse"].to_numpy()[:_MOST_TERMS]
+        positions = -np.arange(len(scores))
         marks = [
-            Mark("dots", scores[1:], places[1:], size=4),
-            Mark("dots", scores[:1], places[:1], ORANGE, "chosen", 5),
+            Mark("dots", scores[1:], positions[1:], size=4),
+            Mark("dots", scores[:1], positions[:1], ORANGE, "chosen", 5),
         ]
         return Chart(
             "search",

@@ -1,6 +1,6 @@
-"""Split: mark each row as held out, or with its block of the training rows.
+"""Split: give each row its fold of the training rows, or hold it out.
 
-A row's side depends on its position in its file, its key or its time, and on nothing about the batch.
+A row's fold depends on its position in its file, its key or its time, and on nothing about the batch.
 """
 
 from collections.abc import Callable
@@ -27,43 +27,55 @@ from lrpipe.wording import quoted
 
 @dataclass(frozen=True)
 class Splitter:
+    """The step that adds the FOLD column to a batch. Without cross-validation, every training row is in fold 0."""
+
     settings: Split
-    edges: tuple[float, ...] = ()  # for a time split: the last time of each training block
+    edges: tuple[float, ...] = ()  # for a time split: the last time of each fold
 
     def __call__(self, batch: Batch) -> Batch:
         method = {"random": self._random, "group": self._group, "time": self._time, "column": self._labels}
-        blocks = method[self.settings.method](batch).astype(np.int8)
-        return replace(batch, frame=batch.frame.hstack([pl.Series(FOLD, blocks)]))
+        folds = method[self.settings.method](batch).astype(np.int8)
+        return replace(batch, frame=batch.frame.hstack([pl.Series(FOLD, folds)]))
 
     def _seed(self, batch: Batch) -> int:
-        """Salted by the file, so that files of one shape do not all hold out the same positions."""
+        """Return the seed, salted by the file so that files of one shape do not all hold out the same positions."""
         return self.settings.seed + batch.origin.seed
 
     def _folds(self, ranks: Array, batch: Batch) -> Array | int:
+        """Return the fold for each rank, or 0 for all of them if there is no cross-validation."""
         return assign_folds(ranks, self.settings.folds, self._seed(batch)) if self.settings.folds else 0
 
     def _random(self, batch: Batch) -> Array:
-        held, before = draw_positions(batch.start, batch.size, self.settings.test, self._seed(batch))
-        blocks = held * np.int8(HELD_OUT)
+        """Return each row's fold, or HELD_OUT, drawn by its position in its file."""
+        held, held_before = draw_positions(batch.start, batch.size, self.settings.test, self._seed(batch))
+        folds = held * np.int8(HELD_OUT)  # HELD_OUT or 0, and faster than np.where
         if self.settings.folds:
-            blocks[~held] = self._folds(batch.start - before + np.arange(batch.size - held.sum()), batch)
-        return blocks if batch.frame.height == batch.size else blocks[batch.offsets(batch.frame)]
+            training_ranks = batch.start - held_before + np.arange(batch.size - held.sum())
+            folds[~held] = self._folds(training_ranks, batch)
+        if batch.frame.height == batch.size:
+            return folds
+        return folds[batch.offsets(batch.frame)]  # the draw covers every row read, and some were left out since
 
     def _group(self, batch: Batch) -> Array:
+        """Return each row's fold, or HELD_OUT, drawn by its key so that a group stays together."""
         keys = column(batch.frame, self.settings.column or "")
         draws = splitmix64(_key_numbers(keys), self.settings.seed)
         folds = (splitmix64(draws) % np.uint64(self.settings.folds or 1)).astype(np.int8)
         return np.where(draws < np.uint64(self.settings.test * 2**64), HELD_OUT, folds)
 
     def _time(self, batch: Batch) -> Array:
-        blocks = np.searchsorted(self.edges, as_times(column(batch.frame, self.settings.column or "")))
-        return np.where(blocks == len(self.edges), HELD_OUT, blocks)
+        """Return each row's fold by its time, or HELD_OUT if it is after the last edge."""
+        folds = np.searchsorted(self.edges, as_times(column(batch.frame, self.settings.column or "")))
+        return np.where(folds == len(self.edges), HELD_OUT, folds)
 
     def _labels(self, batch: Batch) -> Array:
+        """Return HELD_OUT for each row labelled test, and a fold for each row labelled train."""
         name, offsets = self.settings.column or "", batch.offsets(batch.frame)
         labels, codes = factorise(column(batch.frame, name))
         words = labels.str.to_lowercase().to_numpy()
-        if len(other := np.flatnonzero(~np.isin(words, ["train", "test"])[codes])):
+        is_known = np.isin(words, ["train", "test"])
+        other = np.flatnonzero(~is_known[codes])
+        if len(other):
             found = labels[int(codes[other[0]])]
             problem = f"{batch.place(offsets[other[0]], name)}: {quoted(found)} is neither train nor test."
             raise DataError(problem, "Relabel such rows in load.derive, or leave them out with load.where.")
@@ -71,7 +83,7 @@ class Splitter:
 
 
 def _key_numbers(keys: pl.Series) -> Array:
-    """One integer for each key, the same whether the key is stored as 7, 7.0 or "007", and in any letter case."""
+    """Return one integer for each key, the same whether it is stored as 7, 7.0 or "007", and in any letter case."""
     if keys.dtype == pl.Int64:
         return keys.to_numpy()
     labels, codes = factorise(keys)
@@ -84,28 +96,36 @@ def _key_numbers(keys: pl.Series) -> Array:
 
 
 def splitter(settings: Split, kind: Kind | None, read: Callable[[list[str]], Stream]) -> Splitter:
-    """A time split by share, or with folds, first reads its column to find where to cut."""
+    """Return the step that splits. A time split by share, or with folds, first reads its column to find the cuts."""
     if settings.method != "time":
         return Splitter(settings)
     end = _after(settings, kind) if settings.after is not None else np.inf
     if settings.after is not None and not settings.folds:
         return Splitter(settings, (end,))
-    spread = read([settings.column or ""]).total(partial(_spread, settings, end), "Finding the cut in time")
-    if not spread.size:
+    times = read([settings.column or ""]).total(partial(_times_until, settings, end), "Finding the cut in time")
+    if not times.size:
         return Splitter(settings, (end,))
-    is_by_share = settings.after is None and settings.test
-    training = spread.nearest_gap(spread.size - round(spread.size * settings.test)) if is_by_share else spread.size
-    blocks = settings.blocks
-    edges = [spread.nth(max(training * (at + 1) // blocks - 1, 0)) for at in range(blocks)]
-    return Splitter(settings, (*edges[:-1], edges[-1] if training < spread.size else end))
+    training_rows = times.size
+    if settings.after is None and settings.test:
+        training_rows = times.nearest_gap(times.size - round(times.size * settings.test))
+    folds = settings.blocks
+    edges = []
+    for fold in range(folds):
+        rows_so_far = training_rows * (fold + 1) // folds
+        edges.append(times.nth(max(rows_so_far - 1, 0)))
+    if training_rows >= times.size:  # no share is held out, so the last fold runs to the end
+        edges[-1] = end
+    return Splitter(settings, tuple(edges))
 
 
-def _spread(settings: Split, end: float, batch: Batch) -> Quantiles:
+def _times_until(settings: Split, end: float, batch: Batch) -> Quantiles:
+    """Return the histogram of the batch's times up to and including `end`."""
     values = as_times(column(batch.frame, settings.column or "").drop_nulls())
     return Quantiles.of(values[values <= end])
 
 
 def _after(settings: Split, kind: Kind | None) -> float:
+    """Return `split.after` on the scale of `as_times`. A date with no time means the end of that day."""
     text, is_date = str(settings.after), kind in ("date", "datetime")
     value, _ = convert(pl.Series([text]), "datetime" if is_date else "float", Dialect())
     if value.null_count():

@@ -27,6 +27,8 @@ class Doubt(Protocol):
 
 @dataclass(frozen=True)
 class Batch:
+    """Consecutive rows of one source, with the faults that have been found in them."""
+
     frame: pl.DataFrame
     origin: Origin = field(default_factory=Origin)
     start: int = 0  # the position in its file of the first row read
@@ -40,10 +42,11 @@ class Batch:
 
     @property
     def size(self) -> int:
-        """The number of rows that were read, before any were left out."""
+        """Return the number of rows that were read, before any were left out."""
         return self.raw.frame.height if self.raw else self.frame.height
 
     def line(self, offset: int) -> int:
+        """Return the line in its file of the row at this offset among those read."""
         assert self.raw
         return int(self.raw.lines_of(np.array([offset]))[0])
 
@@ -53,18 +56,21 @@ class Batch:
         return f"{row}, column {quoted(name)}" if name else row
 
     def with_faults(self, more: list[pl.DataFrame]) -> pl.DataFrame:
-        """Return its faults and these. A bad cell was made null, and is not also reported as missing."""
+        """Return the batch's faults followed by `more`. A bad cell was made null, and is not also listed as missing."""
         found = pl.concat([self.faults, *more])
-        return found.filter((pl.col("check") != "not_nullable") | pl.struct(ROW, "column").is_first_distinct())
+        is_first_for_cell = pl.struct(ROW, "column").is_first_distinct()
+        return found.filter((pl.col("check") != "not_nullable") | is_first_for_cell)
 
     def only(self, mask: pl.Series) -> "Batch":
-        """Return it with only the masked rows and their faults. The others count as filtered out."""
+        """Return the batch with only the masked rows and their faults. The others count as filtered out."""
         frame = self.frame.filter(mask)
-        faults = self.faults.filter(pl.col(ROW).is_in(frame[ROW].implode())) if self.faults.height else self.faults
+        faults = self.faults
+        if faults.height:
+            faults = faults.filter(pl.col(ROW).is_in(frame[ROW].implode()))
         return replace(self, frame=frame, faults=faults)
 
     def offsets(self, frame: pl.DataFrame) -> Array:
-        """Return where some of its rows are among those read."""
+        """Return the offset among the rows read of each row in `frame`, which holds some of this batch's rows."""
         return (frame[ROW].to_numpy() & POSITION) - self.start
 
 

@@ -23,25 +23,30 @@ _BUNDLE_ROWS = 1_000_000  # small partitions are sent together, so that a task o
 
 
 def _work(task: Callable[[Batch], T], partitions: tuple[Partition, ...], merge: bool) -> list[T]:
+    """Return the task's result for each batch of a bundle, or with `merge` a list of only their sum."""
     results = map_partitions(task, partitions)
     if not merge:
         return list(results)
     first = next(results, None)
-    return [] if first is None else [reduce(operator.add, results, first)]
+    if first is None:
+        return []
+    return [reduce(operator.add, results, first)]
 
 
 def bundles(partitions: tuple[Partition, ...], workers: int) -> Iterator[tuple[Partition, ...]]:
-    most = min(_BUNDLE_ROWS, sum(partition.rows for partition in partitions) // (4 * workers))
+    """Yield runs of neighbouring partitions, each to be one Dask task, aiming at four or more for each worker."""
+    bundle_rows = min(_BUNDLE_ROWS, sum(partition.rows for partition in partitions) // (4 * workers))
     start = rows = 0
     for end, partition in enumerate(partitions, 1):
-        rows += partition.rows or most
-        if rows >= most or end == len(partitions):
+        rows += partition.rows or bundle_rows  # a partition of unknown size fills its bundle
+        if rows >= bundle_rows or end == len(partitions):
             yield partitions[start:end]
             start, rows = end, 0
 
 
 @contextmanager
 def connected(address: str | None) -> Iterator[Executor | None]:
+    """Yield an executor on the Dask cluster at the address, or None if there is no address."""
     if address is None:
         yield None
         return
@@ -74,7 +79,7 @@ def connected(address: str | None) -> Iterator[Executor | None]:
 
 
 def _check_workers(client: Any, address: str) -> int:
-    """The number of worker threads, all of which must run this version."""
+    """Return the number of worker threads, having checked that every worker runs this version of lrpipe."""
 
     def version() -> str:  # nested, so that it is sent whole and runs where lrpipe is missing
         import importlib.util

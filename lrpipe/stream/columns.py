@@ -19,21 +19,23 @@ REASON = "\x1freason"
 
 
 def label(name: str) -> str:
-    """The name that a column has inside a frame. Polars takes `*` and `^...$` as patterns."""
-    return f"\x1e{name}" if name == "*" or (name.startswith("^") and name.endswith("$")) else name
+    """Return the name that a column has inside a frame. `*` and `^...$` get a prefix, or Polars would match them."""
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return f"\x1e{name}" if is_pattern else name
 
 
 def column(frame: pl.DataFrame, name: str) -> pl.Series:
+    """Return the frame's column that a user knows by this name."""
     return frame.get_column(label(name))
 
 
 def is_scalar(dtype: pl.DataType) -> bool:
-    """Whether a column of this type holds one plain value in each row."""
+    """Return whether a column of this type holds one plain value in each row."""
     return not (dtype.is_nested() or isinstance(dtype, pl.Binary | pl.Object | unstable.BaseExtension))
 
 
 def free_name(name: str, taken: Collection[str], prefix: str) -> str:
-    """The name, with the prefix as often as it takes to differ from all that are taken."""
+    """Return the name, with the prefix added as often as it takes to differ from all that are taken."""
     while name in taken:
         name = prefix + name
     return name

@@ -18,6 +18,7 @@ Progress = Callable[[str, int, int], None]  # what is being done, rows done and 
 
 
 def batches_of(partition: Partition) -> Iterator[Batch]:
+    """Yield a partition's batches, with an id on every row."""
     return (numbered(rows, partition.origin, position) for position, rows in partition.checked_rows())
 
 
@@ -33,6 +34,8 @@ def map_partitions(task: Callable[[Batch], T], partitions: tuple[Partition, ...]
 
 
 class Executor(Protocol):
+    """Something that runs a task on every batch of some partitions, such as a cluster."""
+
     def __call__(self, task: Callable[[Batch], T], partitions: tuple[Partition, ...], merge: bool) -> Iterator[T]:
         """Yield the task's results in order. With `merge`, neighbours may come already added together."""
 
@@ -50,15 +53,20 @@ class _Outcome:
 
 
 def _both(earlier: Doubt | None, later: Doubt | None) -> Doubt | None:
-    return earlier + later if earlier and later else earlier or later
+    """Return the sum of two doubts, either of which may be absent."""
+    if earlier and later:
+        return earlier + later
+    return earlier or later
 
 
 def _run(steps: tuple[Step, ...], task: Callable[[Batch], Any], batch: Batch) -> _Outcome:
+    """Return the task's outcome on a batch that has first been through the steps."""
     batch = _through(steps, batch)
     return _Outcome(batch.size, batch.doubt, task(batch))
 
 
 def _through(steps: tuple[Step, ...], batch: Batch) -> Batch:
+    """Return the batch after each of the steps in turn."""
     for step in steps:
         batch = step(batch)
     return batch
@@ -66,21 +74,27 @@ def _through(steps: tuple[Step, ...], batch: Batch) -> Batch:
 
 @dataclass(frozen=True)
 class Stream:
+    """Partitions to read, and the steps that each batch goes through. Every pass reads them afresh."""
+
     partitions: tuple[Partition, ...]
     steps: tuple[Step, ...] = ()
     cluster: Executor | None = None
     progress: Progress | None = None
 
     def then(self, step: Step) -> "Stream":
+        """Return the stream with one more step at its end."""
         return replace(self, steps=(*self.steps, step))
 
     def map(self, task: Callable[[Batch], T], doing: str, merge: bool = False) -> Iterator[T]:
         """Yield the task's result for each batch, in order. `doing` labels the progress bar."""
         job = partial(_run, self.steps, task)
         outcomes = self.cluster(job, self.partitions, merge) if self.cluster else map_partitions(job, self.partitions)
-        done, expected, doubt = 0, sum(partition.rows for partition in self.partitions), None
+        expected = sum(partition.rows for partition in self.partitions)
+        done = 0
+        doubt = None
         for outcome in outcomes:
-            done, doubt = done + outcome.rows, _both(doubt, outcome.doubt)
+            done += outcome.rows
+            doubt = _both(doubt, outcome.doubt)
             if self.progress:
                 self.progress(doing, done, expected)
             yield outcome.result

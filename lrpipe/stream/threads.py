@@ -14,12 +14,12 @@ T = TypeVar("T")
 
 
 def in_order(submit: Callable[[A], Any], items: Iterable[A], window: int) -> Iterator[Any]:
-    """The results of futures, of which at most `window` are outstanding."""
+    """Yield the result of the future `submit(item)` for each item, in order, with at most `window` outstanding."""
     pending: deque[Future[Any]] = deque()
     try:
         for item in items:
             pending.append(submit(item))
-            del item
+            del item  # so that its memory is freed as soon as its task ends
             if len(pending) >= window:
                 yield pending.popleft().result()
         while pending:
@@ -31,11 +31,12 @@ def in_order(submit: Callable[[A], Any], items: Iterable[A], window: int) -> Ite
 
 @cache
 def _blas() -> Any:
-    """BLAS's own threads would only fight these for the cores."""
+    """Return the controller of BLAS's own threads, which would only compete with the pool's for the cores."""
     return ThreadpoolController()
 
 
 def thread_map(function: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
+    """Yield `function(item)` for each item, in order, computed on up to four threads."""
     threads = min(pl.thread_pool_size(), 4)  # each holds a batch, so more would cost memory
     with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
         yield from in_order(lambda item: pool.submit(function, item), items, threads + 1)
