@@ -134,9 +134,11 @@ class Split(Section):
     """Cross-validate the training rows, cut as the split is. Default: 5 in a search, otherwise none."""
 
     @property
-    def blocks(self) -> int:
-        """The parts that the training rows are cut into. In time, the first is only ever trained on."""
-        return self.folds + (self.method == "time") if self.folds else 1
+    def training_folds(self) -> int:
+        """The number of parts that the training rows are cut into. In time, one more is only ever trained on."""
+        if not self.folds:
+            return 1
+        return self.folds + 1 if self.method == "time" else self.folds
 
 
 class Target(Section):

@@ -1,4 +1,4 @@
-"""Gradient descent on the cost b'Hb/2 − b'c + floor, where H is `hessian`, c is `xty` and floor is the cost at b = 0.
+"""Gradient descent on the cost b'Hb/2 − b'c + cost_at_zero, where H is `hessian`, c is `xty` and cost_at_zero is the cost at b = 0.
 
 Over all rows the gradient is Hb − c, so a full-batch iteration needs only the cross-products and reads no rows.
 """
@@ -28,7 +28,7 @@ class Descent:
 def descend(
     hessian: Array,
     xty: Array,
-    floor: float,
+    cost_at_zero: float,
     start: Array,
     settings: Descent,
     batches: Iterator[Curvature] | None = None,
@@ -43,7 +43,7 @@ def descend(
     rate = settings.rate or 1 / steepest
     point = previous = start
     gradient = hessian @ point - xty
-    costs = [float(point @ (gradient - xty) / 2 + floor)]
+    costs = [float(point @ (gradient - xty) / 2 + cost_at_zero)]
     streak = 0  # steps accepted since momentum was last restarted
     while np.linalg.norm(gradient) > settings.tolerance * flattest:  # ‖b − b*‖ ≤ ‖gradient‖ / flattest
         if len(costs) > settings.max_iter:
@@ -60,7 +60,7 @@ def descend(
                 moved = ahead + shift
             new_gradient = hessian @ moved - xty
             rise = (moved - point) @ (gradient + new_gradient) / 2  # exact, and free of cancellation
-            cost = float(moved @ (new_gradient - xty) / 2 + floor)
+            cost = float(moved @ (new_gradient - xty) / 2 + cost_at_zero)
         # Both tests are negated so that a NaN, from overflow, counts as a failure.
         went_uphill = not rise <= 0
         blew_up = not cost <= 1e3 * costs[0]

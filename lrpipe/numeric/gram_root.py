@@ -95,7 +95,7 @@ class GramRoot:
         """Return each group's weighted sum of squared errors."""
         return squares(self.errors(coefficients), 1)
 
-    def flat(self, level: Array | float) -> Array:
+    def constant_fit(self, level: Array | float) -> Array:
         """Return the coefficients (groups × inputs) that predict `level` for every row."""
         coefficients = np.zeros_like(self.offset)
         coefficients[:, self.constant] = level
@@ -117,12 +117,12 @@ class GramRoot:
     @cached_property
     def target_mean(self) -> Array:
         """Return each group's weighted mean of the target."""
-        return self.means(self.errors(self.flat(0.0))[:, :, None])[:, 0]
+        return self.means(self.errors(self.constant_fit(0.0))[:, :, None])[:, 0]
 
     @cached_property
     def sst(self) -> Array:
         """Return each group's weighted sum of squares about the target's mean, or 0 if that is only rounding."""
-        sst = self.sse(self.flat(self.target_mean))
+        sst = self.sse(self.constant_fit(self.target_mean))
         return np.where(sst > 1e-27 * self.weight * self.target_mean**2, sst, 0.0)
 
     def lost_digits(self, gram: Array, columns: Array) -> Array:

@@ -48,19 +48,19 @@ class Errors:
         """Return the sums with zeros for every group outside the mask `groups`."""
         return Errors(*(np.where(groups, values, 0.0) for values in vars(self).values()))
 
-    def around(self, level: Array | float) -> Array:
+    def sse_around(self, level: Array | float) -> Array:
         """Return each group's SSE of predicting `level` for every row: SST + weight·(mean − level)²."""
         return self.sst + self.weight * (self.mean - level) ** 2
 
     def with_mean_for(self, groups: Array) -> "Errors":
         """Return the sums as if the groups in the mask were predicted by the mean of all the rows."""
-        return replace(self, sse=np.where(groups, self.around(self.pooled().mean), self.sse))
+        return replace(self, sse=np.where(groups, self.sse_around(self.pooled().mean), self.sse))
 
     def pooled(self) -> "Errors":
         """Return the sums over all the groups' rows, as one group."""
         weight = self.weight.sum(keepdims=True)
         mean = ratio(self.weight @ self.mean, weight, 0.0)
-        sst = self.around(mean).sum(keepdims=True)
+        sst = self.sse_around(mean).sum(keepdims=True)
         return Errors(self.rows.sum(keepdims=True), weight, mean, sst, self.sse.sum(keepdims=True))
 
     def metrics(self, rank: Array | int = 1) -> dict[str, Array]:

@@ -11,11 +11,11 @@ from lrpipe.numeric.least_squares import rounding_floor
 
 @dataclass(frozen=True)
 class Standardised:
-    """The cost in the standardised slopes b: SSE/2n = b'Hb/2 − b'c + floor, with any intercept at its optimum."""
+    """The cost in the standardised slopes b: SSE/2n = b'Hb/2 − b'c + cost_at_zero, with any intercept at its optimum."""
 
     hessian: Array  # H: groups × terms × terms
     xty: Array  # c: groups × terms
-    floor: Array  # each group's cost at b = 0
+    cost_at_zero: Array  # each group's cost at b = 0
     terms: Array  # groups × inputs × terms: centred and scaled, and zero where unused
     base: Array  # groups × inputs: the inputs' coefficients at b = 0
     used: Array  # groups × terms: False where a term has no length to scale by
@@ -31,11 +31,11 @@ def standardise(root: GramRoot, terms: Array, intercept: bool) -> Standardised:
     centred = root.centred(columns)
     lengths = np.sqrt(squares(centred, 1))
     lengths[lengths <= rounding_floor(root, terms)] = 0.0
-    base = root.flat(0.0)
+    base = root.constant_fit(0.0)
     if intercept:
         terms = terms.copy()
         terms[:, root.constant] -= root.means(columns)
-        columns, base = centred, root.flat(root.target_mean)
+        columns, base = centred, root.constant_fit(root.target_mean)
     else:  # a constant column has no SD, yet carries the level
         lengths = np.where(lengths > 0, lengths, np.sqrt(squares(columns, 1)))
     sqrt_weight = np.sqrt(root.weight)[:, None]
@@ -46,7 +46,7 @@ def standardise(root: GramRoot, terms: Array, intercept: bool) -> Standardised:
     return Standardised(
         hessian=columns.mT @ columns,
         xty=apply(columns.mT, errors),
-        floor=squares(errors, 1) / 2,
+        cost_at_zero=squares(errors, 1) / 2,
         terms=scaled,
         base=base,
         used=lengths > 0,

@@ -108,7 +108,7 @@ def splitter(settings: Split, kind: Kind | None, read: Callable[[list[str]], Str
     training_rows = times.size
     if settings.after is None and settings.test:
         training_rows = times.nearest_gap(times.size - round(times.size * settings.test))
-    folds = settings.blocks
+    folds = settings.training_folds
     edges = []
     for fold in range(folds):
         rows_so_far = training_rows * (fold + 1) // folds

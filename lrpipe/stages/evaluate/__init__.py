@@ -68,7 +68,7 @@ def _sides(train: Errors, test: Errors, rank: Array) -> dict[str, Array]:
 def _metrics(fitted: Fitted, held: HeldOut, baseline: float, row_counts: RowCounts) -> dict[str, Any]:
     model, sums, test = fitted.model, held.sums, held.errors.pooled()
     train, rank = fitted.errors.only(model.has_model).pooled(), fitted.rank[model.has_model].sum()
-    mean_only = replace(test, sse=test.around(baseline)).metrics()
+    mean_only = replace(test, sse=test.sse_around(baseline)).metrics()
     metrics = {
         **row_counts.metrics(),
         **_sides(train, test, rank),

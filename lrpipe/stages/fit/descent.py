@@ -25,11 +25,11 @@ def by_descent(
     if settings.intercept:  # measured from the target's mean, so that a large mean costs no digits
         terms[root.constant, 0] = hessian[0, 0] = 1.0
         penalty[0], start[0] = 0.0, -root.target_mean[0]
-    floor = float(problem.floor[0])
-    scale = np.sqrt(2 * floor) or abs(root.target_mean[0]) or 1.0
+    cost_at_zero = float(problem.cost_at_zero[0])
+    scale = np.sqrt(2 * cost_at_zero) or abs(root.target_mean[0]) or 1.0
     descent = Descent(settings.learning_rate, settings.momentum, settings.max_iter, settings.tol * scale)
     batches = _mini_batches(rows, terms, penalty, settings) if settings.batch_size else None
-    point, costs = descend(hessian + np.diag(penalty), xty, floor, start, descent, batches)
+    point, costs = descend(hessian + np.diag(penalty), xty, cost_at_zero, start, descent, batches)
     return problem.base + terms @ point, costs
 
 

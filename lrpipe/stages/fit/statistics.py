@@ -76,7 +76,7 @@ def _joint_tests(inference: Inference) -> tuple[pl.DataFrame | None, dict[str, A
     """Return the table of each feature's F test, and each group's statistics for the whole model."""
     problem, solution, qr = inference.fit.problem, inference.fit.solution, inference.fit.qr
     root, terms, covariance, df = problem.root, problem.terms, inference.sampling.covariance, inference.sampling.df
-    mean_only = root.flat(root.target_mean if problem.config.fit.intercept else 0.0)
+    mean_only = root.constant_fit(root.target_mean if problem.config.fit.intercept else 0.0)
     estimates = apply(qr.inverse, apply(qr.q, apply(root.inputs, solution.coefficients - mean_only)))
     all_slopes = wald(estimates, covariance, qr.kept, df, [list(range(1, len(terms.names)))])
     overall = {"f_statistic": all_slopes["f_statistic"][:, 0], "f_p_value": all_slopes["p_value"][:, 0]}

@@ -102,7 +102,7 @@ class Training:
         The target's centre was taken off before it was multiplied, and is put back here.
         """
         root = GramRoot.of(gram, self.layout.constant, whitened)
-        return replace(root, offset=root.offset + root.flat(self.centring.target))
+        return replace(root, offset=root.offset + root.constant_fit(self.centring.target))
 
     def around(self, coefficients: Array) -> Whitening:
         """Return the whitening that replaces each row's target with its residual from these coefficients."""

@@ -57,7 +57,7 @@ class Scanner:
             last_time = float(as_times(column(frame, self.split.column or ""))[is_training].max())
         return FileScan(
             RowCounts({file: batch.size}, dropped, train, frame.height - train),
-            tuple(summarise(frame, basis, self.split.blocks) for basis in self.bases) if train else (),
+            tuple(summarise(frame, basis, self.split.training_folds) for basis in self.bases) if train else (),
             self.sampler(frame, draws, is_training),
             last_time,
             {file: TotalsScreen.of(batch, self.measure)},

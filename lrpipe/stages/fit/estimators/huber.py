@@ -54,7 +54,7 @@ class Huber:
 def _reweight(problem: Problem, coefficients: Array, rank: int) -> tuple[Array, Array, list[float]]:
     """Return the coefficients, the variance behind their standard errors, and the cost at each pass."""
     training, unweighted, rows = problem.training, problem.root, float(problem.row_counts[0])
-    rounding = 1e-13 * np.sqrt(unweighted.sse(unweighted.flat(0.0))[0] / rows)
+    rounding = 1e-13 * np.sqrt(unweighted.sse(unweighted.constant_fit(0.0))[0] / rows)
     scale, costs = np.inf, []
     for _ in range(_MOST_PASSES):
         around = training.around(coefficients)

@@ -60,7 +60,7 @@ def least_squares(problem: Problem, root: GramRoot) -> Solution:
         scaled = standardise(root, qr.terms * qr.kept[:, None, :], settings.intercept)
         coefficients, costs = by_descent(scaled, root, settings, 0.0, problem.rows)
     else:
-        start = root.flat(root.target_mean if settings.intercept else 0.0)
+        start = root.constant_fit(root.target_mean if settings.intercept else 0.0)
         coefficients, costs = qr.solve(root, start), None
     return Solution(coefficients, qr.kept, rank, has_model, costs, qr)
 
