@@ -21,10 +21,11 @@ from lrpipe.stages.validate import find_repeats, validator, verdict
 def read(config: Config, data: "Data | None", workplace: Workplace, will_fit: bool = True) -> Checked:
     """Return the data, loaded, validated, split and scanned. `lrpipe check` stops here."""
     loaded = load(config, data, workplace)
-    return loaded.with_true_kinds(partial(_check, will_fit=will_fit))
+    # If later rows disprove the kind that the first ones gave a column, this starts again with the right one.
+    return loaded.with_true_kinds(partial(_validate_split_and_scan, will_fit=will_fit))
 
 
-def _check(loaded: Loaded, will_fit: bool) -> Checked:
+def _validate_split_and_scan(loaded: Loaded, will_fit: bool) -> Checked:
     config, kinds = loaded.config, loaded.spec.kinds
     validate = validator(config, loaded.spec, loaded.rules)
     split = splitter(config.split, kinds.get(config.split.column or ""), loaded.stream)
@@ -35,7 +36,7 @@ def _check(loaded: Loaded, will_fit: bool) -> Checked:
     if not len(loaded.totals):
         totals = totals_to_drop(loaded, scanned.totals, scanned.flagged.rejected)
         if len(totals):
-            return _check(loaded.without(totals), will_fit)
+            return _validate_split_and_scan(loaded.without(totals), will_fit)
     if repeats := find_repeats(scanned.flagged.keys, validate.unique, loaded.source.workplace.scratch):
         validate = replace(validate, repeats=repeats)
         scanned = scan(loaded, validate, split, planned.bases, planned.sides_to_keep)

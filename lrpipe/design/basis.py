@@ -17,6 +17,7 @@ from lrpipe.config.base import Section
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Config
 from lrpipe.design.features import CodedFeature, DenseFeature, FeatureKind, feature_for
+from lrpipe.design.features.dense import Dense
 from lrpipe.design.scale import Scale, scale_for
 from lrpipe.errors import DataError
 from lrpipe.inputs.levels import Group, Level, in_order, places
@@ -52,7 +53,7 @@ class Basis(Section):
 
     @cached_property
     def dense(self) -> list[DenseFeature]:
-        return [each for each in self.features if isinstance(each, DenseFeature)]
+        return [each for each in self.features if isinstance(each, Dense)]
 
     @cached_property
     def coded(self) -> list[CodedFeature]:

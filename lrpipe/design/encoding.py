@@ -1,8 +1,9 @@
 """A frame's rows in a basis."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -73,10 +74,16 @@ class Columns:
         layout, codes = self.layout, {name: each[part] for name, each in self.codes.items()}
         with np.errstate(over="ignore", invalid="ignore"):  # what overflows is refused where it is summed
             numbers, extremes = self._shifted(part, with_extremes)
-            dense = _dense(numbers, layout)
+            dense = _dense(numbers, layout, partial(self._values, part))
         coded = tuple(each for effect in layout.index for each in _coded(effect, layout, codes, dense)) if codes else ()
         rows = Rows(coded, dense, layout.width + 1, cut(self.keys), len(layout.groups))
         return Encoded(layout, self.centring, rows, codes, cut(self.known_group), cut(self.weights), extremes)
+
+    def _values(self, part: slice, at: int) -> Array:
+        """Return a copy of one dense feature's x, before it is centred."""
+        values = np.array(self.numbers[at][part if self.places is None else self.places[part]], float)
+        self.layout.basis.dense[at].fill(values)
+        return values
 
     def _shifted(self, part: slice, with_extremes: bool) -> tuple[Array, Array]:
         """Return ones and then each number's z, as (1 + numbers) × rows, and the extremes as in `Summary`."""
@@ -148,15 +155,18 @@ def _codes(labelled: Mapping[str, tuple[list[Level], Array]], layout: Layout) ->
     return {name: places(labels, layout.levels[name], start=1)[at] for name, (labels, at) in labelled.items()}
 
 
-def _dense(numbers: Array, layout: Layout) -> Array:
-    """Return all the dense columns and the target, as columns × rows, given the ones and each number's z."""
+def _dense(numbers: Array, layout: Layout, values: Callable[[int], Array]) -> Array:
+    """Return all the dense columns and the target, as columns × rows, given the ones and each number's z and x."""
     first, dense = layout.constant, numbers
     starts = layout.numbers - first
     if len(numbers) < layout.width + 1 - first:
         dense = np.empty((layout.width + 1 - first, numbers.shape[1]))
         dense[0], dense[starts] = numbers[0], numbers[1:]
-        for start, each in zip(starts, layout.basis.dense, strict=False):
-            each.expand(dense[start : start + layout.index[each.name,].size])
+        for at, each in enumerate(layout.basis.dense):
+            columns = dense[starts[at] : starts[at] + layout.index[each.name,].size]
+            each.expand(columns)
+            if each.own_width:
+                columns[-each.own_width :] = each.own_columns(values(at))
     for pair in layout.basis.interactions:
         if not any(name in layout.levels for name in pair):
             left, right = (_interacting(name, layout, dense) for name in pair)

@@ -30,7 +30,9 @@ def decide_promotion(new: Evaluation, checked: Checked, client: TrackingClient, 
         file = client.ask(requests.FetchModel(reference, str(scratch / "holder")))
         holder = read_model(Path(file), reference)
     except LrpipeError as error:
-        cause = "MLflow could not be reached" if isinstance(error, TrackingError) else first_line(error)
+        cause = first_line(error)
+        if isinstance(error, TrackingError):
+            cause = "MLflow could not be reached, and only a new run can be promoted"
         reason = f"could not load the holder of {name}@{alias}: {cause}"
         return {"alias": alias, "holder": version, "decision": "refuse", "reason": reason}
     return judge(new, holder, alias, version, checked, predictions)

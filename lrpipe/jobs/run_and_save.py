@@ -50,7 +50,7 @@ def run_and_save(
         folder.write_checks(staged, config, checked.validation, checked.scanned)
         if refusal := checked.validation.refusal:
             record = _record(job, config, source, fingerprint.result())
-            raise _kept(refusal, job, staged, {**record, "status": "failed", "error": str(refusal)})
+            raise _save_refused_run(refusal, job, staged, {**record, "status": "failed", "error": str(refusal)})
         predictions = staged / files.PREDICTIONS
         evaluation = pipeline.finish(checked, predictions)
         record = _with_model(_record(job, config, source, fingerprint.result()), evaluation, job)
@@ -119,8 +119,8 @@ def _publish(staged: Path, target: Path, record: Record) -> Record:
     return record
 
 
-def _kept(refusal: DataError, job: Job, staged: Path, record: Record) -> DataError:
-    """Save a refused run's failures, though never in place of a finished run."""
+def _save_refused_run(refusal: DataError, job: Job, staged: Path, record: Record) -> DataError:
+    """Save a refused run's failures, though never in place of a finished run, and return the error to raise."""
     earlier = earlier_run(job.folder)
     is_taken = earlier and earlier["status"] == "finished"
     target = job.folder.with_name(f"{job.folder.name}.failed") if is_taken else job.folder

@@ -1,4 +1,4 @@
-"""Gradient descent on the cost b'Hb/2 − b'c + cost_at_zero, where H is `hessian`, c is `xty` and cost_at_zero is the cost at b = 0.
+"""Gradient descent on the cost b'Hb/2 − b'c + cost_at_zero, where H is `hessian` and c is `xty`.
 
 Over all rows the gradient is Hb − c, so a full-batch iteration needs only the cross-products and reads no rows.
 """

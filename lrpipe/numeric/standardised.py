@@ -11,7 +11,7 @@ from lrpipe.numeric.least_squares import rounding_floor
 
 @dataclass(frozen=True)
 class Standardised:
-    """The cost in the standardised slopes b: SSE/2n = b'Hb/2 − b'c + cost_at_zero, with any intercept at its optimum."""
+    """The cost in the standardised slopes b: SSE/2n = b'Hb/2 − b'c + cost_at_zero, with any intercept at its best."""
 
     hessian: Array  # H: groups × terms × terms
     xty: Array  # c: groups × terms

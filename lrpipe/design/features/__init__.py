@@ -3,7 +3,7 @@
 A kind is either dense, with a number in each of its columns, or coded, with each row in just one of them.
 """
 
-from typing import Annotated
+from typing import Annotated, assert_never
 
 from pydantic import Field
 
@@ -14,15 +14,18 @@ from lrpipe.design.features.polynomial import Polynomial
 
 __all__ = ["Categorical", "CodedFeature", "DenseFeature", "FeatureKind", "Polynomial", "feature_for"]
 
-DenseFeature = Polynomial
+DenseFeature = Polynomial  # the union of the kinds that extend `Dense`
 CodedFeature = Categorical
 FeatureKind = Annotated[DenseFeature | CodedFeature, Field(discriminator="kind")]
 
 
 def feature_for(name: str, options: Feature, column: Kind) -> FeatureKind:
     """Return the feature that a config's options make of a column of some kind."""
-    match options.type, column:
-        case ("categorical", _) | (None, "str" | "bool"):
+    kind = options.type or ("categorical" if column in ("str", "bool") else "numeric")
+    match kind:
+        case "categorical":
             return Categorical(name=name, fold_case=options.case == "fold")
-        case _:
+        case "numeric":
             return Polynomial(name=name, degree=options.degree, missing=options.missing)
+        case _:
+            assert_never(kind)

@@ -5,45 +5,16 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from lrpipe.config.base import Section
 from lrpipe.config.settings import NUMERIC_OPTIONS
 from lrpipe.design.features.coding import Coding, Learning
+from lrpipe.design.features.dense import Dense
 from lrpipe.numeric import Array, ratio
 
 
-class Polynomial(Section):
-    """Its columns are z, z², … up to `degree`, and then a flag for the rows that are to get the mean."""
-
+class Polynomial(Dense):
     kind: Literal["polynomial"] = "polynomial"
-    name: str
-    degree: int = 1
-    missing: Literal["error", "mean"] | float = "error"
 
     options: ClassVar[tuple[str, ...]] = NUMERIC_OPTIONS
-
-    @property
-    def has_flag(self) -> bool:
-        return self.missing == "mean"
-
-    def width(self, levels: int) -> int:
-        return self.degree + self.has_flag
-
-    def interacting(self, levels: int) -> list[int]:
-        """Return the places of the columns that an interaction multiplies: the first power, and the flag."""
-        return [0, self.degree] if self.has_flag else [0]
-
-    def fill(self, values: Array) -> None:
-        """Put the config's number, if it gives one, in place of the missing values."""
-        if not isinstance(self.missing, str):
-            values[np.isnan(values)] = self.missing
-
-    def expand(self, columns: Array) -> None:
-        """Fill in its columns × rows, of which the first holds z. A row that is to get the mean has z = 0."""
-        if self.has_flag:
-            gaps = np.isnan(columns[0])
-            columns[0, gaps], columns[self.degree] = 0.0, gaps
-        for power in range(1, self.degree):
-            np.multiply(columns[power - 1], columns[0], out=columns[power])
 
     def coding(self, learning: Learning) -> Coding:
         """Return the terms (z − origin)^k, where the origin is z's mean or else the z at which x = 0."""

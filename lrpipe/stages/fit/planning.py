@@ -78,10 +78,12 @@ def _check_levels(where: str, feature: Categorical, options: Feature, summary: S
             f"Set features.{name}.case: fold if they are one level, or keep if they are not.",
         )
     cells = written(pl.Series(words, dtype=pl.String), Dialect())
-    use = Value(may_be_date=not {*options.changed()} & {*CATEGORICAL_OPTIONS})
+    has_category_options = any(name in CATEGORICAL_OPTIONS for name in options.changed())
+    use = Value(may_be_date=not has_category_options)
     if is_guessed and use.kind(use.votes(cells, True, Dialect())) in ("float", "datetime"):
         rows = dict(zip(words, counts, strict=False))
-        if 2 * sum(rows[cell] for cell in cells if cell[-1:].isdigit()) >= counts.sum() - counts[len(words) :].sum():
+        numeric_rows = sum(rows[cell] for cell in cells if cell[-1:].isdigit())
+        if numeric_rows >= sum(rows.values()) / 2:
             raise DataError(
                 f"{where}: its text is mostly numbers or dates, such as {listed(cells[:3])}.",
                 f"Set features.{name}.type: numeric, or categorical if they are codes.",

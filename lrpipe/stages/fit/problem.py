@@ -46,7 +46,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Solution:
-    coefficients: Array  # groups × the basis's columns
+    coefficients: Array  # groups × the basis's centred columns; `terms.reporting` turns them into the terms' own
     used: Array  # groups × terms: whether each term is in the model, and was not left out as dependent
     rank: Array  # for each group
     has_model: Array  # whether each group had the rows for a model

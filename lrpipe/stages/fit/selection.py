@@ -56,9 +56,10 @@ def select(entries: Sequence[tuple[Candidate, Training]]) -> Choice:
     best = table["cv_mse"].arg_min() or 0
     candidate, training = entries[table["candidate"][best]]
     fit = candidate.config.fit.model_copy(update={"alpha": table["alpha"][best]})
-    settings_first = sorted(table.columns, key=lambda name: (name == "note", name.startswith("cv_"), name == "alpha"))
-    table = table[settings_first].with_columns(winner=pl.int_range(pl.len()) == best)
-    table = table.drop("alpha") if table["alpha"].is_null().all() else table
+    last = [name for name in table.columns if name.startswith("cv_")] + (["note"] if failures else [])
+    table = table.select(pl.exclude("alpha", *last), "alpha", *last, winner=pl.int_range(pl.len()) == best)
+    if table["alpha"].is_null().all():
+        table = table.drop("alpha")
     return Choice(candidate.config.model_copy(update={"fit": fit}), training, Selection(table, candidate.choices))
 
 

@@ -104,8 +104,8 @@ class Training:
         root = GramRoot.of(gram, self.layout.constant, whitened)
         return replace(root, offset=root.offset + root.constant_fit(self.centring.target))
 
-    def around(self, coefficients: Array) -> Whitening:
-        """Return the whitening that replaces each row's target with its residual from these coefficients."""
+    def residuals_from(self, coefficients: Array) -> Whitening:
+        """Return the map that turns a row's target, `dense[-1]`, into its residual, and whitens it if need be."""
         offset = coefficients.copy()
         offset[:, self.layout.constant] -= self.centring.target
         return replace(self.whitened, offset=offset) if self.whitened else Whitening(offset)
@@ -123,7 +123,7 @@ class Training:
         """Return each model's smearing factor, by group: Duan's mean of exp(residual), which undoes the log's bias."""
         if self.layout.basis.scale.is_linear:
             return [np.ones(len(each)) for each in models]
-        task = partial(_residual_ratios, [self.around(each).offset for each in models])
+        task = partial(_residual_ratios, [self.residuals_from(each).offset for each in models])
         return [ratio(each, self.root(folds).weight, 1.0) for each in self.total(task, folds, "Undoing the log")]
 
     def errors(self, models: Sequence[Array], smearing: Sequence[Array], folds: Folds) -> list[Errors]:
@@ -180,8 +180,10 @@ def prepare(summary: Summary, rows: Stream) -> Training:
 def _check_magnitudes(summary: Summary, gram: Array) -> None:
     layout, squares = summary.layout, diagonal(gram).sum(axis=0)
     unusable = ~(squares < 1e290) | ((squares > 0) & (squares < 1e-290))
-    for each, (low, negated_high) in zip(layout.basis.dense, summary.extremes[:-1], strict=True):
-        unusable[layout.index[each.name,][0]] |= 0 < -negated_high - low < 1e-145
+    lows, highs = summary.extremes[:-1, 0], -summary.extremes[:-1, 1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        ranges = highs - lows
+    unusable[layout.numbers[:-1]] |= (ranges > 0) & (ranges < 1e-145)
     if unusable.any():
         names = [name for effect, columns in layout.index.items() if unusable[columns].any() for name in effect]
         culprits = listed(dict.fromkeys(names or [layout.basis.target]))

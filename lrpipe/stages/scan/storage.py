@@ -1,4 +1,7 @@
-"""A file's scan as one NumPy archive, with no pickle. It is a working file, and no release reads another's."""
+"""A file's scan as one NumPy archive, with no pickle.
+
+It is for scanning a file once and merging the result into later runs. No release need read another's.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -27,7 +27,7 @@ class Clustered:
 
     def sampling(self, fit: LinearFit) -> Sampling:
         problem, training = fit.problem, fit.problem.training
-        task = partial(_cluster_scores, training.around(fit.solution.coefficients).offset, self.column)
+        task = partial(_cluster_scores, training.residuals_from(fit.solution.coefficients).offset, self.column)
         (clusters,) = training.total(task, problem.folds, "Measuring standard errors")
         ((labels, scores),) = clusters.merged().parts
         count = len(labels)

@@ -27,21 +27,23 @@ class Heteroskedastic:
 
     def sampling(self, fit: LinearFit) -> Sampling:
         problem, training = fit.problem, fit.problem.training
-        around, constant = training.around(fit.solution.coefficients), training.layout.constant
+        to_residuals, constant = training.residuals_from(fit.solution.coefficients), training.layout.constant
         if self.uses_leverage:
             # The correction is 1, but undefined where there are no degrees of freedom.
             forms, correction = leverage_forms(fit.leverage_factor, constant), ratio(fit.df_resid, fit.df_resid)
         else:
             forms, correction = None, ratio(problem.row_counts, fit.df_resid)
-        (gram,) = training.total(partial(_score_products, around, forms), problem.folds, "Measuring standard errors")
-        return fit.sandwich(GramRoot.of(gram, constant, around).inputs, correction, fit.df_resid)
+        (gram,) = training.total(
+            partial(_score_products, to_residuals, forms), problem.folds, "Measuring standard errors"
+        )
+        return fit.sandwich(GramRoot.of(gram, constant, to_residuals).inputs, correction, fit.df_resid)
 
 
 def _score_products(
-    around: Whitening, forms: tuple[Array, Array] | None, encoded: Encoded, _: pl.DataFrame
+    to_residuals: Whitening, forms: tuple[Array, Array] | None, encoded: Encoded, _: pl.DataFrame
 ) -> tuple[Array]:
     """Return the cross-products of the rows' scores, which are weight × residual × row."""
-    rows, weights = around(encoded.rows), encoded.weights_or_ones
+    rows, weights = to_residuals(encoded.rows), encoded.weights_or_ones
     residuals = weights * rows.dense[-1]
     if forms:  # a row of leverage 1, such as a level's only one, has no residual to inflate
         divisors = 1 - weights * encoded.inputs.quadratic(*forms)

@@ -57,18 +57,19 @@ def _reweight(problem: Problem, coefficients: Array, rank: int) -> tuple[Array, 
     rounding = 1e-13 * np.sqrt(unweighted.sse(unweighted.constant_fit(0.0))[0] / rows)
     scale, costs = np.inf, []
     for _ in range(_MOST_PASSES):
-        around = training.around(coefficients)
-        task = partial(_weighed_down, around, TUNING * scale)
+        to_residuals = training.residuals_from(coefficients)
+        task = partial(_weighed_down, to_residuals, TUNING * scale)
         gram, sizes, psi_squares, inside, cost = training.total(task, problem.folds, "Reweighting")
         costs.append(cost / unweighted.weight[0])
         previous, scale = scale, sizes.median() / _NORMAL_MAD
         if scale <= rounding:  # most rows lie exactly on the fit
             return coefficients, np.full(1, np.nan), costs
-        updated = least_squares(problem, training.root_of(gram, around)).coefficients
+        updated = least_squares(problem, training.root_of(gram, to_residuals)).coefficients
         step = np.sqrt(squares(apply(unweighted.inputs, updated - coefficients), 1)[0] / rows)
         coefficients = updated
         tolerance = 1e-5 if sizes.dropped_bits else 1e-9  # no finer than the median is known
-        if max(step, abs(scale - previous) / 10) <= tolerance * scale + rounding / 100:
+        change = max(step, abs(scale - previous) / 10)  # a change of scale moves the fit far less than its own size
+        if change <= tolerance * scale + rounding / 100:
             # Huber's first correction for small samples (H1), as in statsmodels.
             share = inside / rows
             correction = 1 + rank / rows * (1 - share) / share
@@ -77,13 +78,13 @@ def _reweight(problem: Problem, coefficients: Array, rank: int) -> tuple[Array, 
 
 
 def _weighed_down(
-    around: Whitening, limit: float, encoded: Encoded, _: pl.DataFrame
+    to_residuals: Whitening, limit: float, encoded: Encoded, _: pl.DataFrame
 ) -> tuple[Array, Quantiles, float, int, float]:
     """Return the cross-products, with each row weighed down by how far past `limit` its residual is.
 
     After them come the residuals' sizes, the sum of ψ², the number of rows within the limit, and the loss.
     """
-    rows, prior = around(encoded.rows), encoded.weights_or_ones
+    rows, prior = to_residuals(encoded.rows), encoded.weights_or_ones
     sizes = np.abs(rows.dense[-1]) * np.sqrt(prior)
     psi = np.minimum(sizes, limit)
     gram = rows.gram(prior * ratio(psi, sizes, 1.0))

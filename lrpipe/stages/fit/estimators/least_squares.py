@@ -69,7 +69,9 @@ def _has_enough_rows(problem: Problem, rank: Array) -> Array:
     """Return whether each group has the rows for a model, or refuse the fit if none has."""
     is_grouped, rows, wanted = bool(problem.config.fit.by), problem.row_counts, problem.terms.present.sum(axis=1)
     # One model may pass exactly through its rows. Among many, such a group is too small to trust.
-    has_enough = (rows > rank) | (not is_grouped and rows[0] >= wanted[0])
+    has_enough = rows > rank
+    if not is_grouped:
+        has_enough |= rows >= wanted
     if not has_enough.any():
         which = "the largest group's " if is_grouped else ""
         raise FitError(
@@ -85,7 +87,7 @@ def _rank_tolerance(training: Training, root: GramRoot) -> Array:
     A column whose mean is many SDs from zero was stored with coarser rounding, so the share grows with |mean| / SD.
     """
     layout, centring = training.layout, training.centring
-    columns = root.inputs[:, :, [layout.index[each.name,][0] for each in layout.basis.dense]]
+    columns = root.inputs[:, :, layout.numbers[:-1]]
     means = root.means(columns) + (centring.centres / centring.scales)[:, :-1]
     sds = np.sqrt(ratio(squares(root.centred(columns), 1), root.weight[:, None], 0.0))
     distances = ratio(np.abs(means), sds, 0.0)
