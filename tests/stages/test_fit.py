@@ -168,6 +168,16 @@ def test_weighted_huber_is_huber_on_rows_scaled_by_the_root_weight(fit):
     )
 
 
+def test_outliers_that_huber_resists_do_not_inflate_its_predictions_of_a_log_target(fit):
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 10, 5000)
+    y = np.exp(1 + 0.2 * x + random.normal(0, 0.3, 5000))
+    y[::100] *= 1000
+    result = fit({"x": x, "y": y}, target={"column": "y", "transform": "log"}, fit={"model": "huber"})
+    clean_mean = np.exp(1 + 0.2 * 5 + 0.3**2 / 2)
+    assert result.model.predict({"x": [5.0]})["prediction"][0] == approx(clean_mean, rel=0.04)
+
+
 def test_log_target_is_smeared_and_measured_in_its_own_units(fit):
     result = fit(rows(), features=["a", "g"], target={"column": "y", "transform": "log"}, split={"test": 0.2})
     train, test = (side.to_pandas() for side in held_out(result, rows()))

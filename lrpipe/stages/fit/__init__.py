@@ -43,7 +43,7 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
     config, training = choice.config, choice.training
     estimator, problem = estimator_for(config.fit), Problem.of(training, config, training.everything)
     (solution,) = estimator.solve(problem, [config.fit.alpha or 0.0])
-    (smearing,) = training.smearing([solution.coefficients], training.everything)
+    (smearing,) = problem.smearing([solution])
     (errors,) = training.errors([solution.coefficients], [smearing], training.everything)
     inference = estimator.inference(problem, solution)
     statistics = describe(problem, solution, inference)

@@ -1,6 +1,7 @@
 """What an estimator is given, and what it gives back."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from lrpipe.config.settings import Config
@@ -43,6 +44,10 @@ class Problem:
         """Yield the rows themselves, a batch at a time, in a new pass."""
         return self.training.encoded(self.folds)
 
+    def smearing(self, solutions: Sequence["Solution"]) -> list[Array]:
+        """Return each solution's factor, by group, for bringing predictions back to the target's own units."""
+        return self.training.smearing([(each.coefficients, each.outlier_limit) for each in solutions], self.folds)
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -53,3 +58,4 @@ class Solution:
     costs: list[float] | None = None  # at each iteration of gradient descent
     decomposition: Decomposition | None = None  # the QR of the terms, if the estimator made one
     variance: Array | None = None  # for each group, what multiplies (X'X)⁻¹, if only the fit itself can tell
+    outlier_limit: float = math.inf  # the size past which a weighted residual is an outlier's, if the fit resists them

@@ -94,8 +94,9 @@ def _folds(split: Split, training: Training) -> list[tuple[Folds, Folds]]:
 
 def _fold_scores(training: Training, config: Config, alphas: list[float], train: Folds, test: Folds) -> Array:
     """Return alphas × scores. Every candidate answers for the same rows, even those of groups that it cannot fit."""
-    solutions = estimator_for(config.fit).solve(Problem.of(training, config, train), alphas)
+    problem = Problem.of(training, config, train)
+    solutions = estimator_for(config.fit).solve(problem, alphas)
     models = [each.coefficients for each in solutions]
-    errors = training.errors(models, training.smearing(models, train), test)
+    errors = training.errors(models, problem.smearing(solutions), test)
     metrics = [each.with_mean_for(~solutions[0].has_model).pooled().metrics() for each in errors]
     return np.array([[each[name][0] for name in CROSS_VALIDATED] for each in metrics])

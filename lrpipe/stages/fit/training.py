@@ -119,11 +119,14 @@ class Training:
         frames = (_in_folds(batch.frame, folds) for batch in self.rows.batches())
         return (encode(frame, self.layout, self.centring) for frame in frames if frame.height)
 
-    def smearing(self, models: Sequence[Array], folds: Folds) -> list[Array]:
-        """Return each model's smearing factor, by group: Duan's mean of exp(residual), which undoes the log's bias."""
+    def smearing(self, models: Sequence[tuple[Array, float]], folds: Folds) -> list[Array]:
+        """Return each model's smearing factor, by group: Duan's mean of exp(residual), which undoes the log's bias.
+
+        A model is its coefficients and the limit at which its weighted residuals are cut off.
+        """
         if self.layout.basis.scale.is_linear:
-            return [np.ones(len(each)) for each in models]
-        task = partial(_residual_ratios, [self.residuals_from(each).offset for each in models])
+            return [np.ones(len(coefficients)) for coefficients, _ in models]
+        task = partial(_residual_ratios, [(self.residuals_from(each).offset, limit) for each, limit in models])
         return [ratio(each, self.root(folds).weight, 1.0) for each in self.total(task, folds, "Undoing the log")]
 
     def errors(self, models: Sequence[Array], smearing: Sequence[Array], folds: Folds) -> list[Errors]:
@@ -134,10 +137,14 @@ class Training:
         return [Errors(rows, root.weight, root.target_mean, root.sst, root.sse(each)) for each in models]
 
 
-def _residual_ratios(offsets: Sequence[Array], encoded: Encoded, _: pl.DataFrame) -> Iterator[Array]:
+def _residual_ratios(models: Sequence[tuple[Array, float]], encoded: Encoded, _: pl.DataFrame) -> Iterator[Array]:
     rows = encoded.rows
-    for offset in offsets:
-        ratios = encoded.layout.basis.scale.from_fitted(rows.dense[-1] - encoded.inputs.times(offset))
+    for offset, limit in models:
+        residuals = rows.dense[-1] - encoded.inputs.times(offset)
+        if np.isfinite(limit):
+            limits = limit / np.sqrt(encoded.weights_or_ones)
+            residuals = np.clip(residuals, -limits, limits)
+        ratios = encoded.layout.basis.scale.from_fitted(residuals)
         yield group_sums(encoded.weights_or_ones * ratios, rows.keys, rows.key_count)
 
 

@@ -22,6 +22,7 @@ from lrpipe.stages.fit.inference import Inference, LinearFit
 from lrpipe.stages.fit.problem import Problem, Solution
 
 TUNING = 1.345
+_OUTLIER_SDS = 4  # beyond this, a residual adds no more to the smearing of a log target
 _NORMAL_MAD = 0.6744897501960817
 _MOST_PASSES = 1000
 
@@ -42,8 +43,9 @@ class Huber:
 
     def solve(self, problem: Problem, alphas: Sequence[float]) -> list[Solution]:
         start = least_squares(problem, problem.root)
-        coefficients, variance, costs = _reweight(problem, start.coefficients, int(start.rank[0]))
-        return [replace(start, coefficients=coefficients, variance=variance, costs=costs if start.costs else None)]
+        coefficients, variance, scale, costs = _reweight(problem, start.coefficients, int(start.rank[0]))
+        solution = replace(start, coefficients=coefficients, variance=variance, outlier_limit=_OUTLIER_SDS * scale)
+        return [replace(solution, costs=costs) if start.costs else solution]
 
     def inference(self, problem: Problem, solution: Solution) -> Inference:
         assert solution.variance is not None
@@ -51,8 +53,8 @@ class Huber:
         return Inference(fit, fit.with_variance(solution.variance, df=normal_tests), NoIntervals(), criteria={})
 
 
-def _reweight(problem: Problem, coefficients: Array, rank: int) -> tuple[Array, Array, list[float]]:
-    """Return the coefficients, the variance behind their standard errors, and the cost at each pass."""
+def _reweight(problem: Problem, coefficients: Array, rank: int) -> tuple[Array, Array, float, list[float]]:
+    """Return the coefficients, the variance behind their standard errors, the robust SD and the cost at each pass."""
     training, unweighted, rows = problem.training, problem.root, float(problem.row_counts[0])
     rounding = 1e-13 * np.sqrt(unweighted.sse(unweighted.constant_fit(0.0))[0] / rows)
     scale, costs = np.inf, []
@@ -63,7 +65,7 @@ def _reweight(problem: Problem, coefficients: Array, rank: int) -> tuple[Array, 
         costs.append(cost / unweighted.weight[0])
         previous, scale = scale, sizes.median() / _NORMAL_MAD
         if scale <= rounding:  # most rows lie exactly on the fit
-            return coefficients, np.full(1, np.nan), costs
+            return coefficients, np.full(1, np.nan), scale, costs
         updated = least_squares(problem, training.root_of(gram, to_residuals)).coefficients
         step = np.sqrt(squares(apply(unweighted.inputs, updated - coefficients), 1)[0] / rows)
         coefficients = updated
@@ -73,7 +75,8 @@ def _reweight(problem: Problem, coefficients: Array, rank: int) -> tuple[Array, 
             # Huber's first correction for small samples (H1), as in statsmodels.
             share = inside / rows
             correction = 1 + rank / rows * (1 - share) / share
-            return coefficients, ratio(np.array([(correction / share) ** 2 * psi_squares]), rows - rank), costs
+            variance = ratio(np.array([(correction / share) ** 2 * psi_squares]), rows - rank)
+            return coefficients, variance, scale, costs
     raise FitError(f"the Huber fit did not settle in {_MOST_PASSES:,} passes.", "Use fewer terms, or fit.model: ols.")
 
 
