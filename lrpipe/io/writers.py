@@ -50,7 +50,10 @@ def write_csv(frame: pl.DataFrame, path: Path) -> None:
 
 @contextmanager
 def table_writer(path: Path, schema: pl.Schema, suffix: str = ".parquet", compress: bool = True) -> Iterator[Write]:
-    """For a CSV, the frames must have been through `for_spreadsheets`."""
+    """Yield a function that adds a frame to the file. For a CSV, it must have been through `for_spreadsheets`.
+
+    Without `compress`, Parquet is written as fast as it can be, with statistics only for its first column.
+    """
     try:
         if suffix in SEPARATORS:
             with path.open("wb", buffering=0) as file:
@@ -71,6 +74,7 @@ def _parquet_writer(path: Path, schema: pl.Schema, compress: bool) -> Iterator[W
     options = {
         "compression": "zstd" if compress else "none",
         "use_dictionary": [name for name, dtype in schema.items() if compress and not dtype.is_float()],
+        "write_statistics": compress or schema.names()[:1],
     }
     with parquet.ParquetWriter(path, _as_arrow(schema.to_frame()).schema, **options) as writer:
         yield lambda frame: writer.write_table(_as_arrow(frame))
