@@ -53,7 +53,7 @@ def run_and_save(
             raise _save_refused_run(refusal, job, staged, {**record, "status": "failed", "error": str(refusal)})
         predictions = staged / files.PREDICTIONS
         evaluation = pipeline.finish(checked, predictions)
-        record = _with_model(_record(job, config, source, fingerprint.result()), evaluation, job)
+        record = _with_model(_record(job, evaluation.config, source, fingerprint.result()), evaluation, job)
         if client and config.track.promote and record["gates_passed"]:
             record["promotion"] = decide_promotion(evaluation, checked, client, predictions)
     for origin in source.tables:
@@ -97,7 +97,7 @@ def _with_model(record: Record, result: Evaluation, job: Job) -> Record:
         **record,
         "title": title(config, tuple(dict.fromkeys(keys)), record["id"]),
         "data": {**record["data"], "held_out": xxhash.xxh3_64_hexdigest(repr(held_out).encode())},
-        "parameters": as_parameters(config)
+        "parameters": record["parameters"]
         | {f"search.{key}": as_inline(values) for key, values in job.config.search.items()},
         "inputs": [{"name": name, "required": name in required} for name in required | optional],
         "gates": [
