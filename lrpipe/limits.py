@@ -8,6 +8,7 @@ FOLDS = 100
 CANDIDATES = 500
 LEVELS = 4_000
 TERMS = 5_000
+SLICES = 10_000  # values of one column
 SUMMARY_CELLS = 30_000_000  # groups × folds × terms², or clusters × terms
 LINE_BYTES = 8_000_000
 WORKBOOK_BYTES = 500_000_000  # unpacked

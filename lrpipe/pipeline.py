@@ -11,7 +11,7 @@ from lrpipe.config.settings import Config
 from lrpipe.inputs.source import Data, Workplace
 from lrpipe.stages.checked import Checked
 from lrpipe.stages.evaluate import Evaluation, evaluate
-from lrpipe.stages.fit import fit, plan
+from lrpipe.stages.fit import fit, on_every_row, plan
 from lrpipe.stages.load import Loaded, load, totals_to_drop
 from lrpipe.stages.scan import scan
 from lrpipe.stages.split import splitter
@@ -28,7 +28,7 @@ def read(config: Config, data: "Data | None", workplace: Workplace, will_fit: bo
 def _validate_split_and_scan(loaded: Loaded, will_fit: bool) -> Checked:
     config, kinds = loaded.config, loaded.spec.kinds
     validate = validator(config, loaded.spec, loaded.rules)
-    split = splitter(config.split, kinds.get(config.split.column or ""), loaded.stream)
+    split = splitter(loaded)
     planned = plan(config, kinds, will_fit)
     scanned = scan(loaded, validate, split, planned.bases, planned.sides_to_keep)
 
@@ -39,7 +39,8 @@ def _validate_split_and_scan(loaded: Loaded, will_fit: bool) -> Checked:
             return _validate_split_and_scan(loaded.without(totals), will_fit)
     if repeats := find_repeats(scanned.flagged.keys, validate.unique, loaded.source.workplace.scratch):
         validate = replace(validate, repeats=repeats)
-        scanned = scan(loaded, validate, split, planned.bases, planned.sides_to_keep)
+        again = scan(loaded, validate, split, planned.bases, planned.sides_to_keep)
+        scanned = replace(again, reused=again.reused & scanned.reused)
     return Checked(loaded, validate.rules, planned, scanned, verdict(scanned.flagged, scanned.row_counts, config))
 
 
@@ -47,4 +48,18 @@ def finish(checked: Checked, predictions: Path) -> Evaluation:
     """Return the model, fitted and evaluated. Its predictions for the held-out rows are written to a file."""
     checked.accept()
     fitted = fit(checked.plan, checked.scanned, checked.loaded.spec, checked.rules)
-    return evaluate(fitted, checked.scanned, checked.validation, checked.findings(), predictions)
+    evaluation = evaluate(fitted, checked.scanned, checked.validation, checked.findings(), predictions)
+    is_refitted = fitted.config.fit.refit and checked.scanned.row_counts.test
+    return _refitted(evaluation, checked) if is_refitted else evaluation
+
+
+def _refitted(evaluation: Evaluation, checked: Checked) -> Evaluation:
+    """Return the same metrics, with the model and the coefficients that all the rows give."""
+    planned, scanned = on_every_row(evaluation.config, evaluation.model.layout.basis, checked.plan, checked.scanned)
+    replace(checked, plan=planned, scanned=scanned).accept()
+    fitted = fit(planned, scanned, checked.loaded.spec, checked.rules)
+    times, statistics = scanned.times.split, fitted.statistics
+    model = fitted.model.as_refit_of(evaluation.model, last_time=times[1] if times else None)
+    return replace(
+        evaluation, model=model, coefficients=statistics.coefficients, feature_tests=statistics.feature_tests
+    )

@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LRPIPE_CACHE_DIR", f"{tmp_path}-cache")
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Helpers that several test modules share."""
 
+import datetime
 import io
 import os
 import signal
@@ -77,6 +78,19 @@ def sample(rows=400, seed=0):
     a, b, g = random.normal(50, 10, rows), random.normal(0, 2, rows), random.integers(0, 4, rows)
     y = 100 + 0.5 * a - 2 * b + np.array([0, 3, -4, 7])[g] + random.normal(0, 3, rows)
     return pl.DataFrame({"a": a, "b": b, "g": np.array(["p", "q", "r", "s"])[g], "y": y})
+
+
+def day(number):
+    """The date of a day of the lake, whose day 1 is 1 June 2026."""
+    return datetime.date(2026, 5, 31) + datetime.timedelta(days=number)
+
+
+def write_day(number, rows=None, folder="lake"):
+    """Write one partition of a lake, by default a `sample` of 60 rows, and return its rows with their date."""
+    rows = sample(60, seed=number + 10_000) if rows is None else rows
+    path = write(f"{folder}/date={day(number)}/part.parquet", b"")
+    rows.write_parquet(path)
+    return rows.with_columns(date=day(number))
 
 
 def damaged_files():

@@ -23,7 +23,7 @@ _INTRODUCTION = """\
 
 A config needs only `load.path` and `target`. It is data, and never runs Python. An unknown key, or one that does not
 apply, is an error. The dotted keys below name settings in `--set`, in `search`, in MLflow and in messages, and
-`--set KEY=null` restores a default.
+`--unset KEY` removes one. `${NAME}` in a path or a URL is read from the environment.
 
 `1e-3` is a number, and `NO`, `on` and `007` are words. For completion in an editor, start a config with
 `# yaml-language-server: $schema=` and the path of [config.schema.json](config.schema.json).
@@ -33,18 +33,32 @@ apply, is an error. The dotted keys below name settings in `--set`, in `search`,
 def settings_of(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     for name, field in section.model_fields.items():
         key = prefix + (field.alias or name)
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from settings_of(field.annotation, f"{key}.")
+        if inner := _section(field.annotation):
+            yield from settings_of(inner, f"{key}.")
             continue
         yield key, field
         if key in _NAMED:
             yield from settings_of(_NAMED[key], f"{key}.NAME.")
 
 
+def _section(annotation: Any) -> type[Section] | None:
+    """Return the section that a setting holds, if it holds one or nothing."""
+    if isinstance(annotation, type):
+        return annotation if issubclass(annotation, Section) else None
+    members = _members(annotation)
+    is_plain = len(members) == 1 and get_origin(annotation) is not Literal
+    return _section(members[0]) if is_plain else None
+
+
+def _members(annotation: Any) -> list[Any]:
+    """Return the types inside an annotation, without None and validators."""
+    return [each for each in get_args(annotation) if each is not type(None) and not hasattr(each, "func")]
+
+
 def _choices(annotation: Any) -> list[str]:
     if get_origin(annotation) is Literal:
         return list(get_args(annotation))
-    parts = [each for each in get_args(annotation) if each is not type(None) and not hasattr(each, "func")]
+    parts = _members(annotation)
     return _choices(parts[0]) if len(parts) == 1 else []
 
 
@@ -80,6 +94,7 @@ def _yes_or_no(is_so: bool) -> str:
 
 def json_schema() -> str:
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()}
+    schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["extends"]}]
     return json.dumps(schema, indent=1, ensure_ascii=False) + "\n"
 
 

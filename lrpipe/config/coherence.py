@@ -17,9 +17,13 @@ APPLIES: dict[Key, tuple[str, Callable[[Config], object]]] = {
     ("validate", "max_dropped"): ("validate.on_failure: drop", lambda c: c.validation.on_failure == "drop"),
     ("split", "column"): ("split.method: group, time or column", lambda c: c.split.method != "random"),
     ("split", "after"): ("split.method: time", lambda c: c.split.method == "time"),
+    ("split", "last"): (
+        "split.method: time and no split.after",
+        lambda c: c.split.method == "time" and c.split.after is None,
+    ),
     ("split", "test"): (
-        "a split by share, not by labels or split.after",
-        lambda c: c.split.method != "column" and c.split.after is None,
+        "a split by share, not by labels, split.after or split.last",
+        lambda c: c.split.method != "column" and c.split.after is None and c.split.last is None,
     ),
     ("split", "seed"): ("a split.method other than time", lambda c: c.split.method != "time"),
     ("fit", "alpha"): ("fit.model: ridge, lasso or elastic_net", lambda c: c.fit.penalised),
@@ -57,11 +61,26 @@ def conflicts(config: Config) -> Iterator[Conflict]:
             yield ("evaluate", "gates", name), f"is not a metric.{suggestion(name, METRICS)}"
         elif not gate.changed():
             yield ("evaluate", "gates", name), "needs min, max or both."
-    alias = config.track.promote
-    if alias and re.fullmatch(r"latest|v\d+", alias.lower()):
-        yield ("track", "promote"), f"MLflow reserves the alias {quoted(alias)}. Choose another."
-    if alias and config.split.test == 0:
-        yield ("track", "promote"), "compares models on held-out rows. Set split.test above 0."
+    yield from _track_conflicts(config)
+
+
+def reserved_alias(alias: str) -> str | None:
+    """Return the complaint about an alias that MLflow keeps for itself, if this is one."""
+    is_reserved = re.fullmatch(r"latest|v\d+", alias.lower())
+    return f"MLflow reserves the alias {quoted(alias)}. Choose another." if is_reserved else None
+
+
+def _track_conflicts(config: Config) -> Iterator[Conflict]:
+    if promote := config.track.promote:
+        if complaint := reserved_alias(promote.alias):
+            yield ("track", "promote"), complaint
+        if not config.split.holds_out:
+            yield ("track", "promote"), "compares models on held-out rows. Set split.test above 0."
+    for name in config.track.tags:
+        if name.startswith(("mlflow.", "lrpipe.")):
+            yield ("track", "tags", name), f"is a name that {name.partition('.')[0]} keeps for itself. Choose another."
+        elif not re.fullmatch(r"\w[\w. -]{0,199}", name):
+            yield ("track", "tags", name), "may hold up to 200 letters, digits, spaces, dots and dashes. Rename it."
 
 
 def _source_conflicts(config: Config) -> Iterator[Conflict]:

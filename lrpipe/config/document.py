@@ -6,7 +6,7 @@ aliases without bound, so values are built here from its parser's events.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import yaml
 
 from lrpipe import limits
 from lrpipe.errors import ConfigError
-from lrpipe.wording import first_line, quoted
+from lrpipe.wording import first_line, quoted, shown
 
 Key = tuple[str, ...]
 
@@ -30,12 +30,33 @@ class Document:
     name: str
     value: Any
     lines: dict[Key, int] = field(default_factory=dict)
+    folder: Path = field(default_factory=Path.cwd)  # that its paths are relative to
     overridden: tuple[str, ...] = ()  # dotted keys whose values are not the file's
+    base: "Document | None" = None  # the one that it extends
+    own: Any = None  # if it has a base, the values that it gives itself
+
+    def author(self, key: Key) -> "Document":
+        """Return the document that gave a key its value: this one, or one that it extends."""
+        if self.base is None or self._is_overridden(key):
+            return self
+        own, inherited = self.own, self.base.value
+        for name in key:
+            if not (isinstance(own, dict) and isinstance(inherited, dict) and name in inherited):
+                return self
+            if name not in own:
+                return self.base.author(key)
+            own, inherited = own[name], inherited[name]
+        return self
+
+    def _is_overridden(self, key: Key) -> bool:
+        return any(f"{'.'.join(key)}.".startswith(f"{each}.") for each in self.overridden)
 
     def place(self, key: Key) -> str:
         """Return a key as a message names it: the file, the line of the nearest written key, and the dotted key."""
         dotted = ".".join(key)
-        if any(f"{dotted}.".startswith(f"{each}.") for each in self.overridden):
+        if (author := self.author(key)) is not self:
+            return author.place(key)
+        if self._is_overridden(key):
             return f"{self.name} as overridden, {dotted}"
         written = key
         while written and written not in self.lines:
@@ -60,7 +81,7 @@ def read_document(path: Path) -> Document:
             f"{path} is over the limit of {limits.CONFIG_BYTES:,} bytes for a config.",
             "If this is the data, draft a config for it with lrpipe init.",
         )
-    return parse_document(content, str(path))
+    return replace(parse_document(content, shown(path)), folder=path.absolute().parent)
 
 
 def parse_document(content: str | bytes, name: str) -> Document:

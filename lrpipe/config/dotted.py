@@ -5,7 +5,9 @@ from typing import Any
 
 from lrpipe.config.document import Key
 from lrpipe.config.rules import Rule
-from lrpipe.config.settings import Feature, feature_mapping, target_mapping
+from lrpipe.config.settings import Feature, feature_mapping, promote_mapping, target_mapping
+from lrpipe.errors import ConfigError
+from lrpipe.wording import suggestion
 
 # Sections whose keys are column names, which may hold dots, and the options that can follow a name.
 _NAMED: dict[str, tuple[str, ...]] = {
@@ -13,6 +15,7 @@ _NAMED: dict[str, tuple[str, ...]] = {
     "validate.columns": tuple(Rule.model_fields),
     "load.derive": (),
     "search": (),
+    "track.tags": (),
 }
 
 
@@ -28,11 +31,26 @@ def split_key(dotted: str, known_names: Mapping[str, Any] | None = None) -> Key:
     return tuple(dotted.split("."))
 
 
+class Unset:
+    """As the value of an override, this removes its key."""
+
+
+def in_long_form(raw: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a raw config with its short forms spelt out as mappings, so that one of their keys can be changed."""
+    found = {**raw, "target": target_mapping(raw.get("target")), "features": feature_mapping(raw.get("features"))}
+    if isinstance(track := raw.get("track"), dict) and "promote" in track:
+        found["track"] = {**track, "promote": promote_mapping(track["promote"])}
+    return {key: value for key, value in found.items() if value is not None or key in raw}
+
+
 def with_value(raw: Mapping[str, Any], dotted: str, value: Any) -> dict[str, Any]:
-    """Return a copy of a raw config with one setting changed."""
-    expanded = {**raw, "target": target_mapping(raw.get("target")), "features": feature_mapping(raw.get("features"))}
-    features = expanded["features"] if isinstance(expanded["features"], dict) else None
-    return _replaced(expanded, split_key(dotted, features), value)
+    """Return a copy of a raw config with one setting changed, or removed if the value is `Unset`."""
+    expanded = in_long_form(raw)
+    features = expanded.get("features")
+    key = split_key(dotted, features if isinstance(features, dict) else None)
+    if value is Unset and isinstance(features, dict) and dotted.removeprefix("features.") in features:
+        key = ("features", dotted.removeprefix("features."))
+    return _without(expanded, key, dotted) if value is Unset else _replaced(expanded, key, value)
 
 
 def _replaced(node: Any, key: Key, value: Any) -> dict[str, Any]:
@@ -42,6 +60,18 @@ def _replaced(node: Any, key: Key, value: Any) -> dict[str, Any]:
     if rest:
         value = _replaced(mapping.get(name), rest, value)
     return {**mapping, name: value}
+
+
+def _without(node: Any, key: Key, dotted: str) -> dict[str, Any]:
+    """Return a copy of nested mappings without `key`. One that is not there is refused, as it is likely misspelt."""
+    mapping = node if isinstance(node, dict) else {}
+    name, rest = key[0], key[1:]
+    if name not in mapping:
+        near = suggestion(name, map(str, mapping))
+        raise ConfigError(f"--unset {dotted}: the config does not set this.{near}", "Correct it, or leave it out.")
+    if rest:
+        return {**mapping, name: _without(mapping[name], rest, dotted)}
+    return {each: value for each, value in mapping.items() if each != name}
 
 
 def flattened(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -38,6 +38,9 @@ METRICS = {
     "rows_unscored": Metric("in a group with no model"),
     **_measured("train", "mse", "rmse", "r2", "adj_r2"),
     **_measured("test", "mse", "rmse", "r2", "adj_r2", "mae"),
+    "test_bias": Metric("mean of prediction − actual, held out"),
+    "test_wape": Metric("absolute error as a share of the actuals, held out", "lower"),
+    "drift_max": Metric("largest drift of a feature, in training SDs"),
     "test_coverage": Metric("share of held-out rows inside their intervals"),
     **_measured("baseline", "mse", "rmse", "mae", "r2", is_ranked=False),
     **_measured("cv", *CROSS_VALIDATED),
@@ -52,3 +55,10 @@ METRICS = {
     "groups": Metric("groups"),
     "groups_unfitted": Metric("groups with no model"),
 }
+
+# Those that a saved model has on new rows.
+ASSESSED = frozenset(
+    name
+    for name in METRICS
+    if name.startswith(("test_", "baseline_", "drift_", "rows_")) and name not in ("rows_train", "rows_dropped")
+)

@@ -13,12 +13,14 @@ from pydantic_core import ErrorDetails
 
 from lrpipe.config.base import Section
 from lrpipe.config.coherence import APPLIES, Conflict, conflicts, inapplicable
-from lrpipe.config.document import Document, parse_document, read_document
-from lrpipe.config.dotted import flattened, with_value
+from lrpipe.config.document import Document, Key, parse_document, read_document
+from lrpipe.config.dotted import Unset, flattened, with_value
+from lrpipe.config.extending import with_bases
 from lrpipe.config.schema_file import schema_problems
 from lrpipe.config.search import candidates, search_problems
 from lrpipe.config.settings import Config, Dialect, Load, Validate
 from lrpipe.errors import ConfigError
+from lrpipe.variables import expanded
 from lrpipe.wording import quoted, suggestion
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -38,27 +40,33 @@ def read_config(
 ) -> Config:
     """Return the config, or refuse it. `checks` find more conflicts, of kinds that this package cannot know of."""
     if isinstance(source, Mapping):
-        document, folder, defaults = Document("config", dict(source)), Path.cwd(), {}
+        document, defaults = Document("config", dict(source)), {}
     else:
-        path = Path(source)
-        document, folder, defaults = read_document(path), path.absolute().parent, {"name": path.stem}
-    if not isinstance(document.value, dict):
-        raise ConfigError(
-            f"{document.name} does not hold a config.",
-            "The least that one needs is two lines: `load: {path: data.csv}` and `target: price`.",
-        )
-    raw = defaults | document.value
-    for key, value in (overrides or {}).items():
-        if key.startswith("features.") and raw.get("features") is None:
-            raise ConfigError(f"{key} needs the features to be listed.", "Add features: [...] to the config.")
-        raw = with_value(raw, key, value)
-    document = replace(document, value=raw, overridden=tuple(overrides or ()))
+        document, defaults = read_document(Path(source)), {"name": Path(source).stem}
+    document = _overridden(with_bases(document), defaults, overrides or {})
     config = _parsed(Config, document)
     _refuse(document, search_problems(config))
     configs = _candidates(config, document)
     found = [conflict for each in configs for check in (conflicts, *checks) for conflict in check(each)]
-    _refuse(document, [*_needless(config, configs, document), *found])
-    return _completed(config, configs, folder)
+    _refuse(document, [*_needless(config, configs, document), *_still_interacting(config, overrides or {}), *found])
+    return _completed(config, configs, document)
+
+
+def _overridden(document: Document, defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> Document:
+    raw = {**defaults, **document.value}
+    for key, value in overrides.items():
+        if key.startswith("features.") and raw.get("features") is None:
+            raise ConfigError(f"{key} needs the features to be listed.", "Add features: [...] to the config.")
+        if key == "extends":
+            raise ConfigError("extends cannot be overridden.", "Write it in the config.")
+        raw = with_value(raw, key, value)
+    return replace(document, value=raw, overridden=tuple(overrides))
+
+
+def _still_interacting(config: Config, overrides: Mapping[str, Any]) -> list[Conflict]:
+    """Return the features that were unset, but that an interaction would bring back."""
+    unset = [name for pair in config.interactions for name in pair if overrides.get(f"features.{name}") is Unset]
+    return [(("features", name), "is still in interactions. Set or unset those too.") for name in unset]
 
 
 def read_load(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> Load:
@@ -88,6 +96,7 @@ def _candidates(config: Config, document: Document) -> list[Config]:
 def _needless(config: Config, configs: list[Config], document: Document) -> list[Conflict]:
     """Return the settings that were given, but apply to none of the candidates."""
     given = {key for key, value in flattened(document.value).items() if value is not None} | {*config.search}
+    given |= {key.rpartition(".")[0] for key in given}
     unused = [key for key in inapplicable(configs) if ".".join(key) in given]
     return [(key, f"applies only with {APPLIES[key][0]}. Remove it, or change that.") for key in unused]
 
@@ -118,28 +127,28 @@ def _refuse(document: Document, problems: Iterable[Conflict]) -> None:
         raise _refusal(document, found)
 
 
-def _completed(config: Config, configs: list[Config], folder: Path) -> Config:
-    """Return the config with absolute paths, the schema file's text, and folds where a search needs them."""
+def _completed(config: Config, configs: list[Config], document: Document) -> Config:
+    """Return the config with its date, absolute paths, the schema file's text, and folds where a search needs them."""
     load, validation, split = config.load, config.validation, config.split
-    paths = tuple(path if "://" in path else _absolute(path, folder) for path in load.path)
+    paths = tuple(_located(path, document, ("load", "path")) for path in load.path)
     database = load.database
-    if database and (file := re.fullmatch(r"sqlite:///([^$].*)", database)):
-        database = f"sqlite:///{_absolute(file[1], folder)}"
+    if database and (file := re.fullmatch(r"sqlite:///(.+)", database)):
+        database = f"sqlite:///{_located(file[1], document, ('load', 'database'))}"
     if validation.schema_file:
-        validation = validation.model_copy(update={"schema_file": _schema_text(validation, folder)})
+        validation = validation.model_copy(update={"schema_file": _schema_text(validation, document)})
     if split.folds is None and (config.search or any(each.fit.finds_alpha for each in configs)):
         split = split.model_copy(update={"folds": 5})
-    load = load.model_copy(update={"path": paths, "database": database})
+    load = load.model_copy(update={"path": paths, "database": database, "as_of": load.as_of})
     return config.model_copy(update={"load": load, "validation": validation, "split": split})
 
 
-def _schema_text(validation: Validate, folder: Path) -> str:
+def _schema_text(validation: Validate, config: Document) -> str:
     """Return the schema itself, so that a saved config reruns without its file."""
     text = validation.schema_file or ""
     if "\n" in text:
         document = parse_document(text, "validate.schema")
     else:
-        path = Path(_absolute(text, folder))
+        path = Path(_located(text, config, ("validate", "schema")))
         document = read_document(path)
         content = path.read_bytes()
         text = content.decode(json.detect_encoding(content)) + "\n"
@@ -147,7 +156,11 @@ def _schema_text(validation: Validate, folder: Path) -> str:
     return text.rstrip() + "\n"
 
 
-def _absolute(path: str, folder: Path) -> str:
+def _located(path: str, document: Document, key: Key) -> str:
+    """Return a URL or an absolute path, given one that is relative to the file that wrote `key`."""
     if "\0" in path:
         raise ConfigError(f"the path {quoted(path)} holds a null character.", "Put it in single quotes.")
-    return os.path.normpath(folder.resolve() / os.path.expanduser(path))
+    path = expanded(path, document.place(key))
+    if "://" in path:
+        return path
+    return os.path.normpath(document.author(key).folder.resolve() / os.path.expanduser(path))

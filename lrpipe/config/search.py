@@ -12,7 +12,7 @@ from lrpipe.config.dotted import with_value
 from lrpipe.config.settings import Config, Feature
 
 _SEARCHABLE = ("features", "interactions", "fit", "target.transform")
-_FIXED = ("fit", "fit.by", "fit.weights")
+_FIXED = ("fit", "fit.by", "fit.weights", "fit.refit")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def search_problems(config: Config) -> Iterator[Conflict]:
             yield (
                 ("search", key),
                 "cannot be searched, because candidates must be judged on the same rows. Search features, "
-                "interactions, target.transform or the settings of fit other than by and weights.",
+                "interactions, target.transform or the settings of fit other than by, weights and refit.",
             )
         elif key.startswith("features.") and config.features is None:
             yield ("search", key), "needs the features to be listed. Add features: [...]."

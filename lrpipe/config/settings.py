@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, Validat
 
 from lrpipe import limits
 from lrpipe.config.base import Name, Names, Scalar, Section, Text, as_list, refuse
+from lrpipe.config.periods import Day, Length, today
 from lrpipe.config.rules import Rule
 
 
@@ -41,6 +42,10 @@ def _paths(value: Any) -> Any:
 
 def target_mapping(value: Any) -> Any:
     return {"column": value} if isinstance(value, str | int) else value
+
+
+def promote_mapping(value: Any) -> Any:
+    return {"alias": value} if isinstance(value, str | int) else value
 
 
 def feature_mapping(value: Any) -> Any:
@@ -88,17 +93,29 @@ class Dialect(Section):
         return self.decimal or ("," if self.thousands == "." else ".")
 
 
+class Window(Section):
+    column: Name
+    """The date or time that puts a row in the window, or out of it."""
+    last: Length | None = None
+    """The window's length, such as `90d`, `2w`, `6mo` or `1y`. It ends with `as_of`. Default: everything up to then."""
+
+
 class Load(Dialect):
     path: Annotated[tuple[str, ...], BeforeValidator(_paths, json_schema_input_type=str | list[str])] = ()
     """A file, folder, glob, Delta table or object-store URL, or a list of them. Relative to the config."""
     database: str | None = None
-    """Instead of `path`: a `postgresql://` or `sqlite:///` URL. `${NAME}` is read from the environment."""
+    """Instead of `path`: a `postgresql://` or `sqlite:///` URL."""
     query: str | None = None
     """The SELECT to run on `database`."""
+    as_of: Day = Field(default_factory=today)
+    """The run's date, and `current_date` in formulas. Default: today in UTC."""
+    window: Window | None = None
+    cache: bool = True
+    """Whether the scans of files that have not changed are reused."""
     derive: dict[Name, Text] = {}
     """New columns, in row-wise Polars SQL. Each may use the ones before it."""
     where: Text | None = None
-    """A Polars SQL condition. Other rows are filtered out of the run, but never out of `predict`."""
+    """A Polars SQL condition. Other rows are filtered out. The model does not carry it."""
     totals: Literal["refuse", "drop", "keep"] = "refuse"
     """What becomes of rows that are sums of other rows. `drop` filters them out, and `keep` says they are data."""
 
@@ -130,8 +147,14 @@ class Split(Section):
     """The key of a `group` split, the time of a `time` split, or the `train` and `test` labels."""
     after: Scalar | None = None
     """With `time`, instead of `test`: later rows are held out. A date includes its whole day."""
+    last: Length | None = None
+    """With `time`, instead of `test`: the data's latest days are held out, such as `7d`."""
     folds: int | None = Field(default=None, ge=2, le=limits.FOLDS)
     """Cross-validate the training rows, cut as the split is. Default: 5 in a search, otherwise none."""
+
+    @property
+    def holds_out(self) -> bool:
+        return self.test > 0 or self.after is not None or self.last is not None
 
     @property
     def training_folds(self) -> int:
@@ -176,6 +199,8 @@ class Fit(Section):
     """Direct solution, or gradient descent."""
     intercept: bool = True
     """Whether the model has a constant term."""
+    refit: bool = False
+    """Whether the shipped model is fitted on the held-out rows too, once they have given the metrics."""
     weights: Name | None = None
     """A column of positive precision weights."""
     by: Names = ()
@@ -224,6 +249,8 @@ class Evaluate(Section):
     """`classical`, `hc1`, `hc3` or `{cluster: COLUMN}`."""
     level: float = Field(default=0.95, gt=0, lt=1)
     """The level of confidence and prediction intervals."""
+    slices: Names = ()
+    """Columns for each of whose values the held-out metrics are given."""
     gates: dict[str, Gate] = {}
     """Bounds on metrics. One that fails or is undefined gives exit code 5."""
 
@@ -232,19 +259,31 @@ class Evaluate(Section):
         return self.std_errors.cluster if isinstance(self.std_errors, Clustered) else None
 
 
+class Promote(Section):
+    alias: Annotated[Name, Field(pattern=r"^[A-Za-z0-9_-]{1,200}$")]
+    """The alias that moves to a new model that does no worse than its holder. `promote: ALIAS` is short for this."""
+    tolerance: float = Field(default=0.0, ge=0, le=10)
+    """The share by which the new model's MSE may be above the holder's."""
+    max_age: Length | None = None
+    """A holder that is older than this, such as `14d`, is replaced by any model that passes its gates."""
+
+
 class Track(Section):
     uri: str | None = None
     """The MLflow store or server. `MLFLOW_TRACKING_URI` wins. Default: `mlflow.db` in the working folder."""
     register_as: Annotated[Name, Field(pattern=r"^[^/:@]{1,200}$")] | None = Field(default=None, alias="register")
     """Register the model under this name when the gates pass."""
-    promote: Annotated[Name, Field(pattern=r"^[A-Za-z0-9_-]{1,200}$")] | None = None
-    """Move this alias to the new model when it does no worse than the holder."""
+    promote: Annotated[Promote, BeforeValidator(promote_mapping, json_schema_input_type=Promote | str)] | None = None
+    tags: dict[Name, Annotated[Text, Field(max_length=5000)]] = {}
+    """Tags for the MLflow run and the model's version."""
 
 
 Features = dict[Name, Feature]
 
 
 class Config(Section):
+    extends: str | None = None
+    """Another config, which this one changes key by key. A list replaces a list."""
     name: Annotated[Name, Field(max_length=200)] = "lrpipe"
     """Names the run folder and the MLflow experiment. Default: the config file's stem."""
     load: Load = Load()
@@ -278,5 +317,6 @@ class Config(Section):
 
     def roles(self) -> list[str]:
         """Return the columns that the run needs for something other than being a feature."""
-        names = (self.target.column, self.fit.weights, self.split.column, *self.keys())
+        window = self.load.window.column if self.load.window else None
+        names = (self.target.column, self.fit.weights, self.split.column, window, *self.keys())
         return list(dict.fromkeys(name for name in names if name))

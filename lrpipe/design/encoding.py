@@ -74,12 +74,12 @@ class Columns:
         layout, codes = self.layout, {name: each[part] for name, each in self.codes.items()}
         with np.errstate(over="ignore", invalid="ignore"):  # what overflows is refused where it is summed
             numbers, extremes = self._shifted(part, with_extremes)
-            dense = _dense(numbers, layout, partial(self._values, part))
+            dense = _dense(numbers, layout, partial(self.values, part))
         coded = tuple(each for effect in layout.index for each in _coded(effect, layout, codes, dense)) if codes else ()
         rows = Rows(coded, dense, layout.width + 1, cut(self.keys), len(layout.groups))
         return Encoded(layout, self.centring, rows, codes, cut(self.known_group), cut(self.weights), extremes)
 
-    def _values(self, part: slice, at: int) -> Array:
+    def values(self, part: slice, at: int) -> Array:
         """Return a copy of one dense feature's x, before it is centred."""
         values = np.array(self.numbers[at][part if self.places is None else self.places[part]], float)
         self.layout.basis.dense[at].fill(values)

@@ -9,7 +9,7 @@ import polars as pl
 
 from lrpipe.design.basis import Basis, Layout
 from lrpipe.design.centring import Centring, Moments, moved
-from lrpipe.design.encoding import Encoded, training_columns
+from lrpipe.design.encoding import Columns, Encoded, training_columns
 from lrpipe.inputs.levels import in_order, places
 from lrpipe.numeric import Array, even_parts, ratio
 from lrpipe.numeric.metrics import group_sums
@@ -25,6 +25,7 @@ class Summary:
     sums: Array  # groups × folds × columns, unweighted, so they hold the counts
     log_weights: Array  # the sum of their logarithms, for each group
     extremes: Array  # numbers × 2: the least value of each numeric input and the target, and the greatest negated
+    unweighted: Moments | None = None  # if there are weights: the numeric inputs without them, as 1 × inputs
 
     @property
     def folds(self) -> int:
@@ -43,8 +44,10 @@ class Summary:
                 centring = left.centring if both.suit(left.centring) else both.centring(layout.basis)
                 left, right = left._centred_on(centring, own), right._centred_on(centring, theirs)
             gram, sums = left.gram + right.gram, left.sums + right.sums
+            unweighted = left.unweighted + right.unweighted if left.unweighted and right.unweighted else None
         extremes = np.fmin(left.extremes, right.extremes)
-        return Summary(left.layout, left.centring, gram, sums, left.log_weights + right.log_weights, extremes)
+        log_weights = left.log_weights + right.log_weights
+        return Summary(left.layout, left.centring, gram, sums, log_weights, extremes, unweighted)
 
     def settled(self) -> "Summary":
         """Return the same rows with the groups in sorted order and centred on their means, however the rows came."""
@@ -109,7 +112,7 @@ class Summary:
         shape = (len(sums), len(self.extremes))
         centring = Centring(np.zeros(shape), np.ones(shape))
         centring.centres[groups], centring.scales[groups] = self.centring.centres, self.centring.scales
-        return Summary(wider, centring, gram, sums, log_weights, self.extremes)
+        return Summary(wider, centring, gram, sums, log_weights, self.extremes, self.unweighted)
 
 
 def by_fold(rows: Rows, labels: Array, folds: int) -> Rows:
@@ -127,7 +130,19 @@ def summarise(frame: pl.DataFrame, basis: Basis, folds: int) -> Summary:
     columns.layout.check_size(folds)
     labels = frame[FOLD].filter(is_training).to_numpy()
     parts = even_parts(len(labels), columns.layout.tile_rows(folds))
-    return reduce(add, (_of(columns.encode(part, with_extremes=True), labels[part], folds) for part in parts))
+    summary = reduce(add, (_of(columns.encode(part, with_extremes=True), labels[part], folds) for part in parts))
+    return replace(summary, unweighted=_unweighted(columns)) if basis.weights else summary
+
+
+def _unweighted(columns: Columns) -> Moments:
+    found = np.zeros((4, 1, len(columns.layout.basis.dense)))
+    for at in range(found.shape[2]):
+        values = columns.values(slice(None), at)
+        if len(values := values[~np.isnan(values)]):
+            with np.errstate(invalid="ignore", over="ignore"):
+                deviations = values - values[0]
+                found[:, 0, at] = len(values), values[0], deviations.mean(), deviations.std()
+    return Moments(*found)
 
 
 def _of(encoded: Encoded, labels: Array, folds: int) -> Summary:

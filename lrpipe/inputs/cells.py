@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import date, timedelta
 from functools import reduce
 
 import polars as pl
@@ -84,6 +85,16 @@ def as_numbers(values: pl.Series) -> pl.Series:
         return values
     numbers = values.to_physical()
     return numbers / MICROSECONDS_A_DAY if values.dtype == pl.Datetime else numbers.cast(pl.Float64)
+
+
+def as_days(values: pl.Series) -> pl.Series:
+    """Return the day of each date or time, within the years that Python has."""
+    return values.cast(pl.Date).clip(date.min, date.max)
+
+
+def day_of(time: float) -> date:
+    """Return the day of a time on the scale of `as_times`."""
+    return date(1970, 1, 1) + timedelta(days=time // MICROSECONDS_A_DAY)
 
 
 def as_times(values: pl.Series) -> Array:

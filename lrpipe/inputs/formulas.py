@@ -1,6 +1,7 @@
 """`load.derive` and `load.where`: Polars SQL that looks at one row at a time."""
 
 import re
+from datetime import date
 from functools import cache, partial
 from itertools import pairwise
 
@@ -14,6 +15,7 @@ from lrpipe.wording import first_line
 
 _PolarsFault = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _DATE_TEXT = re.compile(r"(?i)(?:(?:date|timestamp)\s*)?('\d{4}-\d\d-\d\d[^']*')")
+_CLOCKS = ("now", "current_timestamp", "current_time", "localtimestamp", "localtime")
 _NOT_ONE_VALUE = ("unnest", "columns")  # these make several rows, or several columns
 
 
@@ -88,6 +90,19 @@ def _is_row_wise(sql: str, schema: pl.Schema) -> bool:
         return unstable.is_row_separable(pl.sql_expr(sql))
     except pl.exceptions.ColumnNotFoundError:  # `in` needs the types, and then a date needs its literal marked
         return unstable.is_row_separable(pl.sql_expr(_DATE_TEXT.sub(r"DATE '2000-01-01'", sql)), schema)
+
+
+def dated(sql: str, as_of: date) -> str:
+    """Return a formula with the run's date in place of `current_date`."""
+    for token in reversed([each for each in tokens(sql) if each[0].lower() == "current_date"]):
+        rest = re.sub(r"^\s*\(\s*\)", "", sql[token.end() :])
+        sql = f"{sql[: token.start()]}DATE '{as_of}'{rest}"
+    return sql
+
+
+def reads_the_clock(sql: str) -> bool:
+    """Return whether a formula may give other values the next time that it runs, on the same date."""
+    return any(token[0].lower() in _CLOCKS for token in tokens(sql))
 
 
 def evaluate(frame: pl.DataFrame, sql: str, key: str, file: str) -> pl.Series:

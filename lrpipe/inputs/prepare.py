@@ -3,10 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 
 import polars as pl
 
+from lrpipe.config.periods import today
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect
 from lrpipe.errors import DataError
@@ -16,9 +18,10 @@ from lrpipe.inputs.faults import faults_in
 from lrpipe.inputs.kinds import LONG, Guess
 from lrpipe.inputs.spec import InputSpec
 from lrpipe.inputs.spellings import first_needing_a_setting
+from lrpipe.inputs.window import DateWindow
 from lrpipe.io.header import folded
 from lrpipe.stream.batch import Batch
-from lrpipe.stream.columns import ROW, is_scalar, label
+from lrpipe.stream.columns import ROW, column, is_scalar, label
 from lrpipe.stream.partition import Bounds
 from lrpipe.wording import quoted
 
@@ -30,6 +33,8 @@ class Prepare:
     spec: InputSpec
     where: str | None = None  # as `formulas.compiled` returns it
     guesses: Mapping[str, Guess] = field(default_factory=dict)  # the kinds that each batch must bear out
+    window: DateWindow | None = None
+    as_of: date = field(default_factory=today)
 
     def __call__(self, batch: Batch) -> Batch:
         faults: Faults = []
@@ -39,10 +44,14 @@ class Prepare:
                 values = self._read(batch, name, frame.to_series(at), kind, faults)
                 frame.replace_column(at, values if name in self.spec.derived else self._filled(name, values, kind))
         for name, derived in self.spec.derived.items():
-            cells = formulas.evaluate(frame, derived.compiled, f"load.derive.{name}", batch.origin.name)
+            cells = formulas.evaluate(
+                frame, formulas.dated(derived.compiled, self.as_of), f"load.derive.{name}", batch.origin.name
+            )
             values = _typed(batch, name, _scalars(batch, name, cells), derived.kind, Dialect(), faults)
             frame = frame.with_columns(self._filled(name, values, derived.kind))
         batch = replace(batch, frame=frame, unfiltered=frame, bounds=bounds, faults=pl.concat([batch.faults, *faults]))
+        if self.window and not (is_in := self.window.holds(column(frame, self.window.column))).all():
+            batch = batch.only(is_in)
         return self._filtered(batch, self.where) if self.where else batch
 
     @cached_property
@@ -80,7 +89,7 @@ class Prepare:
 
     def _filtered(self, batch: Batch, where: str) -> Batch:
         frame, faults = batch.frame, batch.faults
-        keep = formulas.evaluate(frame, where, "load.where", batch.origin.name)
+        keep = formulas.evaluate(frame, formulas.dated(where, self.as_of), "load.where", batch.origin.name)
         if faults.height:  # a bad cell was made null, so the condition cannot judge its row, which stays to be reported
             unjudged = faults.filter(pl.col("column").is_in(self.spec.behind(where)))
             keep |= frame[ROW].is_in(unjudged[ROW].implode())
@@ -126,4 +135,6 @@ def _refuse_if_a_setting_would_read(
     if found := first_needing_a_setting(cells.filter(bad), kind, dialect):
         offset, advice = bad.arg_true()[found[0]], found[1]
         noun = "an ISO date" if kind in ("date", "datetime") else "a plain number"
-        raise DataError(f"{batch.place(offset, name)}: {quoted(cells[offset])} is not {noun}.", advice)
+        raise DataError(
+            f"{batch.place(batch.offsets(batch.frame)[offset], name)}: {quoted(cells[offset])} is not {noun}.", advice
+        )

@@ -12,11 +12,14 @@ import xxhash
 
 from lrpipe.config.settings import Dialect, Load
 from lrpipe.errors import ConfigError, DataError
+from lrpipe.inputs.choice import Choice
 from lrpipe.inputs.kinds import Guess, Use, Votes
 from lrpipe.inputs.points import shows_decimal_point, with_point_doubt
 from lrpipe.inputs.prepare import Prepare
 from lrpipe.inputs.spec import InputSpec
-from lrpipe.io.constants import with_constants
+from lrpipe.inputs.window import DateWindow
+from lrpipe.io.cache import Cache
+from lrpipe.io.constants import WithConstants, with_constants
 from lrpipe.io.database import open_query
 from lrpipe.io.frames import Frame, open_frame
 from lrpipe.io.header import Header, folded, named, refuse_duplicates
@@ -39,6 +42,7 @@ class Workplace:
     scratch: Path
     cluster: Executor | None = None
     progress: Progress | None = None
+    cache: Cache | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,18 @@ class Source:
     @property
     def name(self) -> str:
         return self.first.name + (f" and {len(self.tables) - 1:,} more" if len(self.tables) > 1 else "")
+
+    @property
+    def cache(self) -> Cache | None:
+        """The cache, if the source is a folder, a glob or a list of files. A lone file has to be read anyway."""
+        return self.workplace.cache if any(origin.key for origin in self.tables) else None
+
+    def identity(self, origin: Origin) -> str:
+        """Return all that decides a file's rows, given the settings: the file, and how it was opened."""
+        table = self.tables[origin]
+        assert table.file
+        constants = table.constants if isinstance(table, WithConstants) else ()
+        return repr((table.file.identity, origin.key, len(self.tables) > 1, table.header, constants))
 
     def places(self, names: Iterable[str], table: Table) -> Wanted:
         """Return where columns are in one of the tables, or refuse a name that is not there."""
@@ -112,25 +128,40 @@ class Source:
         )
         return Stream(partitions, (), self.workplace.cluster, self.workplace.progress)
 
-    def stream(self, prepare: Prepare, as_written: Sequence[str] = (), check_points: bool = True) -> Stream:
+    def stream(
+        self, prepare: Prepare, as_written: Sequence[str] = (), check_points: bool = True, choice: Choice | None = None
+    ) -> Stream:
         """Return the stream of prepared rows.
 
         With `as_written`, each batch's `raw` holds those columns too, and no text is parsed before it.
         """
         spec = prepare.spec
-        names = list(dict.fromkeys([*as_written, *spec.inputs]))
-        head = self.head(names).frame
-        numeric = [name for name, kind in spec.inputs.items() if kind in ("float", "int", "long")]
-        texts = {name: column(head, name) for name in numeric if column(head, name).dtype == pl.String}
-        separators = {table.separator for table in self.tables.values()} - {None}
-        may_be_grouped = separators or any(table.is_sheet for table in self.tables.values())
-        is_settled = self.dialect.decimal or self.dialect.thousands or not may_be_grouped or not check_points
-        is_settled = is_settled or any(map(shows_decimal_point, texts.values()))
+        names = list(dict.fromkeys([*as_written, *spec.inputs, *(choice.prepare.spec.inputs if choice else ())]))
+        self.head(names)
+        numeric, texts = self._numbers(spec)
+        is_settled = not check_points or not self.doubts_points(spec)
         plain = () if as_written else self._plain_floats(texts, spec, prepare.guesses)
-        rows = self.raw(names, Numbers(frozenset(map(label, plain)), trust_points=bool(is_settled)))
+        rows = self.raw(names, Numbers(frozenset(map(label, plain)), trust_points=is_settled))
         if not is_settled:
-            rows = rows.then(partial(with_point_doubt, numeric, separators == {","}))
-        return rows.then(prepare)
+            rows = rows.then(partial(with_point_doubt, numeric, self._separators == {","}))
+        return rows.then(partial(choice.before, prepare) if choice else prepare)
+
+    @property
+    def _separators(self) -> set[str | None]:
+        return {table.separator for table in self.tables.values()} - {None}
+
+    def _numbers(self, spec: InputSpec) -> tuple[list[str], dict[str, pl.Series]]:
+        """Return the inputs that are numbers, and the first cells of those of them that are written as text."""
+        head = self.head(list(spec.inputs)).frame
+        numeric = [name for name, kind in spec.inputs.items() if kind in ("float", "int", "long")]
+        return numeric, {name: column(head, name) for name in numeric if column(head, name).dtype == pl.String}
+
+    def doubts_points(self, spec: InputSpec) -> bool:
+        """Return whether it takes every row to tell if the point in 1.234 marks decimals."""
+        may_be_grouped = self._separators or any(table.is_sheet for table in self.tables.values())
+        if self.dialect.decimal or self.dialect.thousands or not may_be_grouped:
+            return False
+        return not any(map(shows_decimal_point, self._numbers(spec)[1].values()))
 
     def _plain_floats(self, heads: Mapping[str, pl.Series], spec: InputSpec, guesses: Mapping[str, Guess]) -> list[str]:
         """Return the columns that a reader should try to parse itself, which saves time and changes no value."""
@@ -149,8 +180,17 @@ class Source:
             partitions = (Partition(_Digest(table), rows=1, origin=origin) for origin, table in self.tables.items())
             digests = list(self.workplace.cluster(_only_cell, tuple(partitions), False))
         else:
-            digests = [table.digest() for table in self.tables.values()]
+            digests = list(map(self._digest, self.tables))
         return digests[0] if len(digests) == 1 else xxhash.xxh3_128_hexdigest(" ".join(digests).encode())
+
+    def _digest(self, origin: Origin) -> str:
+        if self.cache is None:
+            return self.tables[origin].digest()
+        key = f"digest {self.identity(origin)}"
+        if (digest := self.cache.facts(key)) is None:
+            digest = self.tables[origin].digest().encode()
+            self.cache.put(key, digest, {})
+        return digest.decode()
 
 
 def _votes(uses: Mapping[str, Use], dialect: Dialect, batch: Batch) -> dict[str, Votes]:
@@ -211,11 +251,11 @@ def _all_columns(tables: Iterable[Table]) -> tuple[list[str], dict[tuple[str, ..
 
 def _open(load: Load, data: "Data | None", request: Request) -> Opened:
     if isinstance(data, str | os.PathLike):
-        return open_paths([os.fspath(data)], request)
+        return open_paths([os.fspath(data)], request, DateWindow.of(load))
     if data is not None:
         return Opened({"": open_frame(data, request.scratch)})
     if load.database and load.query:
-        return Opened({"": open_query(load.database, load.query, request.scratch)})
+        return Opened({"": open_query(load.database, load.query, request.scratch)}, is_query=True)
     if not load.path:
         raise ConfigError("load.path: is needed.", "Add it, or load.database and load.query.")
-    return open_paths(load.path, request)
+    return open_paths(load.path, request, DateWindow.of(load))

@@ -1,6 +1,7 @@
 """Delta tables. Their log says which files hold the rows now, and gives the columns that the files leave out."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -8,6 +9,8 @@ import polars as pl
 
 from lrpipe.errors import ConfigError, DataError
 from lrpipe.io.files import Children, as_folders
+from lrpipe.io.header import folded
+from lrpipe.io.pruning import Days, days_between
 from lrpipe.wording import first_line
 
 # The features under which a table's rows are still just those of its listed files, by their columns' names.
@@ -27,6 +30,17 @@ class DeltaTable:
 
     def stated_rows(self, location: str) -> int | None:
         return self.actions["num_records"][self.places[location]] if "num_records" in self.actions else None
+
+    def days(self, location: str, column: str) -> Days | None:
+        """Return the first and last day that the log gives for a column of a file, if it gives them."""
+        names = [name for name in self.schema if folded(name) == folded(column)][:1]
+        keys = [f"{prefix}.{name}" for name in names for prefix in ("partition", "min", "max")]
+        cells = [self.actions[key][self.places[location]] for key in keys if key in self.actions]
+        ends = [str(each) for each in cells if each is not None]
+        with suppress(ValueError, OverflowError):
+            if ends and (len(ends) == 2 or keys[0] in self.actions):
+                return days_between(ends[0], ends[-1])
+        return None
 
     def constants(self, location: str) -> dict[str, pl.Series]:
         """Return one value for each column that a file may lack: its partition's, or null for a newer column."""

@@ -29,6 +29,10 @@ class File(Protocol):
     @property
     def size(self) -> int: ...
 
+    @property
+    def identity(self) -> str:
+        """What changes whenever it is written or replaced, and is known without reading it."""
+
     def open(self) -> IO[bytes]: ...
 
     def on_disk(self, scratch: Path) -> Path:
@@ -91,6 +95,7 @@ class LocalFile:
     name: str
     size: int
     modified: int  # in nanoseconds
+    identity: str
 
     def open(self) -> IO[bytes]:
         return open(self.location, "rb")
@@ -118,7 +123,9 @@ class LocalDisk:
         status, name = os.stat(location), shown(Path(location))
         if not stat.S_ISREG(status.st_mode):
             raise DataError(f"{name} is a pipe or a device, which can be read only once.", "Save it to a file.")
-        return LocalFile(location, name, status.st_size, status.st_mtime_ns)
+        # A copy can be given the old file's size and time of modification, but not its time of change.
+        identity = f"{location} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        return LocalFile(location, name, status.st_size, status.st_mtime_ns, identity)
 
     def root_of(self, location: str) -> str:
         path = Path(location)

@@ -64,6 +64,10 @@ def _certain_reader(file: File) -> Reader | None:
     return next((reader for mark, reader in _BY_FIRST_BYTES.items() if start.startswith(mark)), None)
 
 
+def is_parquet(file: File) -> bool:
+    return _certain_reader(file) is open_parquet
+
+
 def _refusal(file: File) -> DataError | None:
     suffix, start = _suffix(file)[1:], _first_bytes(file)
     for kind, advice, suffixes, mark in _UNREAD:

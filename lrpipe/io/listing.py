@@ -10,6 +10,9 @@ from pathlib import Path
 from lrpipe.errors import DataError
 from lrpipe.io.delta import DeltaTable, open_delta
 from lrpipe.io.files import Children, File, LocalDisk, Store
+from lrpipe.io.formats import is_parquet
+from lrpipe.io.header import folded
+from lrpipe.io.pruning import Days, Pruning, days_in_parquet, folder_values
 from lrpipe.wording import shown, without_secrets
 
 # What writers leave beside their files: marks of success, their own notes, and work that was never committed.
@@ -35,7 +38,9 @@ class Listed:
 class Listing:
     """One entry of `load.path`."""
 
-    def __init__(self, entry: str) -> None:
+    def __init__(self, entry: str, window: Pruning | None = None) -> None:
+        self.has_pruned = False  # whether any files were ruled out by the window
+        self._window = window
         self.passed_over: list[str] = []  # names with `_` in front, which by custom hold no rows of the table
         self._deltas: list[DeltaTable] = []
         self._store: Store
@@ -51,7 +56,7 @@ class Listing:
         return _name(self._location)
 
     def files(self) -> list[Listed]:
-        """Return the files in name order."""
+        """Return the files in name order, without those that are known to lie outside the window."""
         if file := self._store.file(self._location):
             return [Listed(file, "", is_chosen=True)]
         root = self._store.root_of(self._location)
@@ -60,7 +65,33 @@ class Listing:
         matches: dict[str, bool] = {}
         for location, is_chosen in self._matches(root, parts or ["**"]):
             matches[location] = is_chosen or matches.get(location, False)
-        return [self._listed(location, root, matches[location]) for location in sorted(matches)]
+        found = (
+            self._listed(location, root, matches[location])
+            for location in sorted(matches)
+            if self._logged_in_window(location)
+        )
+        return [each for each in found if self._stored_in_window(each.file)]
+
+    def _may_be_in_window(self, days: Days | None) -> bool:
+        is_out = self._window is not None and self._window.rules_out(days)
+        self.has_pruned |= is_out
+        return not is_out
+
+    def _folders_in_window(self, folders: list[str]) -> list[str]:
+        if not self._window or not any("=" in each for each in folders):
+            return folders
+        days = self._window.days_of([folder_values(f"{each}/") for each in folders])
+        return [each for each, own in zip(folders, days, strict=True) if self._may_be_in_window(own)]
+
+    def _logged_in_window(self, location: str) -> bool:
+        delta, column = self._delta_around(location), self._window and self._window.stored_column
+        return not (delta and column) or self._may_be_in_window(delta.days(location, column))
+
+    def _stored_in_window(self, file: File) -> bool:
+        column = self._window and self._window.stored_column
+        if not column or not is_parquet(file) or folded(column) in map(folded, folder_values(file.location)):
+            return True
+        return self._may_be_in_window(days_in_parquet(file, column))
 
     def _listed(self, location: str, root: str, is_chosen: bool) -> Listed:
         file, delta = self._store.file(location), self._delta_around(location)
@@ -78,7 +109,7 @@ class Listing:
         elif part == "**" or not rest:
             for location in self._visible(folder, files, part):
                 yield location, part not in ("*", "**")
-        for location in self._visible(folder, folders, part):
+        for location in self._folders_in_window(list(self._visible(folder, folders, part))):
             yield from self._matches(location, parts if part == "**" else rest or ["**"])
 
     def _visible(self, folder: str, names: list[str], pattern: str) -> Iterator[str]:

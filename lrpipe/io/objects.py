@@ -62,6 +62,10 @@ class StoredObject:
     def name(self) -> str:
         return without_secrets(self.location)
 
+    @property
+    def identity(self) -> str:
+        return f"{self.location} {self.size} {self.e_tag}"
+
     def get(self, **options: Any) -> Iterator[bytes]:
         """Yield the bytes of the object as it was listed, or of a range of them."""
         try:

@@ -4,7 +4,6 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from urllib.parse import unquote
 
 import polars as pl
 
@@ -13,10 +12,9 @@ from lrpipe.io.constants import with_constants
 from lrpipe.io.formats import is_for_people, open_file, open_if_it_holds_rows
 from lrpipe.io.header import folded, named
 from lrpipe.io.listing import Listed, Listing
+from lrpipe.io.pruning import Pruning, folder_values
 from lrpipe.io.table import AS_TEXT, Request, Table
 from lrpipe.stream.partition import miscounted
-
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -24,24 +22,27 @@ class Opened:
     tables: Mapping[str, Table]  # each under a key that stays the same when other files are added
     passed_over: Sequence[str] = ()  # what was in a folder and was not read, though it may not be only a note
     delta_versions: Mapping[str, int] = field(default_factory=dict)
+    is_query: bool = False
 
 
-def open_paths(paths: Sequence[str], request: Request) -> Opened:
+def open_paths(paths: Sequence[str], request: Request, window: Pruning | None = None) -> Opened:
     found: dict[str, tuple[Listed, Table]] = {}
     passed_over: list[str] = []
     for number, entry in enumerate(paths):
-        listing, before = Listing(entry), len(found)
+        listing, before = Listing(entry, window), len(found)
         files = listing.files()
-        own = replace(request, is_one_of_many=len(paths) > 1 or len(files) > 1)
+        own = replace(request, is_one_of_many=len(paths) > 1 or len(files) > 1 or listing.has_pruned)
         for each in files:
             table = open_file(each.file, own) if each.is_chosen else open_if_it_holds_rows(each.file, own)
             if table:
                 found[f"{number}:{each.key}" if number else each.key] = each, table
             elif not is_for_people(each.file):
                 passed_over.append(each.file.name)
-        if len(found) == before:
+        if len(found) == before and not listing.has_pruned:
             raise DataError(f"{listing.name} holds or matches no data file.", "Check the path, and the column names.")
         passed_over += listing.passed_over
+    if not found:
+        raise DataError(f"{listing.name} has no rows in the window {window}.", "Check load.as_of and load.window.")
     files = [each for each, _ in found.values()]
     _refuse_repeats(files)
     kept = _folder_columns(files, request.names)
@@ -60,15 +61,6 @@ def _refuse_repeats(files: Sequence[Listed]) -> None:
         seen.add(real)
 
 
-def _folder_values(path: str) -> dict[str, str | None]:
-    pairs = (folder.partition("=") for folder in path.split("/")[:-1])
-    return {
-        unquote(name): None if value == _NULL_PARTITION else unquote(value)
-        for name, equals, value in pairs
-        if name and equals
-    }
-
-
 def _folder_columns(files: Sequence[Listed], names: Sequence[str]) -> set[str]:
     """Return the keys of the folders that are columns.
 
@@ -76,8 +68,8 @@ def _folder_columns(files: Sequence[Listed], names: Sequence[str]) -> set[str]:
     """
     values, below = defaultdict(set), set[str]()
     for each in files:
-        below.update(_folder_values(each.key))
-        for name, value in _folder_values(each.file.location).items():
+        below.update(folder_values(each.key))
+        for name, value in folder_values(each.file.location).items():
             values[name].add(value)
     asked = set(map(folded, names))
     return {name for name in values if name in below or len(values[name]) > 1 or folded(name) in asked}
@@ -91,7 +83,7 @@ def _with_folder_columns(listed: Listed, table: Table, kept: set[str]) -> Table:
             raise miscounted(f"{listed.delta.name}, in its file {listed.key},", stated or 0, rows)
         constants = listed.delta.constants(location)
     else:
-        values = _folder_values(location).items()
+        values = folder_values(location).items()
         constants = {name: pl.Series([value], dtype=pl.String) for name, value in values if name in kept}
     lacking = {name: value for name, value in constants.items() if folded(name) not in own}
     return with_constants(table, lacking, are_untyped=not listed.delta)

@@ -1,19 +1,24 @@
 """What a model keeps so that a later run can tell whether some rows were among its training rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import date
 
 import numpy as np
+import polars as pl
 
 from lrpipe.config.base import Section
 from lrpipe.config.settings import Split
+from lrpipe.inputs.cells import as_days
 from lrpipe.numeric import Array
 from lrpipe.numeric.splitmix import splitmix64
+from lrpipe.stream.columns import POSITION, POSITION_BITS, ROW, column
+from lrpipe.stream.partition import Origin
 
 _MODULUS = 2**52  # so that every JSON reader holds a checksum exactly
 
 
 class FileHoldout(Section):
-    rows: int
+    rows: int  # up to the last that was used
     held_out: int  # the checksum of the held-out rows
 
 
@@ -22,12 +27,32 @@ class Lineage(Section):
     split_formula: dict[str, str] = {}  # how the split's column was derived, if it was
     files: dict[str, FileHoldout] = {}
     last_time: float | None = None  # of a time split's training rows
+    refit_time: float | None = None  # of the rows that the model was then refitted on
 
 
 def holdout_checksum(positions: Array, targets: Array) -> int:
     """Return a sum over rows, so that those of batches add up. It changes if a row moves or its target does."""
+    return int(_hashes(positions, targets).sum()) % _MODULUS
+
+
+def _hashes(positions: Array, targets: Array, seed: int = 0) -> Array:
     bits = (targets + 0.0).view(np.uint64)  # adding 0 turns −0 into 0
-    return int(splitmix64(splitmix64(positions) ^ bits).sum()) % _MODULUS
+    return splitmix64(splitmix64(positions, seed) ^ bits)
+
+
+def checksums_by_day(frame: pl.DataFrame, name: str, targets: Array, origins: Sequence[Origin]) -> dict[date, int]:
+    """Return a checksum for each day in a column of one file's rows. It changes if a row moves to another file, too."""
+    if frame.is_empty():
+        return {}
+    ids = frame[ROW].to_numpy()
+    hashes = _hashes(ids & POSITION, targets, origins[ids[0] >> POSITION_BITS].seed)
+    days = pl.DataFrame({"day": as_days(column(frame, name)), "hash": hashes % np.uint64(2**32)})
+    return dict(days.group_by("day").sum().iter_rows())
+
+
+def stored_by_day(sums: Mapping[date, int]) -> dict[str, int]:
+    """Return each day's checksum as a run's record holds it, given the sum of its batches' checksums."""
+    return {str(day): sums[day] % _MODULUS for day in sorted(sums)}
 
 
 def file_checksum(sums: Mapping[int, int], file: int) -> int:

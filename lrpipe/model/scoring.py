@@ -15,7 +15,7 @@ from lrpipe.inputs.spec import InputSpec
 from lrpipe.model.regression import Regression, Scores
 from lrpipe.numeric import Array
 from lrpipe.stream.batch import Batch
-from lrpipe.stream.columns import column, free_name
+from lrpipe.stream.columns import ROW, column, free_name
 
 OUTPUT = pl.Schema({"prediction": pl.Float64(), "lower": pl.Float64(), "upper": pl.Float64(), "note": pl.String()})
 
@@ -31,7 +31,7 @@ class Scorer:
 
     def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Scores]:
         """Return the `OUTPUT` columns for a batch of prepared rows, and the scores behind them."""
-        frame = self._with_known_spellings(batch)
+        frame = self.with_known_spellings(batch)
         scores = self.model.score(frame)
         refusals = [*self._faults(batch), *self._unseen(frame, scores, strict=True), *self._groups(frame, scores)]
         is_refused = np.zeros(frame.height, bool)
@@ -56,7 +56,7 @@ class Scorer:
         ends = self.model.intervals.bounds(scores.encoded.inputs, scores.fitted, weights, self.level)
         return [basis.scale.from_fitted(end) for end in ends]
 
-    def _with_known_spellings(self, batch: Batch) -> pl.DataFrame:
+    def with_known_spellings(self, batch: Batch) -> pl.DataFrame:
         """Return the rows with each label spelt as the model has it, where its file could not have kept that."""
         layout, frame = self.model.layout, batch.frame
         for name, levels in {**layout.levels, **layout.keys}.items():
@@ -73,8 +73,12 @@ class Scorer:
             for check, mask in checks.failing(values):
                 found.append(faults_in(batch.frame, mask, values, name, check.name, check.complaint))
         if found or batch.faults.height:
-            faults = batch.with_faults(found).filter(pl.col("column").is_in(list(self.checks)))
-            yield batch.offsets(faults), reasons(faults)
+            faults = batch.with_faults(found).filter(~pl.col("column").is_in(self._only_for_intervals))
+            yield np.searchsorted(batch.frame[ROW].to_numpy(), faults[ROW].to_numpy()), reasons(faults)
+
+    @property
+    def _only_for_intervals(self) -> list[str]:
+        return [name for name in self.spec.kinds if name not in self.checks]
 
     def _unseen(self, frame: pl.DataFrame, scores: Scores, strict: bool) -> Iterator[Note]:
         """Yield the notes on unseen levels: either those that stop a row from being scored, or the others."""

@@ -18,7 +18,7 @@ from lrpipe.model.intervals import ClassicalIntervals, Intervals, NoIntervals
 from lrpipe.model.lineage import Lineage
 from lrpipe.model.migrations import migrated
 from lrpipe.model.model import Model
-from lrpipe.model.regression import FeatureRange
+from lrpipe.model.regression import FeatureRange, Regression
 from lrpipe.numeric import Array
 from lrpipe.wording import first_line
 
@@ -32,11 +32,7 @@ class _Classical(Section):
     factor: str  # each group's upper triangle by rows, as little-endian float64 in base64
 
 
-class _File(Section):
-    format: int
-    spec: InputSpec
-    rules: dict[str, tuple[Rule, ...]]
-    basis: Basis
+class _Fit(Section):
     levels: dict[str, tuple[str | None, ...]]
     groups: Annotated[tuple[tuple[str | None, ...], ...], Field(min_length=1)]
     centres: list[list[float]]
@@ -47,8 +43,22 @@ class _File(Section):
     counts: list[list[int]]
     ranges: dict[str, FeatureRange]
     strict: tuple[str, ...]
-    lineage: Lineage
     intervals: _Classical | None = None
+
+
+class _Header(Section):
+    format: int
+    spec: InputSpec
+    rules: dict[str, tuple[Rule, ...]]
+    basis: Basis
+    lineage: Lineage
+    level: float = Field(default=0.95, gt=0, lt=1)
+    rank: int | None = None
+    target_mean: float | None = None
+
+
+class _File(_Fit, _Header):
+    before_refit: _Fit | None = None
 
 
 def _upper(width: int) -> Array:
@@ -74,24 +84,34 @@ def _restored(stored: _Classical | None, layout: Layout) -> Intervals:
     return ClassicalIntervals(sigma, df_resid, factor, layout.constant)
 
 
+def _stored_fit(fit: Regression) -> _Fit:
+    return _Fit(
+        levels=dict(fit.layout.levels),
+        groups=fit.layout.groups,
+        centres=fit.centring.centres.tolist(),
+        scales=fit.centring.scales.tolist(),
+        coefficients=fit.coefficients.tolist(),
+        has_model=fit.has_model.tolist(),
+        smearing=fit.smearing.tolist(),
+        counts=fit.counts.tolist(),
+        ranges=dict(fit.ranges),
+        strict=fit.strict,
+        intervals=_stored(fit.intervals),
+    )
+
+
 def dump_model(model: Model) -> bytes:
-    file = _File(
+    file = _File.model_construct(
         format=FORMAT,
         spec=model.spec,
         rules=dict(model.rules),
         basis=model.layout.basis,
-        levels=dict(model.layout.levels),
-        groups=model.layout.groups,
-        centres=model.centring.centres.tolist(),
-        scales=model.centring.scales.tolist(),
-        coefficients=model.coefficients.tolist(),
-        has_model=model.has_model.tolist(),
-        smearing=model.smearing.tolist(),
-        counts=model.counts.tolist(),
-        ranges=dict(model.ranges),
-        strict=model.strict,
         lineage=model.lineage,
-        intervals=_stored(model.intervals),
+        level=model.level,
+        rank=model.rank,
+        target_mean=model.target_mean,
+        **dict(_stored_fit(model)),
+        before_refit=_stored_fit(model.before_refit) if model.before_refit else None,
     )
     return file.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"
 
@@ -116,21 +136,31 @@ def read_model(path: Path, name: str | None = None) -> Model:
 
 
 def _model(file: _File) -> Model:
-    layout = Layout(file.basis, file.levels, file.groups)
-    groups, width = len(file.groups), layout.width
-    numbers = (groups, len(file.basis.dense) + 1)
     file.spec.only([*file.basis.columns(), file.basis.target])  # fails on a column that it cannot make
     return Model(
+        **vars(_regression(file, file.basis)),
         spec=file.spec,
         rules=file.rules,
-        layout=layout,
-        centring=Centring(np.reshape(file.centres, numbers), np.reshape(file.scales, numbers)),
-        coefficients=np.reshape(file.coefficients, (groups, width)),
-        has_model=np.reshape(file.has_model, groups),
-        smearing=np.reshape(file.smearing, groups),
-        counts=np.array(file.counts, np.int64).reshape(groups, layout.indicators),
-        ranges=file.ranges,
-        strict=file.strict,
-        intervals=_restored(file.intervals, layout),
         lineage=file.lineage,
+        level=file.level,
+        rank=file.rank,
+        target_mean=file.target_mean,
+        before_refit=_regression(file.before_refit, file.basis) if file.before_refit else None,
+    )
+
+
+def _regression(fit: _Fit, basis: Basis) -> Regression:
+    layout = Layout(basis, fit.levels, fit.groups)
+    groups, width = len(fit.groups), layout.width
+    numbers = (groups, len(basis.dense) + 1)
+    return Regression(
+        layout=layout,
+        centring=Centring(np.reshape(fit.centres, numbers), np.reshape(fit.scales, numbers)),
+        coefficients=np.reshape(fit.coefficients, (groups, width)),
+        has_model=np.reshape(fit.has_model, groups),
+        smearing=np.reshape(fit.smearing, groups),
+        counts=np.array(fit.counts, np.int64).reshape(groups, layout.indicators),
+        ranges=fit.ranges,
+        strict=fit.strict,
+        intervals=_restored(fit.intervals, layout),
     )

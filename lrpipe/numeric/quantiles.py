@@ -49,6 +49,10 @@ class Quantiles:
         bits = (self.bins[at : at + 1] << self.dropped_bits) + int(inside * 2**self.dropped_bits)
         return float(_flip(bits).view(np.float64)[0])
 
+    def count_up_to(self, value: float) -> int:
+        """Return how many of the values are no greater than this one."""
+        return int(self.counts[self.bins <= Quantiles.of(np.array([value])).bins[0] >> self.dropped_bits].sum())
+
     def nearest_gap(self, rank: int) -> int:
         """Return the count of values nearest `rank` at which a cut parts no tie and leaves neither side empty.
 

@@ -9,6 +9,8 @@ REPORT = "report.html"
 COEFFICIENTS = "coefficients.csv"
 FEATURE_TESTS = "feature_tests.csv"
 GROUPS = "groups.csv"
+SLICES = "slices.csv"
+DRIFT = "drift.csv"
 CANDIDATES = "candidates.csv"
 HISTORY = "history.csv"
 PREDICTIONS = "predictions.parquet"
@@ -24,7 +26,7 @@ def plot(name: str) -> str:
 
 UPLOADED = (
     *(RECORD, CONFIG, METRICS, MODEL, VALIDATION, REPORT),
-    *(COEFFICIENTS, FEATURE_TESTS, GROUPS, CANDIDATES, HISTORY),
+    *(COEFFICIENTS, FEATURE_TESTS, GROUPS, SLICES, DRIFT, CANDIDATES, HISTORY),
     *map(plot, _PLOTS),
 )
 PRIVATE = (PREDICTIONS, REJECTED)  # users' rows, which never go to MLflow

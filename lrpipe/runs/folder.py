@@ -61,6 +61,7 @@ def write_result(folder: Path, result: Evaluation, page: str, plots: Mapping[str
         files.COEFFICIENTS: result.coefficients,
         files.FEATURE_TESTS: result.feature_tests,
         files.GROUPS: result.groups,
+        files.SLICES: result.slices,
         files.CANDIDATES: result.candidates,
         files.HISTORY: result.history,
     }

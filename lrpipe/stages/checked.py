@@ -28,4 +28,4 @@ class Checked:
         check_training_rows(self.plan, self.scanned, loaded.spec.kinds, loaded.rules.columns, loaded.source.name)
 
     def findings(self) -> list[Finding]:
-        return data_findings(self.loaded.source, self.scanned, self.validation)
+        return data_findings(self.loaded, self.scanned, self.validation)

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import polars as pl
 
 from lrpipe import unstable
+from lrpipe.numeric import Array
 
 # A row's id is its file's number, then its position among that file's rows.
 ROW = "\x1frow"
@@ -16,6 +18,11 @@ HELD_OUT = -1
 # Where a rejected row is in its file, and why it failed.
 LINE = "\x1fline"
 REASON = "\x1freason"
+
+
+def files_of(ids: Array) -> frozenset[int]:
+    """Return the numbers of the files that some rows are in."""
+    return frozenset(np.unique(ids >> POSITION_BITS).tolist())
 
 
 def label(name: str) -> str:

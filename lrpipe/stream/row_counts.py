@@ -18,11 +18,19 @@ class RowCounts:
     dropped: int = 0
     train: int = 0
     test: int = 0
+    extents: Mapping[int, int] = field(default_factory=dict)  # for each file that has rows in use, where the last ends
+    test_files: frozenset[int] = frozenset()  # those that have held-out rows
     origins: tuple[Origin, ...] = ()
+
+    @staticmethod
+    def of_file(file: int, read: int, dropped: int, train: int, test: int, extent: int) -> "RowCounts":
+        extents, test_files = {file: extent} if extent else {}, frozenset([file] if test else [])
+        return RowCounts({file: read}, dropped, train, test, extents, test_files)
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
         counts = self.dropped + other.dropped, self.train + other.train, self.test + other.test
-        return RowCounts(by_key(self.by_file, other.by_file), *counts)
+        extents = {**self.extents, **other.extents}
+        return RowCounts(by_key(self.by_file, other.by_file), *counts, extents, self.test_files | other.test_files)
 
     @property
     def read(self) -> int:

@@ -37,20 +37,24 @@ class Sample:
 
 
 class Sampler:
-    """Takes each batch's candidates for one sample. The more batches it has seen, the fewer rows it need copy."""
+    """Takes each batch's candidates for a sample. The more batches it has seen, the fewer rows it need copy."""
 
     def __init__(self) -> None:
         # Threads may overwrite one another's update. That lets more candidates through, and never fewer.
-        self._lowest = np.zeros(0, np.uint64)
+        self._seen = 0, np.zeros(0, np.uint64)
 
-    def __call__(self, frame: pl.DataFrame, draws: Array, among: Array | None = None) -> Sample:
-        """Return the frame's candidates, given each row's draw and perhaps a mask of the rows to choose among."""
-        known, size = self._lowest, _size(frame)
+    def __call__(self, frame: pl.DataFrame, draws: Array, among: Array | None = None, sample: int = 0) -> Sample:
+        """Return the frame's candidates, given each row's draw and perhaps a mask of the rows to choose among.
+
+        Batches with another `sample` number are for another sample, and have no say in these.
+        """
+        number, known = self._seen
+        known, size = known if number == sample else known[:0], _size(frame)
         is_candidate = draws <= (known.max() if len(known) == size else 2**64 - 1)
         places = np.flatnonzero(is_candidate if among is None else is_candidate & among)
         places = places[lowest(draws[places], size)]
         both = np.concatenate([known, draws[places]])
-        self._lowest = both[lowest(both, size)]
+        self._seen = sample, both[lowest(both, size)]
         return Sample((frame[places],), (draws[places],))
 
 

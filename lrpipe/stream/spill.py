@@ -43,6 +43,11 @@ class SpillFile:
         item = self._items[number]
         return pl.read_ipc(os.pread(self._file.fileno(), len(item), item.start)) if isinstance(item, range) else item
 
+    def size_of(self, number: int) -> int:
+        """Return a frame's size in bytes."""
+        item = self._items[number]
+        return len(item) if isinstance(item, range) else int(item.estimated_size())
+
     def frames(self) -> Iterator[pl.DataFrame]:
         return map(self.frame, range(len(self._items)))
 

@@ -1,7 +1,7 @@
 """The re-readable stream of batches that every stage works on."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import groupby
@@ -12,6 +12,7 @@ from lrpipe.stream.partition import Partition
 from lrpipe.stream.threads import thread_map
 
 T = TypeVar("T")
+D = TypeVar("D", bound=Doubt)
 
 Step = Callable[[Batch], Batch]
 Progress = Callable[[str, int, int], None]  # what is being done, rows done and rows expected
@@ -49,10 +50,10 @@ class _Outcome:
     result: Any
 
     def __add__(self, other: "_Outcome") -> "_Outcome":
-        return _Outcome(self.rows + other.rows, _both(self.doubt, other.doubt), self.result + other.result)
+        return _Outcome(self.rows + other.rows, both_doubts(self.doubt, other.doubt), self.result + other.result)
 
 
-def _both(earlier: Doubt | None, later: Doubt | None) -> Doubt | None:
+def both_doubts(earlier: D | None, later: D | None) -> D | None:
     """Return the sum of two doubts, either of which may be absent."""
     if earlier and later:
         return earlier + later
@@ -80,6 +81,12 @@ class Stream:
     steps: tuple[Step, ...] = ()
     cluster: Executor | None = None
     progress: Progress | None = None
+    is_whole: bool = True  # some of the rows cannot settle a doubt
+
+    def only(self, files: Container[int]) -> "Stream":
+        """Return the stream of the files that have these numbers."""
+        partitions = tuple(each for each in self.partitions if each.origin.number in files)
+        return replace(self, partitions=partitions, is_whole=False)
 
     def then(self, step: Step) -> "Stream":
         """Return the stream with one more step at its end."""
@@ -94,11 +101,11 @@ class Stream:
         doubt = None
         for outcome in outcomes:
             done += outcome.rows
-            doubt = _both(doubt, outcome.doubt)
+            doubt = both_doubts(doubt, outcome.doubt)
             if self.progress:
                 self.progress(doing, done, expected)
             yield outcome.result
-        if doubt:
+        if doubt and self.is_whole:
             doubt.settle()
 
     def total(self, task: Callable[[Batch], T], doing: str) -> T:

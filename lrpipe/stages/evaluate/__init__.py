@@ -1,6 +1,5 @@
 """Evaluate: score the held-out rows, gather every metric, apply the gates and look for what is wrong."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lrpipe.config.settings import Gate
 from lrpipe.design.encoding import actual, fitted_scale, weights_in
-from lrpipe.model.lineage import FileHoldout, file_checksum
-from lrpipe.numeric import Array, ratio
+from lrpipe.model.lineage import FileHoldout, file_checksum, stored_by_day
+from lrpipe.numeric import Array
 from lrpipe.numeric.metrics import Errors
-from lrpipe.stages.evaluate.evaluation import Diagnostics, Evaluation, Finding, GateResult
+from lrpipe.stages.evaluate.accuracy import slices_table
+from lrpipe.stages.evaluate.evaluation import Diagnostics, Evaluation, Finding
 from lrpipe.stages.evaluate.findings import findings
-from lrpipe.stages.evaluate.held_out import HeldOut, score_held_out
+from lrpipe.stages.evaluate.gates import apply_gates
+from lrpipe.stages.evaluate.held_out import HeldOut, HeldOutPass, plain_numbers
 from lrpipe.stages.fit import Fitted
 from lrpipe.stages.fit.statistics import with_group_keys
 from lrpipe.stages.scan import Scan
@@ -29,30 +29,33 @@ __all__ = ["Evaluation", "Finding", "evaluate"]
 def evaluate(
     fitted: Fitted, scanned: Scan, validation: Validation, about_data: list[Finding], predictions: Path
 ) -> Evaluation:
-    model, row_counts = fitted.model, scanned.row_counts
-    baseline = float(fitted.errors.pooled().mean[0])
-    held = score_held_out(model, scanned, baseline, fitted.config.evaluate.level, predictions)
+    config, model, row_counts = fitted.config, fitted.model, scanned.row_counts
+    settings, window = config.evaluate, config.load.window
+    dated_by = window.column if window and config.split.method in ("random", "column") else None
+    scoring = HeldOutPass(model, row_counts, settings.slices, "drift_max" in settings.gates, dated_by)
+    held = scoring.over(scanned.test, scanned.sample.clear(), predictions)
     files = {
-        each.key: FileHoldout(rows=row_counts.rows_of(each.number), held_out=file_checksum(held.checksums, each.number))
-        for each in row_counts.origins
+        row_counts.origins[file].key: FileHoldout(rows=extent, held_out=file_checksum(held.checksums, file))
+        for file, extent in row_counts.extents.items()
     }
-    metrics = {name: _plain(value) for name, value in _metrics(fitted, held, baseline, row_counts).items()}
-    worst = held.worst.with_columns(error=pl.col("actual") - pl.col("prediction"))
+    metrics = plain_numbers(_metrics(fitted, held, row_counts))
     table, costs = fitted.selection.table if fitted.selection else None, fitted.costs
     evaluation = Evaluation(
-        config=fitted.config,
+        config=config,
         model=replace(model, lineage=model.lineage.model_copy(update={"files": files})),
         metrics=metrics,
         coefficients=fitted.statistics.coefficients,
         feature_tests=fitted.statistics.feature_tests,
-        groups=_groups(fitted, held.errors) if model.layout.basis.by else None,
+        groups=_groups(fitted, held.accuracy.errors) if model.layout.basis.by else None,
+        slices=slices_table(held.slices),
         candidates=table if table is not None and table.height > 1 else None,
         history=pl.DataFrame({"iteration": range(len(costs)), "cost": costs}) if costs else None,
-        worst=worst.sort(-pl.col("error").abs(), "row"),
+        worst=held.worst_rows(),
         choices=fitted.selection.choices if fitted.selection else {},
         validation=validation,
-        gates=[_gate(name, gate, metrics.get(name)) for name, gate in fitted.config.evaluate.gates.items()],
+        gates=apply_gates(settings.gates, metrics),
         diagnostics=_diagnostics(fitted, scanned.sample, held.sample.rows()),
+        daily_checksums=stored_by_day(held.daily_checksums),
     )
     return replace(evaluation, findings=findings(evaluation, about_data))
 
@@ -65,19 +68,14 @@ def _sides(train: Errors, test: Errors, rank: Array) -> dict[str, Array]:
     }
 
 
-def _metrics(fitted: Fitted, held: HeldOut, baseline: float, row_counts: RowCounts) -> dict[str, Any]:
-    model, sums, test = fitted.model, held.sums, held.errors.pooled()
-    train, rank = fitted.errors.only(model.has_model).pooled(), fitted.rank[model.has_model].sum()
-    mean_only = replace(test, sse=test.sse_around(baseline)).metrics()
+def _metrics(fitted: Fitted, held: HeldOut, row_counts: RowCounts) -> dict[str, Any]:
+    model = fitted.model
+    train, rank = fitted.errors.only(model.has_model).pooled(), model.rank or 0
     metrics = {
         **row_counts.metrics(),
-        **_sides(train, test, rank),
-        "test_mae": ratio(sums["absolute"], test.weight),
-        "test_coverage": 1 - ratio(sums["missed"], sums["with_interval"]),
-        **{f"baseline_{name}": mean_only[name] for name in ("mse", "rmse", "r2")},
-        "baseline_mae": ratio(sums["baseline_absolute"], test.weight),
-        "rows_unseen": int(sums["unseen"]),
-        "rows_unscored": row_counts.train + row_counts.test - int(train.rows[0] + test.rows[0]),
+        **{f"train_{name}": value for name, value in train.metrics(rank).items()},
+        **held.metrics(model),
+        "rows_unscored": row_counts.train + row_counts.test - int(train.rows[0] + held.accuracy.errors.rows.sum()),
         "rank": rank,
     }
     if model.layout.basis.by:
@@ -89,12 +87,6 @@ def _metrics(fitted: Fitted, held: HeldOut, baseline: float, row_counts: RowCoun
         metrics |= {name: value for name, value in winner.items() if name.startswith("cv_")}
     extras = {"alpha": fitted.config.fit.alpha, "iterations": len(fitted.costs) - 1 if fitted.costs else None}
     return metrics | {name: value for name, value in extras.items() if value is not None}
-
-
-def _plain(value: Any) -> float | None:
-    """Return a Python number, or None for one that is undefined."""
-    number: float | None = np.asarray(value).item()
-    return number if number is not None and math.isfinite(number) else None
 
 
 def _groups(fitted: Fitted, test: Errors) -> pl.DataFrame:
@@ -109,14 +101,6 @@ def _groups(fitted: Fitted, test: Errors) -> pl.DataFrame:
         }
     )
     return with_group_keys(frame, fitted.model.layout, np.arange(len(has_model)))
-
-
-def _gate(metric: str, gate: Gate, value: float | None) -> GateResult:
-    bounds = " and ".join(
-        f"{words} {bound:g}" for words, bound in (("at least", gate.min), ("at most", gate.max)) if bound is not None
-    )
-    passed = value is not None and (gate.min is None or value >= gate.min) and (gate.max is None or value <= gate.max)
-    return GateResult(metric, value, bounds, passed)
 
 
 def _diagnostics(fitted: Fitted, train: pl.DataFrame, test: pl.DataFrame) -> Diagnostics:

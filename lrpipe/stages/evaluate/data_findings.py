@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping
 from lrpipe.design.summary import Summary
 from lrpipe.inputs.cells import as_numbers
 from lrpipe.inputs.levels import without_case
-from lrpipe.inputs.source import Source
+from lrpipe.io.paths import Opened
 from lrpipe.stages.evaluate.evaluation import Finding
+from lrpipe.stages.evaluate.schedule_findings import missing_days, unfair_split
+from lrpipe.stages.load import Loaded
 from lrpipe.stages.scan import Scan
 from lrpipe.stages.validate.verdict import Validation
 from lrpipe.stream.columns import column
@@ -20,11 +22,18 @@ _PUNCTUATION = re.compile(r"""^(-?\d+)\.0$|^[,;:'"]+|[.,;:'"]+$|(?<=\D)[-_.,'\s]
 _MOST_PAIRS = 5
 
 
-def data_findings(source: Source, scanned: Scan, validation: Validation) -> list[Finding]:
-    found = []
-    if source.opened.passed_over:
+def files_not_read(opened: Opened) -> Iterator[Finding]:
+    if opened.passed_over:
         advice = "If any holds rows of this table, list it in load.path."
-        found.append(Finding("files_not_read", not_read(source.opened.passed_over), advice))
+        yield Finding("files_not_read", not_read(opened.passed_over), advice)
+
+
+def data_findings(loaded: Loaded, scanned: Scan, validation: Validation) -> list[Finding]:
+    found = [
+        *files_not_read(loaded.source.opened),
+        *missing_days(loaded.window, scanned.times.days),
+        *unfair_split(loaded),
+    ]
     for each in validation.warnings:
         first = each.examples[0]
         text = f"The schema warns of {counted(each.rows, 'row')} whose {quoted(each.column)} {each.complaint}."

@@ -8,15 +8,8 @@ import polars as pl
 
 from lrpipe.config.settings import Config
 from lrpipe.model.model import Model
+from lrpipe.stages.evaluate.gates import GateResult
 from lrpipe.stages.validate import Validation
-
-
-@dataclass(frozen=True)
-class GateResult:
-    metric: str
-    value: float | None
-    bounds: str
-    passed: bool
 
 
 @dataclass(frozen=True)
@@ -44,6 +37,7 @@ class Evaluation:
     coefficients: pl.DataFrame
     feature_tests: pl.DataFrame | None
     groups: pl.DataFrame | None
+    slices: pl.DataFrame | None
     candidates: pl.DataFrame | None
     history: pl.DataFrame | None
     worst: pl.DataFrame
@@ -52,4 +46,6 @@ class Evaluation:
     validation: Validation
     gates: Sequence[GateResult]
     diagnostics: Diagnostics
+    daily_checksums: Mapping[str, int]
+    """In a window, those of each day's held-out rows, by which a later run can tell that they have not moved."""
     findings: Sequence[Finding] = ()

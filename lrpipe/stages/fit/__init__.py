@@ -18,12 +18,13 @@ from lrpipe.numeric.metrics import Errors
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.planning import Plan, check_training_rows, plan
 from lrpipe.stages.fit.problem import Problem
+from lrpipe.stages.fit.refit import on_every_row
 from lrpipe.stages.fit.selection import Selection, select
 from lrpipe.stages.fit.statistics import Statistics, describe
 from lrpipe.stages.fit.training import prepare
 from lrpipe.stages.scan import Scan
 
-__all__ = ["Fitted", "Plan", "check_training_rows", "fit", "plan"]
+__all__ = ["Fitted", "Plan", "check_training_rows", "fit", "on_every_row", "plan"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
     (errors,) = training.errors([solution.coefficients], [smearing], training.everything)
     inference = estimator.inference(problem, solution)
     statistics = describe(problem, solution, inference)
-    layout = training.summary.layout
+    layout, times = training.summary.layout, scanned.times.trained
     model = Model(
         spec=_portable(spec, config, layout.basis.columns()),
         rules={name: rules[name] for name in spec.only(layout.basis.columns()).kinds},
@@ -61,8 +62,11 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
         strict=tuple(name for name, options in config.all_features().items() if options.unseen == "error"),
         intervals=inference.intervals if inference else NoIntervals(),
         lineage=Lineage(
-            split=config.split, split_formula=spec.formulas(config.split.column), last_time=scanned.last_time
+            split=config.split, split_formula=spec.formulas(config.split.column), last_time=times[1] if times else None
         ),
+        level=config.evaluate.level,
+        rank=int(solution.rank[solution.has_model].sum()),
+        target_mean=float(errors.pooled().mean[0]),
     )
     return Fitted(config, model, errors, solution.rank, solution.costs, statistics, choice.selection)
 
@@ -77,8 +81,8 @@ def _portable(spec: InputSpec, config: Config, columns: Sequence[str]) -> InputS
 
 
 def _ranges(summary: Summary) -> dict[str, FeatureRange]:
-    """Return each numeric feature's range, mean and SD, over all the groups together."""
-    moments, ranges = summary.moments(), {}
+    """Return each numeric feature's range, mean and SD, over all the groups together and without weights."""
+    moments, ranges = summary.unweighted or summary.moments(), {}
     shares = ratio(moments.weight, moments.weight.sum(axis=0), 0.0)
     heaviest = moments.mean[shares.argmax(axis=0), np.arange(shares.shape[1])]
     means = heaviest + (shares * (moments.mean - heaviest)).sum(axis=0)  # exact for a constant column

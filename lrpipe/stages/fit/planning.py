@@ -44,13 +44,15 @@ def plan(config: Config, kinds: Mapping[str, Kind], will_fit: bool = True) -> Pl
 def check_training_rows(
     planned: Plan, scanned: Scan, kinds: Mapping[str, Kind], declared: Container[str], name: str
 ) -> None:
-    counts, split = scanned.row_counts, planned.candidates[0][0].config.split
+    config = planned.candidates[0][0].config
+    counts, split = scanned.row_counts, config.split
     if not counts.train:
         fates = f"{counts.filtered:,} were filtered out, {counts.dropped:,} dropped and {counts.test:,} held out"
+        settings = "load.as_of, load.window, load.where" if config.load.window else "load.where"
         raise DataError(
-            f"{name} leaves no rows to train on: of {counts.read:,}, {fates}.", "Check load.where and split."
+            f"{name} leaves no rows to train on: of {counts.read:,}, {fates}.", f"Check {settings} and split."
         )
-    if not counts.test and (split.test > 0 or split.after is not None):
+    if not counts.test and split.holds_out:
         raise DataError(
             f"the {split.method} split holds out none of the {counted(counts.train, 'row')} of {name}.",
             "Change split so that it holds some out, or fit every row with split: {test: 0}.",

@@ -7,7 +7,7 @@ import polars as pl
 from lrpipe import limits
 from lrpipe.config.rules import Kind
 from lrpipe.config.search import candidates, features_of
-from lrpipe.config.settings import CATEGORICAL_OPTIONS, NUMERIC_OPTIONS, Config, Feature
+from lrpipe.config.settings import CATEGORICAL_OPTIONS, NUMERIC_OPTIONS, Config, Feature, Load
 from lrpipe.design.features import DenseFeature, feature_for
 from lrpipe.errors import ConfigError, DataError
 from lrpipe.inputs import formulas
@@ -20,11 +20,15 @@ from lrpipe.io.header import folded, is_row_label
 from lrpipe.stream.columns import column, is_scalar, label
 from lrpipe.wording import listed, quoted
 
+NEEDS_DATES = "Set load.date_format, as in '%Y%m%d', or derive a date, as by make_date(year, month, day)."
+
 Searched = list[tuple[str, Feature]]  # the features of every candidate
 
 
-def where_inputs(config: Config) -> list[str]:
-    return formulas.inputs_of(config.load.where, "load.where") if config.load.where else []
+def choosing_columns(load: Load) -> list[str]:
+    """Return the columns that decide whether a row is filtered out."""
+    window = [load.window.column] if load.window else []
+    return [*window, *(formulas.inputs_of(load.where, "load.where") if load.where else [])]
 
 
 def named_columns(config: Config, rules: Rules) -> list[str]:
@@ -35,7 +39,8 @@ def named_columns(config: Config, rules: Rules) -> list[str]:
         *features,
         *rules.columns,
         *rules.unique_names,
-        *where_inputs(config),
+        *choosing_columns(config.load),
+        *config.evaluate.slices,
         *config.load.derive,
     ]
     return list(dict.fromkeys(names))
@@ -62,6 +67,7 @@ def needed_in_every_file(config: Config, rules: Rules, features: Searched) -> li
     """Return the inputs of which the config does not say that they may be missing."""
     may_lack = {name for name, options in features if options.missing != "error"}
     may_lack |= {name for name, rule in rules.columns.items() if rule.nullable} | {*rules.defaults}
+    may_lack |= {*config.evaluate.slices} - {*dict(features), *config.roles()}
     needed = [name for name in named_columns(config, rules) if name not in may_lack]
     return [name for name in ancestry(needed, config.load.derive)[0] if name not in may_lack]
 
@@ -81,7 +87,7 @@ def input_spec(
     kinds = {name: guesses[name].kind if name in guesses else declared[name] for name in inputs}
     as_numbers = {name for name, options in features if options.type == "numeric"}
     kinds |= {name: "float" for name in as_numbers if kinds.get(name) == "bool"}
-    derived, where = _compile(config, derive, kinds, uses, declared)
+    derived, where = compile_formulas(config.load, derive, kinds, uses, declared)
     compared = [
         name for name in sorted(inputs) if name in derive or uses[name].is_compared or isinstance(uses[name], Label)
     ]
@@ -99,10 +105,11 @@ def _uses(config: Config, rules: Rules, features: Searched, names: list[str]) ->
     labels = {*config.keys(), *(name for name, each in features if each.type == "categorical")}
     labels |= {*rules.unique_names} - feature_names
     in_formulas = {
-        *where_inputs(config),
+        *choosing_columns(config.load),
         *(name for key, sql in derive.items() for name in formulas.inputs_of(sql, key)),
     }
-    times = {config.split.column} if config.split.method == "time" else set()
+    times = _time_columns(config)
+    labels |= {*config.evaluate.slices} - {*feature_names, *in_formulas, *rules.columns}
     compared = in_formulas | rules.checked_names
     options = {name: {*each.changed()} for name, each in features if each.changed()}
     uses: dict[str, Use] = {}
@@ -121,8 +128,13 @@ def _uses(config: Config, rules: Rules, features: Searched, names: list[str]) ->
     return uses
 
 
-def _compile(
-    config: Config, derive: list[str], inputs: Mapping[str, Kind], uses: Mapping[str, Use], declared: Mapping[str, Kind]
+def _time_columns(config: Config) -> set[str | None]:
+    window = config.load.window
+    return {config.split.column if config.split.method == "time" else None, window.column if window else None}
+
+
+def compile_formulas(
+    load: Load, derive: list[str], inputs: Mapping[str, Kind], uses: Mapping[str, Use], declared: Mapping[str, Kind]
 ) -> tuple[dict[str, Derived], str | None]:
     """Return the derived columns in order, and `where`, each compiled for the types of the columns before it."""
     kinds, derived = dict(inputs), {}
@@ -131,7 +143,7 @@ def _compile(
         return pl.Schema({label(name): DTYPES[kind] for name, kind in kinds.items()})
 
     for name in derive:
-        sql, key, use = config.load.derive[name], f"load.derive.{name}", uses[name]
+        sql, key, use = load.derive[name], f"load.derive.{name}", uses[name]
         compiled, dtype = formulas.compiled(sql, key, schema())
         is_from_whole = any(kinds[each] in ("int", "long") for each in formulas.inputs_of(sql, key))
         kind = native_kind(dtype, is_exact=isinstance(use, Label) or (use.is_compared and is_from_whole))
@@ -139,9 +151,9 @@ def _compile(
             kind = "float"
         derived[name] = Derived(sql=sql, compiled=compiled, kind=declared.get(name, kind))
         kinds[name] = derived[name].kind
-    if not config.load.where:
+    if not load.where:
         return derived, None
-    where, dtype = formulas.compiled(config.load.where, "load.where", schema())
+    where, dtype = formulas.compiled(load.where, "load.where", schema())
     if dtype != pl.Boolean:
         raise ConfigError("load.where: this is not a condition.", "Write a comparison, such as area <= 4000.")
     return derived, where
@@ -149,7 +161,9 @@ def _compile(
 
 def _check_kinds(config: Config, features: Searched, kinds: dict[str, Kind], source: Source) -> None:
     def holds(name: str) -> str:
-        what = {"str": "text", "bool": "true and false"}.get(kinds[name], "dates")
+        what = {"str": "text", "bool": "true and false", "date": "dates", "datetime": "dates"}.get(
+            kinds[name], "numbers"
+        )
         examples = ""
         if name not in config.load.derive:
             head = source.head([name])
@@ -166,6 +180,13 @@ def _check_kinds(config: Config, features: Searched, kinds: dict[str, Kind], sou
             raise DataError(f"{holds(name)}, and its role needs numbers.", "Derive a number from it in load.derive.")
     if config.split.method == "time" and kinds[name := config.split.column or ""] in ("str", "bool"):
         raise DataError(f"{holds(name)}, and a time split needs dates or numbers.", "For dates, set load.date_format.")
+    window = config.load.window
+    for key, dated in (
+        ("load.window", window and window.column),
+        ("split.last", config.split.last and config.split.column),
+    ):
+        if dated and kinds[dated] not in ("date", "datetime"):
+            raise DataError(f"{holds(dated)}, and {key} needs dates.", NEEDS_DATES)
     for name, options in features:
         feature = feature_for(name, options, kinds[name])
         this, other = ("numeric", "categorical") if isinstance(feature, DenseFeature) else ("categorical", "numeric")

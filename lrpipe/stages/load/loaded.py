@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -11,16 +11,19 @@ import polars as pl
 from lrpipe.config.search import candidates, features_of
 from lrpipe.config.settings import Config, Feature
 from lrpipe.errors import ConfigError, DataError
+from lrpipe.inputs.formulas import dated, reads_the_clock
 from lrpipe.inputs.kinds import Guess, WrongGuess
 from lrpipe.inputs.pandera_schema import PanderaSchema
 from lrpipe.inputs.prepare import Prepare
 from lrpipe.inputs.rules import Rules
 from lrpipe.inputs.source import Data, Source, Workplace, open_source
 from lrpipe.inputs.spec import InputSpec, ancestry
+from lrpipe.inputs.window import DateWindow
+from lrpipe.io.cache import Cache
 from lrpipe.numeric import Array
-from lrpipe.stages.load.columns import input_spec, named_columns, needed_in_every_file, spare_columns, where_inputs
+from lrpipe.stages.load.columns import choosing_columns, input_spec, named_columns, needed_in_every_file, spare_columns
 from lrpipe.stream.batch import Batch
-from lrpipe.stream.columns import ROW
+from lrpipe.stream.columns import ROW, files_of
 from lrpipe.stream.stream import Stream
 from lrpipe.wording import listed
 
@@ -45,10 +48,31 @@ class Loaded:
         numbers = [name for name in inputs if spec.inputs[name] in ("float", "int") and name not in spec.derived]
         return list(dict.fromkeys(numbers)) or [target]
 
+    @cached_property
+    def window(self) -> DateWindow | None:
+        return DateWindow.of(self.config.load)
+
+    @property
+    def formulas(self) -> list[str]:
+        """The SQL of `derive` and `where`, as it is run on the run's date."""
+        written = [*(each.compiled for each in self.spec.derived.values()), self.where or ""]
+        return [dated(each, self.config.load.as_of) for each in written]
+
+    @property
+    def cache(self) -> Cache | None:
+        return None if any(map(reads_the_clock, self.formulas)) else self.source.cache
+
+    @cached_property
+    def settings(self) -> str:
+        """All but the window's days that decides which values a file's rows have, as a part of a key in the cache."""
+        load = self.config.load.model_dump(exclude={"path": True, "as_of": True, "window": {"last"}})
+        return repr((load, self.spec, self.formulas, self.guesses, self.source.doubts_points(self.spec)))
+
     def stream(self, names: Iterable[str] | None = None, as_written: Iterable[str] = ()) -> Stream:
-        """Return the rows that pass `where`, with all of the run's columns or only these."""
-        spec = self.spec if names is None else self.spec.only([*names, *where_inputs(self.config)])
-        rows = self.source.stream(Prepare(spec, self.where, self.guesses), list(as_written), check_points=names is None)
+        """Return the rows that are in the window and pass `where`, with all of the run's columns or only these."""
+        spec = self.spec if names is None else self.spec.only([*names, *choosing_columns(self.config.load)])
+        prepare = Prepare(spec, self.where, self.guesses, self.window, self.config.load.as_of)
+        rows = self.source.stream(prepare, list(as_written), check_points=names is None)
         return rows.then(partial(_without, pl.Series(self.totals))) if len(self.totals) else rows
 
     def with_true_kinds(self, read: Callable[["Loaded"], T]) -> T:
@@ -57,6 +81,10 @@ class Loaded:
             return read(self)
         except WrongGuess:
             return read(_settled(self.config, self.source, self.rules, every_row=True))
+
+    @property
+    def files_with_totals(self) -> frozenset[int]:
+        return files_of(self.totals)
 
     def without(self, totals: Array) -> "Loaded":
         return replace(self, totals=totals)

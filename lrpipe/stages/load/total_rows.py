@@ -49,8 +49,7 @@ def rows_of_totals_in(loaded: Loaded, screens: Mapping[int, TotalsScreen]) -> pl
     spec, numbers = loaded.spec, loaded.measures[:_NUMBER_COLUMNS]
     words = [name for name, kind in spec.inputs.items() if kind == "str"][:_LABEL_COLUMNS]
     written = list(dict.fromkeys([*loaded.source.header[:_LABEL_COLUMNS], *words]))
-    stream = replace(loaded, guesses={}).stream(numbers, as_written=written)
-    stream = replace(stream, partitions=tuple(each for each in stream.partitions if each.origin.number in files))
+    stream = replace(loaded, guesses={}).stream(numbers, as_written=written).only(files)
     rows = pl.concat(stream.map(partial(_evidence, numbers), "Looking for totals"))
     tables = rows.with_columns(file=pl.col(ROW) // 2**POSITION_BITS).partition_by("file")
     found = pl.concat(_totals_among(table, len(numbers), len(screens)) for table in tables)

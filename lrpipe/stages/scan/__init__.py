@@ -1,9 +1,8 @@
 """Scan: the one read that every run makes. Each batch is counted, summarised and sampled while it is in memory."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, Protocol
 
 import polars as pl
 
@@ -12,22 +11,18 @@ from lrpipe.design.summary import Summary
 from lrpipe.inputs.faults import Flagged
 from lrpipe.inputs.totals import TotalsScreen
 from lrpipe.stages.load import Loaded
-from lrpipe.stages.scan.file_scan import FileScan, Scanner
-from lrpipe.stream.batch import Batch
-from lrpipe.stream.columns import FOLD, HELD_OUT
+from lrpipe.stages.load.memo import Memo
+from lrpipe.stages.scan.file_scan import FileScan, Scanner, Times
+from lrpipe.stages.scan.reading import Reading, Side, only
+from lrpipe.stages.scan.saved import SavedScans
+from lrpipe.stages.split import Splitter
+from lrpipe.stages.validate import Validator
+from lrpipe.stream.columns import files_of
 from lrpipe.stream.row_counts import RowCounts
 from lrpipe.stream.spill import SpillFile
 from lrpipe.stream.stream import Stream
 
-Side = Literal["train", "test"]
-
-
-class Validate(Protocol):
-    """The validator, which is not imported here because pandera is slow to load."""
-
-    def __call__(self, batch: Batch) -> Batch: ...
-
-    def flagged(self, batch: Batch) -> Flagged[pl.DataFrame | None]: ...
+__all__ = ["Scan", "Side", "scan"]
 
 
 @dataclass(frozen=True)
@@ -35,21 +30,19 @@ class Scan:
     row_counts: RowCounts
     summaries: tuple[Summary, ...]  # one for each basis
     sample: pl.DataFrame  # of the training rows
-    last_time: float | None  # of the training rows, in a split by time
+    times: Times
     totals: Mapping[int, TotalsScreen]  # by file
     flagged: Flagged[SpillFile]
+    reused: frozenset[int]  # the files whose scans came from the cache
     train: Stream
     test: Stream
+    both: Stream
 
 
 def scan(
-    loaded: Loaded,
-    validate: Validate,
-    split: Callable[[Batch], Batch],
-    bases: tuple[Basis, ...],
-    keep: Collection[Side],
+    loaded: Loaded, validate: Validator, split: Splitter, bases: tuple[Basis, ...], keep: Collection[Side]
 ) -> Scan:
-    """Read every row, and return the scan.
+    """Return the scan of every row.
 
     The sides in `keep` are spilled for later passes. Any other, and any on a cluster, is read again when it is needed.
     """
@@ -57,47 +50,48 @@ def scan(
     new_file = partial(SpillFile, workplace.scratch)
     flagged = Flagged(new_file(), new_file(), new_file(), new_file())
     kept = {} if workplace.cluster else {side: new_file() for side in keep}
-    task = partial(_scan_batch, Scanner(bases, loaded.config.split, loaded.measures[0]), validate, tuple(kept))
+    saved = None if "train" in keep else _saved_scans(loaded, validate, split, bases)  # or every file is read anyway
+    scanner = Scanner(bases, loaded.config.split, loaded.window, loaded.measures[0], samples_each_file=bool(saved))
+    uncached = loaded.files_with_totals.union(*map(files_of, validate.repeats.values()))
+    origins = list(loaded.source.tables)
+
     whole: FileScan | None = None
-    for part in rows.map(task, "Reading", merge=True):
-        whole = part.scanned if whole is None else whole + part.scanned
-        for frames in part.to_spill:
-            for file, frame in zip([*flagged, *kept.values()], frames, strict=True):
-                file.add(frame)
+    reused = set[int]()
+    for scanned, is_reused in Reading(rows, scanner, validate, flagged, kept, saved).file_scans(origins, uncached):
+        whole = scanned if whole is None else whole + scanned
+        reused.update(scanned.row_counts.by_file if is_reused else ())
     assert whole  # a source with no rows was refused when it was opened
+    if whole.doubt:
+        whole.doubt.settle()
 
     def again(side: Side) -> Stream:
-        return kept[side].stream(rows.progress) if side in kept else rows.then(partial(_only, side))
+        return kept[side].stream(rows.progress) if side in kept else rows.then(partial(only, side))
 
+    spilled = tuple(partition for each in kept.values() for partition in each.partitions())
     return Scan(
-        replace(whole.row_counts, origins=tuple(loaded.source.tables)),
+        replace(whole.row_counts, origins=tuple(origins)),
         tuple(summary.settled() for summary in whole.summaries),
         whole.sample.rows(),
-        whole.last_time,
+        whole.times,
         whole.totals,
         flagged,
+        frozenset(reused),
         again("train"),
         again("test"),
+        Stream(spilled, progress=rows.progress) if "train" in kept else rows,
     )
 
 
-@dataclass(frozen=True)
-class _Part:
-    """What some batches give. A cluster's worker adds up its own before it sends them."""
-
-    scanned: FileScan
-    to_spill: tuple[tuple[pl.DataFrame | None, ...], ...]  # for each batch, a frame for each spill file
-
-    def __add__(self, later: "_Part") -> "_Part":
-        return _Part(self.scanned + later.scanned, self.to_spill + later.to_spill)
-
-
-def _scan_batch(scanner: Scanner, validate: Validate, keep: tuple[Side, ...], batch: Batch) -> _Part:
-    scanned = scanner(batch)
-    frames = (*validate.flagged(batch), *(_only(side, batch).frame for side in keep))
-    return _Part(scanned, (frames,))
-
-
-def _only(side: Side, batch: Batch) -> Batch:
-    is_held_out = batch.frame[FOLD] == HELD_OUT
-    return replace(batch, frame=batch.frame.filter(is_held_out if side == "test" else ~is_held_out))
+def _saved_scans(loaded: Loaded, validate: Validator, split: Splitter, bases: tuple[Basis, ...]) -> SavedScans | None:
+    if loaded.cache is None:
+        return None
+    config = loaded.config
+    cuts = {"after", "last", "test"} if config.split.method == "time" else set()  # which each scan answers for itself
+    settings = (
+        config.validation.model_dump(exclude={"on_failure", "max_dropped"}),
+        validate.rules,
+        config.split.model_dump(exclude=cuts),
+        bases,
+        loaded.measures[0],
+    )
+    return SavedScans(Memo(loaded, loaded.cache, repr(settings)), split.edges)

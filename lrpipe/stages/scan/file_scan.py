@@ -1,20 +1,47 @@
 """All that a run learns from reading a file, as a value whose size does not depend on the number of rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import cast
 
 import numpy as np
+import polars as pl
 
 from lrpipe.config.settings import Split
 from lrpipe.design.basis import Basis
 from lrpipe.design.summary import Summary, summarise
-from lrpipe.inputs.cells import as_times
+from lrpipe.inputs.cells import as_days, as_times
+from lrpipe.inputs.points import PointDoubt
 from lrpipe.inputs.totals import TotalsScreen
+from lrpipe.inputs.window import DateWindow, days_read, spanning
+from lrpipe.io.pruning import Days
+from lrpipe.numeric import Array
 from lrpipe.stream.batch import Batch
 from lrpipe.stream.columns import FOLD, HELD_OUT, POSITION, ROW, column
 from lrpipe.stream.merging import by_key, by_place
 from lrpipe.stream.row_counts import RowCounts
 from lrpipe.stream.sample import Sample, Sampler, draws_for
+from lrpipe.stream.stream import both_doubts
+
+
+@dataclass(frozen=True)
+class Times:
+    """When some rows are from."""
+
+    read: Days | None = None  # in the window's column, of all the rows
+    days: frozenset[date] = frozenset()  # that the rows in use have, in the window's column or else in the split's
+    trained: tuple[float, float] | None = None  # in a split by time, the first and the last of the training rows
+    held_out: tuple[float, float] | None = None
+
+    @property
+    def split(self) -> tuple[float, float] | None:
+        """The same, of both sides."""
+        return spanning(self.trained, self.held_out)
+
+    def __add__(self, other: "Times") -> "Times":
+        trained, held_out = spanning(self.trained, other.trained), spanning(self.held_out, other.held_out)
+        return Times(spanning(self.read, other.read), self.days | other.days, trained, held_out)
 
 
 @dataclass(frozen=True)
@@ -24,17 +51,18 @@ class FileScan:
     row_counts: RowCounts
     summaries: tuple[Summary, ...]  # one for each basis, or none if there were no training rows
     sample: Sample  # of the training rows
-    last_time: float | None  # of the training rows, in a split by time
+    times: Times
     totals: Mapping[int, TotalsScreen]  # by the file's number
+    doubt: PointDoubt | None
 
     def __add__(self, other: "FileScan") -> "FileScan":
-        times = [time for time in (self.last_time, other.last_time) if time is not None]
         return FileScan(
             self.row_counts + other.row_counts,
             by_place(self.summaries, other.summaries),
             self.sample + other.sample,
-            max(times, default=None),
+            self.times + other.times,
             by_key(self.totals, other.totals),
+            both_doubts(self.doubt, other.doubt),
         )
 
 
@@ -42,7 +70,9 @@ class FileScan:
 class Scanner:
     bases: tuple[Basis, ...]
     split: Split
+    window: DateWindow | None
     measure: str  # the column that would show a row of totals
+    samples_each_file: bool = False  # so that a file's scan holds beside any other files, which takes a little longer
     sampler: Sampler = field(default_factory=Sampler)
 
     def __call__(self, batch: Batch) -> FileScan:
@@ -52,13 +82,27 @@ class Scanner:
         train = int(np.count_nonzero(is_training))
         dropped = 0 if batch.checked is None else batch.checked.height - frame.height
         draws = draws_for(frame[ROW].to_numpy() & POSITION, batch.origin.seed)
-        last_time = None
-        if self.split.method == "time" and train:
-            last_time = float(as_times(column(frame, self.split.column or ""))[is_training].max())
+        extent = (frame[ROW][-1] & POSITION) + 1 if frame.height else 0
         return FileScan(
-            RowCounts({file: batch.size}, dropped, train, frame.height - train),
+            RowCounts.of_file(file, batch.size, dropped, train, frame.height - train, extent),
             tuple(summarise(frame, basis, self.split.training_folds) for basis in self.bases) if train else (),
-            self.sampler(frame, draws, is_training),
-            last_time,
+            self.sampler(frame, draws, is_training, sample=file if self.samples_each_file else 0),
+            self._times(batch, is_training),
             {file: TotalsScreen.of(batch, self.measure)},
+            cast(PointDoubt | None, batch.doubt),
         )
+
+    def _times(self, batch: Batch, is_training: Array) -> Times:
+        times = Times(days_read(self.window, batch))
+        dated = column(batch.frame, self.window.column) if self.window else None
+        if self.split.method == "time":
+            cells = column(batch.frame, self.split.column or "")
+            values, dated = as_times(cells), cells if dated is None else dated
+            times = replace(times, trained=_ends(values[is_training]), held_out=_ends(values[~is_training]))
+        if dated is not None and dated.dtype.is_temporal():
+            times = replace(times, days=frozenset(as_days(dated.cast(pl.Date).unique())))
+        return times
+
+
+def _ends(values: Array) -> tuple[float, float] | None:
+    return (float(values.min()), float(values.max())) if len(values) else None

@@ -1,27 +1,22 @@
-"""Split: give each row its fold of the training rows, or hold it out.
+"""The step that marks each row with its fold.
 
 A row's fold depends on its position in its file, its key or its time, and on nothing about the batch.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import polars as pl
 import xxhash
 
-from lrpipe.config.rules import Kind
-from lrpipe.config.settings import Dialect, Split
-from lrpipe.errors import ConfigError, DataError
-from lrpipe.inputs.cells import MICROSECONDS_A_DAY, as_times, convert
+from lrpipe.config.settings import Split
+from lrpipe.errors import DataError
+from lrpipe.inputs.cells import as_times
 from lrpipe.inputs.levels import factorise
 from lrpipe.numeric import Array
-from lrpipe.numeric.quantiles import Quantiles
 from lrpipe.numeric.splitmix import assign_folds, draw_positions, splitmix64
 from lrpipe.stream.batch import Batch
 from lrpipe.stream.columns import FOLD, HELD_OUT, column
-from lrpipe.stream.stream import Stream
 from lrpipe.wording import quoted
 
 
@@ -93,45 +88,3 @@ def _key_numbers(keys: pl.Series) -> Array:
     words = labels.filter(~is_whole).str.to_lowercase().cast(pl.Binary).to_list()
     numbers[~is_whole] = np.fromiter(map(xxhash.xxh64_intdigest, words), np.uint64, len(words))
     return numbers[codes]
-
-
-def splitter(settings: Split, kind: Kind | None, read: Callable[[list[str]], Stream]) -> Splitter:
-    """Return the step that splits. A time split by share, or with folds, first reads its column to find the cuts."""
-    if settings.method != "time":
-        return Splitter(settings)
-    end = _after(settings, kind) if settings.after is not None else np.inf
-    if settings.after is not None and not settings.folds:
-        return Splitter(settings, (end,))
-    times = read([settings.column or ""]).total(partial(_times_until, settings, end), "Finding the cut in time")
-    if not times.size:
-        return Splitter(settings, (end,))
-    training_rows = times.size
-    if settings.after is None and settings.test:
-        training_rows = times.nearest_gap(times.size - round(times.size * settings.test))
-    folds = settings.training_folds
-    edges = []
-    for fold in range(folds):
-        rows_so_far = training_rows * (fold + 1) // folds
-        edges.append(times.nth(max(rows_so_far - 1, 0)))
-    if training_rows >= times.size:  # no share is held out, so the last fold runs to the end
-        edges[-1] = end
-    return Splitter(settings, tuple(edges))
-
-
-def _times_until(settings: Split, end: float, batch: Batch) -> Quantiles:
-    """Return the histogram of the batch's times up to and including `end`."""
-    values = as_times(column(batch.frame, settings.column or "").drop_nulls())
-    return Quantiles.of(values[values <= end])
-
-
-def _after(settings: Split, kind: Kind | None) -> float:
-    """Return `split.after` on the scale of `as_times`. A date with no time means the end of that day."""
-    text, is_date = str(settings.after), kind in ("date", "datetime")
-    value, _ = convert(pl.Series([text]), "datetime" if is_date else "float", Dialect())
-    if value.null_count():
-        needed = "a date, such as 2024-12-31" if is_date else "a number"
-        raise ConfigError(
-            f"split.after: {quoted(text)} does not suit column {quoted(settings.column)}.", f"Give {needed}."
-        )
-    rest_of_day = MICROSECONDS_A_DAY - 1 if is_date and ":" not in text else 0
-    return float(value.to_physical()[0] + rest_of_day)

@@ -1,0 +1,106 @@
+"""The sums behind the held-out metrics, for the whole and for each slice."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from lrpipe import limits
+from lrpipe.errors import DataError
+from lrpipe.inputs.levels import Level, factorise, in_order, places
+from lrpipe.numeric import Array, ratio
+from lrpipe.numeric.metrics import Errors, group_sums
+from lrpipe.wording import quoted
+
+
+class Outcomes(NamedTuple):
+    """How some rows were predicted. One that has no prediction has weight 0."""
+
+    actual: Array
+    errors: Array  # actual − prediction
+    weights: Array
+    misses: Array  # 1 outside its interval, 0 inside it, and NaN if it has none
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Each array's last axis runs over some sets of rows."""
+
+    errors: Errors
+    sums: Array  # 5 × sets: of |error|, error and |actual|, with weights; then the rows with an interval, and misses
+
+    @staticmethod
+    def of(rows: Outcomes, keys: Array | None, size: int) -> "Accuracy":
+        weighted = (rows.weights * each for each in (np.abs(rows.errors), rows.errors, np.abs(rows.actual)))
+        sums = [group_sums(each, keys, size) for each in (*weighted, ~np.isnan(rows.misses), rows.misses == 1)]
+        return Accuracy(Errors.of(rows.actual, rows.errors, rows.weights, keys, size), np.array(sums))
+
+    def __add__(self, other: "Accuracy") -> "Accuracy":
+        return Accuracy(self.errors + other.errors, self.sums + other.sums)
+
+    def pooled(self) -> "Accuracy":
+        return Accuracy(self.errors.pooled(), self.sums.sum(axis=1, keepdims=True))
+
+    def placed(self, where: Array, size: int) -> "Accuracy":
+        """Return the sets at these places among more of them, of which the others are empty."""
+        table = np.zeros((10, size))
+        table[:, where] = [*vars(self.errors).values(), *self.sums]
+        return Accuracy(Errors(*table[:5]), table[5:])
+
+    def metrics(self, rank: Array | int = 1) -> dict[str, Array]:
+        absolute, signed, sizes, with_interval, missed = self.sums
+        found = {
+            **self.errors.metrics(rank),
+            "mae": ratio(absolute, self.errors.weight),
+            "bias": ratio(0.0 - signed, self.errors.weight),
+            "wape": ratio(absolute, sizes),
+            "coverage": 1 - ratio(missed, with_interval),
+        }
+        return {f"test_{name}": value for name, value in found.items()}
+
+
+@dataclass(frozen=True)
+class Slices:
+    """The accuracy for each value of one column."""
+
+    name: str
+    values: tuple[Level, ...]
+    accuracy: Accuracy
+
+    @staticmethod
+    def of(name: str, cells: pl.Series, rows: Outcomes) -> "Slices":
+        values, keys = factorise(cells)
+        return Slices(name, tuple(values), Accuracy.of(rows, keys, len(values)))
+
+    def __add__(self, other: "Slices") -> "Slices":
+        if self.values == other.values:
+            return Slices(self.name, self.values, self.accuracy + other.accuracy)
+        values = tuple(dict.fromkeys(self.values + other.values))
+        if len(values) > limits.SLICES:
+            raise DataError(
+                f"evaluate.slices: column {quoted(self.name)} has more than {limits.SLICES:,} values, the limit.",
+                "Derive a coarser column, such as cast(time as date), and slice by that.",
+            )
+        return Slices(self.name, values, self._among(values) + other._among(values))
+
+    def _among(self, values: tuple[Level, ...]) -> Accuracy:
+        return self.accuracy.placed(places(self.values, values), len(values))
+
+    def table(self) -> pl.DataFrame:
+        values = in_order(self.values)
+        accuracy = self._among(values)
+        metrics = {name: each for name, each in accuracy.metrics().items() if name != "test_adj_r2"}
+        return pl.DataFrame(
+            [
+                pl.Series("column", [self.name] * len(values), pl.String),
+                pl.Series("value", values, pl.String),
+                pl.Series("rows", accuracy.errors.rows.astype(np.int64)),
+                *(pl.Series(name, each, nan_to_null=True) for name, each in metrics.items()),
+            ]
+        )
+
+
+def slices_table(slices: Mapping[str, Slices]) -> pl.DataFrame | None:
+    return pl.concat(each.table() for each in slices.values()) if slices else None
