@@ -179,9 +179,9 @@ def test_a_deleted_experiment_is_a_clear_error_and_the_run_is_saved():
 def logged():
     """A registered model, new rows with whole numbers, a gap and an unseen level, and their scores."""
     data = sample().with_columns(pl.col("a").round(), d=pl.date(2020, 1, 1 + pl.int_range(400) % 28))
-    model = lrpipe.run(
-        job(data, features={"a": {}, "b": {"missing": "mean"}, "g": {}, "d": {}}, track={"register": "m"})
-    ).model
+    data = data.with_columns(pl.col("g").replace({"q": "NA", "r": "007", "s": "None"}))
+    features = {"a": {}, "b": {"missing": "mean"}, "g": {}, "d": {}}
+    model = lrpipe.run({"target": "y", "features": features, "track": {"register": "m"}}, data).model
     rows = pl.DataFrame({"a": [50, 61, 40], "b": [1.5, None, 0], "g": ["p", "new", None], "d": ["2020-01-05"] * 3})
     return rows, model.predict(rows).select("prediction", "lower", "upper", "note")
 
@@ -226,16 +226,25 @@ def test_mlflow_models_serve_scores_as_lrpipe_does(logged):
         "/ping",
         env=os.environ | path,
     ):
-        for frame in (rows, rows.cast({"a": pl.Float64})):
-            body = json.dumps({"dataframe_records": frame.to_dicts()}).encode()
-            with urllib.request.urlopen(
-                urllib.request.Request(
-                    f"http://127.0.0.1:{port}/invocations", body, {"Content-Type": "application/json"}
-                )
-            ) as reply:
-                assert (
-                    pl.DataFrame(json.load(reply)["predictions"]).fill_nan(None)[:, :3].rows() == expected[:, :3].rows()
-                )
+
+        def scores(body, kind):
+            request = urllib.request.Request(
+                f"http://127.0.0.1:{port}/invocations", body.encode(), {"Content-Type": kind}
+            )
+            with urllib.request.urlopen(request) as reply:
+                return pl.DataFrame(json.load(reply)["predictions"]).fill_nan(None).rows()
+
+        def by_json(frame):
+            return scores(json.dumps({"dataframe_records": frame.to_dicts()}), "application/json")
+
+        assert by_json(rows) == by_json(rows.cast({"a": pl.Float64})) == expected.rows()
+        for levels in (["NA", "None", "null"], ["007", "007", "7"], ["NA", None, "007"]):
+            frame = rows.with_columns(g=pl.Series(levels))
+            served = scores(frame.write_csv(), "text/csv")
+            assert served == by_json(frame)
+            assert served[0][0] is not None and served[0][3] is None
+        with pytest.raises(urllib.request.HTTPError, match="400"):
+            scores('a,b\n"1', "text/csv")
 
 
 def test_a_logged_model_carries_its_code_and_never_asks_an_index_for_lrpipe(logged):
