@@ -13,11 +13,9 @@ from typing import Any
 from lrpipe.config.reading import ConfigSource
 from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_parameters
-from lrpipe.errors import ConfigError
 from lrpipe.jobs.configure import runnable_config
 from lrpipe.runs.record import FORMAT, Start, slug
-from lrpipe.tracking.address import resolve
-from lrpipe.wording import without_secrets
+from lrpipe.tracking.address import Address, is_typed, resolve, saved_uri, sqlite_file
 
 
 def now() -> str:
@@ -29,7 +27,7 @@ class Job:
     config: Config
     overridden: tuple[str, ...]
     folder: Path
-    uri: str | None  # None if the run is not tracked
+    uri: Address | None  # None if the run is not tracked
     start: Start
 
     @staticmethod
@@ -44,12 +42,9 @@ class Job:
         name = f"{datetime.fromisoformat(started):%Y%m%dT%H%M%SZ}-{run_id[:6]}"
         folder = Path(out) if out is not None else Path("runs", slug(config.name), name)
         file = None if isinstance(source, Mapping) else Path(source)
-        try:
-            uri = resolve(config.track.uri)
-        except ConfigError:
-            if track:
-                raise
-            uri = None
+        typed = is_typed(overrides)
+        address = resolve(config.track.uri, typed) if track else None
+        saved = saved_uri(config.track.uri, typed)
         start: Start = {
             "format": FORMAT,
             "id": run_id,
@@ -59,11 +54,15 @@ class Job:
             "config": str(file) if file else None,
             "user": _user(),
             "git_commit": _git_commit(file.absolute().parent if file else Path.cwd()),
-            "tracking_uri": without_secrets(uri) if uri else None,
+            "tracking_uri": saved,
             "register": config.track.register_as,
             "searched": list(config.search),
         }
-        return Job(config, tuple(overrides), folder.resolve(), uri if track else None, start)
+        if typed:
+            start["tracking_typed"] = True
+        if "${" not in saved and (store := sqlite_file(saved)):
+            start["tracking_file"] = os.path.relpath(store, folder.resolve())
+        return Job(config, tuple(overrides), folder.resolve(), address, start)
 
 
 def title(config: Config, keys: tuple[str, ...], run_id: str) -> str:

@@ -29,6 +29,8 @@ class Start(TypedDict):
     user: str | None
     git_commit: str | None
     tracking_uri: str | None
+    tracking_typed: NotRequired[bool]  # whether the URI was an override, which wins over MLflow's variables
+    tracking_file: NotRequired[str]  # the way from the run's folder to a SQLite store, which holds if both are moved
     register: str | None
     searched: list[str]
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from lrpipe import errors
 from lrpipe.errors import LrpipeError, TrackingError
-from lrpipe.tracking.address import REQUEST_SECONDS, environment, sqlite_file
+from lrpipe.tracking.address import REQUEST_SECONDS, Address, environment, sqlite_file
 from lrpipe.wording import without_secrets
 
 if TYPE_CHECKING:  # the process is started before anything as slow as pydantic is imported
@@ -36,7 +36,8 @@ def _settings() -> dict[str, str]:
 
 class TrackingClient:
     def __init__(self) -> None:
-        self.uri, self.settings = "", _settings()
+        self.address: Address | None = None  # not known while the process warms up
+        self.settings = _settings()
         self._failure: LrpipeError | None = None
         self._unanswered = 0
         self._replies: queue.Queue[bytes] = queue.Queue()
@@ -77,7 +78,8 @@ class TrackingClient:
     def send(self, request: "Request[Any]") -> None:
         """Make a request without waiting. If it fails, the next `ask` raises the error."""
         self._unanswered += 1
-        self._requests.put(json.dumps([self.uri, type(request).__name__, vars(request)]).encode() + b"\n")
+        message = [vars(self.address), type(request).__name__, vars(request)]
+        self._requests.put(json.dumps(message).encode() + b"\n")
 
     def ask(self, request: "Request[R]") -> R:
         self._collect()
@@ -103,16 +105,15 @@ class TrackingClient:
         return value
 
     def _reply(self) -> dict[str, Any]:
-        patience = _LOCAL_SILENCE if sqlite_file(self.uri) else _SERVER_SILENCE
+        assert self.address
+        patience = _LOCAL_SILENCE if all(map(sqlite_file, self.address.uris)) else _SERVER_SILENCE
         try:
             line, problem = self._replies.get(timeout=patience), "stopped unexpectedly"
         except queue.Empty:
             line, problem = b"", f"did not answer in {patience} seconds"
             self._process.kill()
         reply: dict[str, Any] = (
-            json.loads(line)
-            if line
-            else {"kind": "TrackingError", "error": f"MLflow at {without_secrets(self.uri)} {problem}."}
+            json.loads(line) if line else {"kind": "TrackingError", "error": f"MLflow at {self.address} {problem}."}
         )
         return reply
 
@@ -122,7 +123,7 @@ class TrackingClient:
 
     def close(self) -> None:
         """End the process, which first marks a run that is still open as killed."""
-        if self._failure or not self.uri:
+        if self._failure or not self.address:
             self._process.kill()
         self._requests.put(b"")
         with suppress(subprocess.TimeoutExpired):
@@ -139,15 +140,15 @@ def warm_up() -> None:
 
 
 @contextmanager
-def client_for(uri: str) -> Iterator[TrackingClient]:
+def client_for(address: Address) -> Iterator[TrackingClient]:
     try:
         client = _idle.pop()
     except IndexError:
         client = TrackingClient()
-    if not client.is_idle or client.uri not in ("", uri) or client.settings != _settings():
+    if not client.is_idle or client.address not in (None, address) or client.settings != _settings():
         client.close()
         client = TrackingClient()
-    client.uri = uri
+    client.address = address
     try:
         yield client
     except BaseException:

@@ -20,6 +20,7 @@ from mlflow.exceptions import MlflowException
 from lrpipe.runs import files
 from lrpipe.runs.record import MlflowIds, Record, Start, read_json
 from lrpipe.tracking import registry
+from lrpipe.tracking.store import every
 
 ID_TAG = "lrpipe.id"
 LOGGED_TAG = "lrpipe.logged"  # set last, so a run that has it is complete
@@ -44,7 +45,7 @@ def find_or_create(
     client: MlflowClient, experiment: str, record: Start, tags: dict[str, str], name: str, is_new: bool
 ) -> Run:
     if not is_new:
-        for run in client.search_runs([experiment], f"tags.`{ID_TAG}` = '{tags[ID_TAG]}'", ViewType.ACTIVE_ONLY):
+        for run in every(client.search_runs, [experiment], f"tags.`{ID_TAG}` = '{tags[ID_TAG]}'", ViewType.ACTIVE_ONLY):
             return run
     source = {
         "mlflow.user": record["user"],

@@ -3,6 +3,8 @@
 import json
 import tempfile
 from collections.abc import Callable
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,29 +17,35 @@ from mlflow.exceptions import MlflowException
 from lrpipe.errors import DataError
 from lrpipe.runs.record import MlflowIds, Start, read_record, write_record
 from lrpipe.tracking import registry, requests
+from lrpipe.tracking.address import Address
 from lrpipe.tracking.entries import ID_TAG, LOGGED_TAG, Entry, as_params, close_run, find_or_create
 from lrpipe.tracking.packaging import prepare_package
-from lrpipe.tracking.store import experiment_for, open_store
-from lrpipe.wording import first_line, quoted, suggestion, without_secrets
+from lrpipe.tracking.store import every, experiment_for, open_store
+from lrpipe.wording import first_line, quoted, suggestion
+
+_PAGE = 1000
 
 
 class Handlers:
-    def __init__(self, uri: str, working: Callable[[], None]) -> None:
-        self.uri, self.working = uri, working
+    address: Address  # set before each request
+
+    def __init__(self, working: Callable[[], None]) -> None:
+        self.working = working
         self.open_run: Run | None = None
 
-    def answer(self, request: requests.Request[Any]) -> Any:
+    def answer(self, request: requests.Request[Any], again: bool = False) -> Any:
+        """Return the reply to a request. `again` means that an earlier attempt may have done a part of the work."""
         match request:
             case requests.BeginRun(start):
-                return self._begin(start)
+                return self._begin(start, again)
             case requests.LogParameters(parameters):
                 return self._log_parameters(parameters)
             case requests.EndRun(status, reason, parameters):
                 return self._end(status, reason, parameters)
             case requests.LogFolder(folder):
-                return self._log_folder(Path(folder))
+                return self._log_folder(Path(folder), again)
             case requests.FindHolder(name, alias):
-                return registry.holder(open_store(self.uri, create=True), name, alias)
+                return registry.holder(open_store(self.address, create=True), name, alias)
             case requests.FetchModel(reference, into):
                 return self._fetch_model(reference, into)
             case requests.FetchRuns(reference, most, names, into):
@@ -46,48 +54,49 @@ class Handlers:
                 return self._latest_experiment()
         raise NotImplementedError(request)
 
-    def _begin(self, record: Start) -> None:
-        self.open_run = self._run_for(open_store(self.uri, create=True), record, is_new=True)
+    def _begin(self, record: Start, again: bool) -> None:
+        self.open_run = self._run_for(open_store(self.address, create=True), record, is_new=not again)
         prepare_package()
 
     def _log_parameters(self, parameters: dict[str, str]) -> None:
         if self.open_run:
-            client = open_store(self.uri, create=True)
+            client = open_store(self.address, create=True)
             client.log_batch(self.open_run.info.run_id, params=as_params(parameters))
             self.open_run = client.get_run(self.open_run.info.run_id)
 
     def _run_for(self, client: MlflowClient, record: Start, is_new: bool) -> Run:
-        experiment = experiment_for(client, self.uri, record["name"])
+        experiment = experiment_for(client, self.address.uri, record["name"])
         return find_or_create(client, experiment.experiment_id, record, {ID_TAG: record["id"]}, record["title"], is_new)
 
     def _end(self, status: str, reason: str, parameters: dict[str, str]) -> None:
-        run, self.open_run = self.open_run, None
-        if run:
-            client = open_store(self.uri, create=True)
+        if run := self.open_run:
+            client = open_store(self.address, create=True)
             client.log_batch(run.info.run_id, params=as_params(parameters))
             close_run(client, run.info.run_id, status, reason)
+            self.open_run = None
 
-    def _log_folder(self, folder: Path) -> requests.Logged:
-        client, record = open_store(self.uri, create=True), read_record(folder)
+    def _log_folder(self, folder: Path, again: bool) -> requests.Logged:
+        client, record = open_store(self.address, create=True), read_record(folder)
         lock = Path(tempfile.gettempdir()) / f"lrpipe-{record['id']}.lock"
         with FileLock(lock):
-            run = self.open_run or self._run_for(client, record, is_new=False)
+            begun = None if again else self.open_run
+            run = begun or self._run_for(client, record, is_new=False)
             logged = run.data.tags.get(LOGGED_TAG)
-            uri = without_secrets(self.uri)
             if logged:
-                ids = cast(MlflowIds, {"uri": uri, **json.loads(logged)})
+                ids = cast(MlflowIds, {"uri": str(self.address), **json.loads(logged)})
             else:
-                ids = Entry(client, run, folder, record, not self.open_run, self.working).log(uri)
+                self.open_run = run  # so that it is ended if the logging fails
+                ids = Entry(client, run, folder, record, not begun, self.working).log(str(self.address))
             self.open_run = None
             write_record(folder, {**record, "mlflow": ids})
         lock.unlink(missing_ok=True)  # from now on the run's own tag stops a second logging
         return {"ids": ids, "was_logged": bool(logged)}
 
     def _fetch_model(self, reference: str, into: str) -> str:
-        open_store(self.uri, create=False).search_experiments(max_results=1)  # tells an outage from a bad name
+        open_store(self.address, create=False).search_experiments(max_results=1)  # tells an outage from a bad name
         try:
             Path(into).mkdir(exist_ok=True)
-            found = Path(mlflow.artifacts.download_artifacts(reference, dst_path=into, tracking_uri=self.uri))
+            found = Path(mlflow.artifacts.download_artifacts(reference, dst_path=into))
             return str(found if found.is_file() else next(found.rglob("model.json")))
         except (MlflowException, OSError, StopIteration) as error:
             reason = "it holds no lrpipe model" if isinstance(error, StopIteration) else first_line(error)
@@ -96,14 +105,15 @@ class Handlers:
             ) from error
 
     def _fetch_runs(self, reference: str, most: int, names: list[str], into: str) -> list[str]:
-        client = open_store(self.uri, create=False)
-        experiments = {each.name: each.experiment_id for each in client.search_experiments()}
+        client = open_store(self.address, create=False)
+        experiments = {each.name: each.experiment_id for each in every(client.search_experiments)}
         if reference in experiments:
             finished = f"tags.`{LOGGED_TAG}` LIKE '%' AND attributes.status = 'FINISHED'"
-            runs = client.search_runs([experiments[reference]], finished, max_results=most)[::-1]
+            search = partial(client.search_runs, max_results=min(most, _PAGE))
+            runs = list(islice(every(search, [experiments[reference]], finished), most))[::-1]
         else:
             found = (
-                client.search_runs(list(experiments.values()), f"attributes.run_id = '{reference}'")
+                every(client.search_runs, list(experiments.values()), f"attributes.run_id = '{reference}'")
                 if reference.isalnum()
                 else []
             )
@@ -111,7 +121,7 @@ class Handlers:
         if not runs:
             raise DataError(
                 f"{quoted(reference)} is not a run folder, nor a finished lrpipe run or an experiment with one in "
-                f"{without_secrets(self.uri)}.{suggestion(reference, experiments.keys() - {reference})}",
+                f"{self.address}.{suggestion(reference, experiments.keys() - {reference})}",
                 "Check the name, or set MLFLOW_TRACKING_URI.",
             )
         folders = [Path(into) / run.info.run_id for run in runs]
@@ -123,6 +133,6 @@ class Handlers:
         return list(map(str, folders))
 
     def _latest_experiment(self) -> str:
-        client = open_store(self.uri, create=False)
-        runs = client.search_runs([each.experiment_id for each in client.search_experiments()], max_results=1)
+        client = open_store(self.address, create=False)
+        runs = client.search_runs([each.experiment_id for each in every(client.search_experiments)], max_results=1)
         return str(runs[0].info.experiment_id) if runs else "0"

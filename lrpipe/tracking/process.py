@@ -7,10 +7,12 @@ import signal
 import sys
 import traceback
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from lrpipe.errors import LrpipeError, TrackingError
 from lrpipe.startup import hide, skip_mlflow_gateway
+from lrpipe.tracking.address import Address, variables_for
 from lrpipe.wording import first_line, without_secrets
 
 
@@ -29,26 +31,40 @@ def serve() -> None:
     gc.disable()
     from lrpipe.tracking import requests
     from lrpipe.tracking.handlers import Handlers
+    from lrpipe.tracking.retries import Retries
 
-    handlers = Handlers("", lambda: reply(working=True))
+    working = partial(reply, working=True)
+    handlers, retries = Handlers(working), Retries(working)
+
+    def end_open_run(request: requests.EndRun) -> None:
+        with suppress(Exception):  # the store may be out of reach
+            handlers.answer(request)
+        handlers.open_run = None
+
     for line in sys.stdin:
-        uri, kind, fields = json.loads(line)
-        handlers.uri = os.environ["MLFLOW_TRACKING_URI"] = uri
+        address, kind, fields = json.loads(line)
+        handlers.address = Address(**address)
+        os.environ.update(variables_for(handlers.address))
         try:
-            reply(value=handlers.answer(getattr(requests, kind)(**fields)))
-        except LrpipeError as error:
-            reply(kind=type(error).__name__, error=str(error))
-        except Exception as error:  # MLflow lets through the errors of its databases, stores and transports
-            traceback.print_exc()
-            reply(
-                kind="TrackingError",
-                error=str(TrackingError(f"MLflow at {without_secrets(uri)} failed: {_reason(error)}.")),
-            )
+            reply(value=retries.answer(partial(handlers.answer, getattr(requests, kind)(**fields))))
+        except Exception as error:
+            failure = _failure(error, handlers.address)
+            if isinstance(failure, TrackingError):  # after which the client asks nothing more
+                end_open_run(requests.EndRun("FAILED", str(failure), {}))
+            reply(kind=type(failure).__name__, error=str(failure))
         gc.freeze()
         gc.enable()
-    with suppress(Exception):
-        handlers.answer(requests.EndRun("KILLED", "The run was interrupted.", {}))
+    end_open_run(requests.EndRun("KILLED", "The run was interrupted.", {}))
     os._exit(0)
+
+
+def _failure(error: Exception, address: Address) -> LrpipeError:
+    """Return the error to report. MLflow lets through those of its databases, stores and transports."""
+    if isinstance(error, LrpipeError):
+        return error
+    traceback.print_exception(error)
+    registry = f", with its registry at {without_secrets(address.registry)}," if address.registry else ""
+    return TrackingError(f"MLflow at {address}{registry} failed: {_reason(error)}.")
 
 
 def _reason(error: BaseException) -> str:

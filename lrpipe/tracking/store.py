@@ -1,7 +1,9 @@
 """Opening a store and its experiments, safely beside other jobs."""
 
 import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -10,18 +12,32 @@ from mlflow.exceptions import MlflowException
 
 from lrpipe.errors import DataError, TrackingError
 from lrpipe.runs.record import slug
-from lrpipe.tracking.address import sqlite_file, sqlite_uri
+from lrpipe.tracking.address import Address, sqlite_file, sqlite_uri
+from lrpipe.tracking.moves import follow_move
 from lrpipe.wording import quoted
 
 
-def open_store(uri: str, create: bool) -> MlflowClient:
-    file = sqlite_file(uri)
-    if file and not file.exists():
-        if not create:
-            problem = f"there is no MLflow store at {file}."
-            raise DataError(problem, "Work in the folder where the runs were made, or set MLFLOW_TRACKING_URI.")
-        _create(file)
-    return MlflowClient(uri, uri)
+def open_store(address: Address, create: bool) -> MlflowClient:
+    store, registry = sqlite_file(address.uri), sqlite_file(address.registry or "")
+    if store and not store.exists() and not create:
+        problem = f"there is no MLflow store at {store}."
+        raise DataError(problem, "Work in the folder where the runs were made, or set MLFLOW_TRACKING_URI.")
+    for file in (store, registry):
+        if file and not file.exists():
+            _create(file)
+    client = MlflowClient(address.uri, address.registry)
+    if store:
+        follow_move(store, registry)
+    return client
+
+
+def every(search: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
+    """Yield all that one of MLflow's searches finds, asking for each page when it is needed."""
+    page = search(*arguments)
+    yield from page
+    while page.token:
+        page = search(*arguments, page_token=page.token)
+        yield from page
 
 
 def _create(file: Path) -> None:

@@ -6,7 +6,7 @@ import sys
 from typing import NoReturn
 
 from lrpipe.errors import ConfigError
-from lrpipe.tracking.address import environment
+from lrpipe.tracking.address import Address, environment, variables_for
 from lrpipe.tracking.client import client_for, close_clients
 from lrpipe.tracking.requests import FindLatestExperiment
 from lrpipe.wording import first_line, without_secrets
@@ -14,8 +14,8 @@ from lrpipe.wording import first_line, without_secrets
 HOST = "127.0.0.1"
 
 
-def is_server(uri: str) -> bool:
-    return uri.startswith(("http://", "https://"))
+def is_server(store: Address | str) -> bool:
+    return str(store).startswith(("http://", "https://"))
 
 
 def runs_link(uri: str, experiment: str, port: int = 5000) -> str:
@@ -24,17 +24,17 @@ def runs_link(uri: str, experiment: str, port: int = 5000) -> str:
     return f"{root}/#/experiments/{experiment}/runs"
 
 
-def latest_runs_link(uri: str, port: int) -> str:
-    if not is_server(uri):
+def latest_runs_link(address: Address, port: int) -> str:
+    if not is_server(address):
         try:
             socket.create_server((HOST, port)).close()
         except OSError as error:
             raise ConfigError(f"cannot use port {port}: {first_line(error)}.", "Choose another with --port.") from None
-    with client_for(uri) as client:
-        return runs_link(uri, client.ask(FindLatestExperiment()), port)
+    with client_for(address) as client:
+        return runs_link(address.uri, client.ask(FindLatestExperiment()), port)
 
 
-def become_server(uri: str, port: int) -> NoReturn:
+def become_server(address: Address, port: int) -> NoReturn:
     close_clients()
     options = [
         "--host",
@@ -47,8 +47,9 @@ def become_server(uri: str, port: int) -> NoReturn:
         "--uvicorn-opts=--log-level warning",
     ]
     # In the environment, a database's password stays out of the process list.
+    stores = {"MLFLOW_BACKEND_STORE_URI": address.uri, "MLFLOW_REGISTRY_STORE_URI": address.registry or address.uri}
     os.execve(
         sys.executable,
         [sys.executable, "-m", "mlflow", "server", *options],
-        environment() | {"MLFLOW_BACKEND_STORE_URI": uri},
+        environment() | variables_for(address) | stores,
     )
