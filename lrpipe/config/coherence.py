@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from lrpipe.config.document import Key
 from lrpipe.config.metrics import METRICS
-from lrpipe.config.settings import Config
+from lrpipe.config.settings import ALIAS, Config
 from lrpipe.wording import quoted, suggestion
 
 Conflict = tuple[Key, str]  # a setting, and what is wrong with it
@@ -64,15 +64,16 @@ def conflicts(config: Config) -> Iterator[Conflict]:
     yield from _track_conflicts(config)
 
 
-def reserved_alias(alias: str) -> str | None:
-    """Return the complaint about an alias that MLflow keeps for itself, if this is one."""
-    is_reserved = re.fullmatch(r"latest|v\d+", alias.lower())
-    return f"MLflow reserves the alias {quoted(alias)}. Choose another." if is_reserved else None
+def alias_complaint(alias: str) -> str | None:
+    """Return what is wrong with an alias, if MLflow would not take it."""
+    if re.fullmatch(r"latest|v\d+", alias.lower()):
+        return f"MLflow reserves the alias {quoted(alias)}. Choose another."
+    return None if re.fullmatch(ALIAS, alias) else "may hold up to 200 letters, digits, _ and -. Choose another."
 
 
 def _track_conflicts(config: Config) -> Iterator[Conflict]:
     if promote := config.track.promote:
-        if complaint := reserved_alias(promote.alias):
+        if complaint := alias_complaint(promote.alias):
             yield ("track", "promote"), complaint
         if not config.split.holds_out:
             yield ("track", "promote"), "compares models on held-out rows. Set split.test above 0."

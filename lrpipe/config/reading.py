@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from lrpipe.config.dotted import Unset, flattened, with_value
 from lrpipe.config.extending import with_bases
 from lrpipe.config.schema_file import schema_problems
 from lrpipe.config.search import candidates, search_problems
-from lrpipe.config.settings import Config, Dialect, Load, Validate
+from lrpipe.config.settings import Config, Validate
 from lrpipe.errors import ConfigError
 from lrpipe.variables import expanded
 from lrpipe.wording import quoted, suggestion
@@ -36,13 +36,16 @@ _SHAPES = {
 
 
 def read_config(
-    source: ConfigSource, overrides: Mapping[str, Any] | None = None, *checks: Callable[[Config], Iterable[Conflict]]
+    source: ConfigSource,
+    overrides: Mapping[str, Any] | None = None,
+    *checks: Callable[[Config], Iterable[Conflict]],
+    defaults: Mapping[str, Any] | None = None,
 ) -> Config:
     """Return the config, or refuse it. `checks` find more conflicts, of kinds that this package cannot know of."""
     if isinstance(source, Mapping):
-        document, defaults = Document("config", dict(source)), {}
+        document, defaults = Document("config", dict(source)), defaults or {}
     else:
-        document, defaults = read_document(Path(source)), {"name": Path(source).stem}
+        document, defaults = read_document(Path(source)), {"name": Path(source).stem, **(defaults or {})}
     document = _overridden(with_bases(document), defaults, overrides or {})
     config = _parsed(Config, document)
     _refuse(document, search_problems(config))
@@ -69,13 +72,11 @@ def _still_interacting(config: Config, overrides: Mapping[str, Any]) -> list[Con
     return [(("features", name), "is still in interactions. Set or unset those too.") for name in unset]
 
 
-def read_load(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> Load:
-    """Return how to read a file outside a run, where `--set` may change only that."""
-    allowed = [f"load.{name}" for name in Dialect.model_fields]
-    for key in overrides.keys() - allowed:
-        raise ConfigError(f"--set {key}: only how the file is read can be set here.", f"Use {', '.join(allowed)}.")
-    changes = {key.removeprefix("load."): value for key, value in overrides.items()}
-    return _parsed(Config, Document("--set", {"target": "any", "load": {**settings, **changes}})).load
+def refuse_other_keys(overrides: Mapping[str, Any], settable: Sequence[str]) -> None:
+    """Refuse the overrides that a command would pass over, given the sections and keys that it uses."""
+    for key in overrides:
+        if not any(f"{key}.".startswith(f"{each}.") for each in settable):
+            raise ConfigError(f"--set {key}: this command has no use for it.", f"It takes {', '.join(settable)}.")
 
 
 def _parsed(section: type[S], document: Document) -> S:

@@ -11,6 +11,8 @@ from lrpipe.config.base import Name, Names, Scalar, Section, Text, as_list, refu
 from lrpipe.config.periods import Day, Length, today
 from lrpipe.config.rules import Rule
 
+ALIAS = r"^[A-Za-z0-9_-]{1,200}$"
+
 
 def _one_of(forms: str) -> WrapValidator:
     """Return one plain message for a setting that has several forms."""
@@ -260,7 +262,7 @@ class Evaluate(Section):
 
 
 class Promote(Section):
-    alias: Annotated[Name, Field(pattern=r"^[A-Za-z0-9_-]{1,200}$")]
+    alias: Annotated[Name, Field(pattern=ALIAS)]
     """The alias that moves to a new model that does no worse than its holder. `promote: ALIAS` is short for this."""
     tolerance: float = Field(default=0.0, ge=0, le=10)
     """The share by which the new model's MSE may be above the holder's."""
@@ -270,7 +272,7 @@ class Promote(Section):
 
 class Track(Section):
     uri: str | None = None
-    """The MLflow store or server. `MLFLOW_TRACKING_URI` wins. Default: `mlflow.db` in the working folder."""
+    """The MLflow store or server. `MLFLOW_TRACKING_URI` wins, except over `--set`. Default: `./mlflow.db`."""
     register_as: Annotated[Name, Field(pattern=r"^[^/:@]{1,200}$")] | None = Field(default=None, alias="register")
     """Register the model under this name when the gates pass."""
     promote: Annotated[Promote, BeforeValidator(promote_mapping, json_schema_input_type=Promote | str)] | None = None

@@ -14,7 +14,7 @@ from lrpipe.io.adbc import NAME, interruptibly, refusal, spilled
 from lrpipe.io.arrow import from_arrow
 from lrpipe.io.header import refuse_duplicates
 from lrpipe.io.table import Table
-from lrpipe.wording import first_line
+from lrpipe.wording import first_line, without_secrets
 
 _CONNECT_SECONDS = 15
 _DRIVERS_WORDS = re.compile(r"^.*?ERROR: +|^\w+: \[libpq\] ")
@@ -91,7 +91,11 @@ def _scrubbed(message: str, url: str) -> str:
 
     A malformed URL makes the driver quote parts of the password, as a host or a port.
     """
-    found = re.findall(r"://[^:/]*:(.*)@", url) + re.findall(r"password=([^&]*)", url)
+    found = re.findall(r"://[^:/]*:(.*)@", url) + [
+        value
+        for name, value in re.findall(r"[?&]([^=&]+)=([^&]*)", url)
+        if f"{name}={value}" not in without_secrets(url)
+    ]
     parts = {part for secret in found for part in (secret, unquote(secret), *re.split(r"[@/:?&]", secret))}
     for part in sorted(filter(None, parts), key=len, reverse=True):
         message = message.replace(part, "***")

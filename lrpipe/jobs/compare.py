@@ -33,6 +33,8 @@ def _read(folder: Path) -> _Run:
     record = read_record(folder)
     if record["status"] != "finished":
         raise DataError(f"{folder} holds a run that failed, so it has no metrics.", "Leave it out.")
+    if "evaluated" in record:
+        raise DataError(f"{folder} holds an evaluation, which fitted no model.", "Compare evaluations in lrpipe ui.")
     estimates, standardised = {}, {}
     try:
         with (folder / files.COEFFICIENTS).open(encoding="utf-8", newline="") as file:

@@ -10,8 +10,9 @@ from typing import Any
 import polars as pl
 
 from lrpipe import limits
-from lrpipe.config.reading import read_load
+from lrpipe.config.reading import refuse_other_keys
 from lrpipe.config.rules import Kind
+from lrpipe.config.settings import Dialect
 from lrpipe.config.writing import as_inline
 from lrpipe.errors import DataError
 from lrpipe.inputs.levels import look_alikes
@@ -107,7 +108,7 @@ def _options(kind: Kind, profile: _Profile) -> dict[str, Any]:
 
 
 def draft(data: str, target: str, overrides: Mapping[str, Any], workplace: Workplace) -> str:
-    read_load({}, overrides)
+    refuse_other_keys(overrides, [f"load.{name}" for name in Dialect.model_fields])
     config = runnable_config({"load": {"path": data}, "target": target}, overrides)
     return load(config, None, workplace, allow_gaps=True).with_true_kinds(_draft)
 

@@ -27,7 +27,7 @@ class Job:
     config: Config
     overridden: tuple[str, ...]
     folder: Path
-    uri: Address | None  # None if the run is not tracked
+    address: Address | None  # None if the run is not tracked
     start: Start
 
     @staticmethod
@@ -37,11 +37,16 @@ class Job:
         out: str | os.PathLike[str] | None,
         track: bool,
     ) -> "Job":
-        config = runnable_config(source, overrides)
+        file = None if isinstance(source, Mapping) else Path(source)
+        return Job.of(runnable_config(source, overrides), file, overrides, out, track)
+
+    @staticmethod
+    def of(
+        config: Config, file: Path | None, overrides: Mapping[str, Any], out: str | os.PathLike[str] | None, track: bool
+    ) -> "Job":
         started, run_id = now(), os.urandom(8).hex()
         name = f"{datetime.fromisoformat(started):%Y%m%dT%H%M%SZ}-{run_id[:6]}"
         folder = Path(out) if out is not None else Path("runs", slug(config.name), name)
-        file = None if isinstance(source, Mapping) else Path(source)
         typed = is_typed(overrides)
         address = resolve(config.track.uri, typed) if track else None
         saved = saved_uri(config.track.uri, typed)
@@ -57,6 +62,7 @@ class Job:
             "tracking_uri": saved,
             "register": config.track.register_as,
             "searched": list(config.search),
+            "tags": dict(config.track.tags),
         }
         if typed:
             start["tracking_typed"] = True

@@ -1,38 +1,34 @@
-"""Fetching the model that holds an alias, so that a new one can be judged against it."""
+"""Moving an alias by hand."""
 
-from pathlib import Path
+import re
+from dataclasses import dataclass
 
-from lrpipe.errors import LrpipeError, TrackingError
-from lrpipe.model.storage import read_model
-from lrpipe.runs.promotion import judge
-from lrpipe.runs.record import Promotion
-from lrpipe.stages.checked import Checked
-from lrpipe.stages.evaluate import Evaluation
+from lrpipe.config.coherence import alias_complaint
+from lrpipe.errors import ConfigError
 from lrpipe.tracking import requests
-from lrpipe.tracking.client import TrackingClient
-from lrpipe.wording import first_line
+from lrpipe.tracking.address import resolve
+from lrpipe.tracking.client import client_for
 
 
-def decide_promotion(new: Evaluation, checked: Checked, client: TrackingClient, predictions: Path) -> Promotion:
-    """Return whether the new model may take the alias, and why. The alias moves only when the run is logged."""
-    name, alias, version = new.config.track.register_as, new.config.track.promote, None
-    assert name and alias
-    try:
-        version = client.ask(requests.FindHolder(name, alias))
-        if version is None:
-            return {
-                "alias": alias,
-                "holder": None,
-                "decision": "promote",
-                "reason": f"{name}@{alias} had no holder yet",
-            }
-        reference, scratch = f"models:/{name}/{version}", checked.loaded.source.workplace.scratch
-        file = client.ask(requests.FetchModel(reference, str(scratch / "holder")))
-        holder = read_model(Path(file), reference)
-    except LrpipeError as error:
-        cause = first_line(error)
-        if isinstance(error, TrackingError):
-            cause = "MLflow could not be reached, and only a new run can be promoted"
-        reason = f"could not load the holder of {name}@{alias}: {cause}"
-        return {"alias": alias, "holder": version, "decision": "refuse", "reason": reason}
-    return judge(new, holder, alias, version, checked, predictions)
+@dataclass(frozen=True)
+class Moved:
+    name: str
+    alias: str
+    version: str
+    previous: str | None  # the version that held the alias
+    pinned: bool
+
+
+def promote(model: str, alias: str, *, pin: bool = False, uri: str | None = None) -> Moved:
+    """Move an alias to `models:/NAME/VERSION`, with no comparison.
+
+    With `pin`, no run moves it until it is promoted again without. `uri` names a store other than the usual one.
+    """
+    found = re.fullmatch(r"models:/([^/@]+)/(\d+)", model)
+    if not found:
+        raise ConfigError(f"{model} is not a registered version.", "Write it as in models:/house-prices/3.")
+    if complaint := alias_complaint(alias):
+        raise ConfigError(f"--alias {alias}: {complaint}")
+    name, version = found[1], str(int(found[2]))
+    with client_for(resolve(uri, typed=True)) as client:
+        return Moved(name, alias, version, client.ask(requests.MoveAlias(name, version, alias, pin)), pin)

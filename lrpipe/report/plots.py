@@ -35,7 +35,7 @@ class _Sample:
 
     def dots(self, x: Array, y: Array) -> list[Mark]:
         """Return the points as one series for the training rows and one for the held-out rows, if each has any."""
-        held, size = self["held_out"], _dot_size(x)
+        held, size = self["held_out"], dot_size(x)
         marks = []
         for mask, colour, legend in ((~held, BLUE, "training"), (held, ORANGE, "held out")):
             if mask.any():
@@ -43,7 +43,7 @@ class _Sample:
         return marks
 
 
-def _dot_size(values: Array) -> float:
+def dot_size(values: Array) -> float:
     return 2.3 if len(values) > 200 else 3.5
 
 
@@ -95,15 +95,19 @@ def _fit(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
             marks.insert(0, Mark("band", np.r_[grid, grid[::-1]], outline, GREY))
             caption = f"The band should hold {result.config.evaluate.level * 100:g}% of new rows."
         yield Chart("fit", "The fitted line", caption, _axis(name, cells), Axis(target), marks)
-    ends = _ends(np.r_[sample["actual"], sample["prediction"]])
-    marks = [*sample.dots(sample["actual"], sample["prediction"]), _guide(ends, ends)]
-    yield Chart(
+    actual, prediction = sample["actual"], sample["prediction"]
+    yield predicted_against_actual(target, actual, prediction, sample.dots(actual, prediction))
+
+
+def predicted_against_actual(target: str, actual: Array, prediction: Array, dots: list[Mark]) -> Chart:
+    ends = _ends(np.r_[actual, prediction])
+    return Chart(
         "predicted",
         "Predicted against actual",
         "A perfect model would put every row on the line.",
         Axis(f"actual {target}"),
         Axis(f"predicted {target}"),
-        marks,
+        [*dots, _guide(ends, ends)],
     )
 
 
@@ -126,7 +130,7 @@ def _residuals(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
         low, middle, high = np.quantile(ordered, [0.25, 0.5, 0.75])
         # The slope is a robust SD: a normal distribution's quartiles are 1.349 SDs apart.
         line = _guide(_ends(normal), middle + np.array(_ends(normal)) * (high - low) / 1.349)
-        marks = [Mark("dots", normal, ordered, BLUE, "training", _dot_size(ordered)), line]
+        marks = [Mark("dots", normal, ordered, BLUE, "training", dot_size(ordered)), line]
         yield Chart(
             "qq",
             "Normal Q-Q",
@@ -171,7 +175,7 @@ def _influence(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
         influential = np.zeros(len(cook), bool)
         influential[lowest(-cook, min(5, len(cook) // 5))] = True
         marks = [
-            Mark("dots", leverage[~influential], studentised[~influential], BLUE, "training", _dot_size(cook)),
+            Mark("dots", leverage[~influential], studentised[~influential], BLUE, "training", dot_size(cook)),
             Mark("dots", leverage[influential], studentised[influential], "#be123c", "most influential", 4),
             _guide(_ends(leverage), [0, 0]),
         ]

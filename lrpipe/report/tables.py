@@ -9,6 +9,7 @@ from lrpipe.config.metrics import MEASURES, METRICS, SIDES
 from lrpipe.config.writing import as_inline
 from lrpipe.design.terms import INTERCEPT
 from lrpipe.runs import files
+from lrpipe.stages.evaluate.assessment import Assessment
 from lrpipe.stages.evaluate.evaluation import Evaluation
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.wording import counted, figure
@@ -44,6 +45,8 @@ def selection_lines(result: Evaluation) -> Iterator[str]:
         chosen = [f"{key}={as_inline(value)}" for key, value in result.choices.items() if key != "fit.alpha"]
         chosen += [f"fit.alpha={figure(result.config.fit.alpha)}"] if result.config.fit.alpha else []
         yield f"Best of {result.candidates.height:,} by cross-validation: {', '.join(chosen)}"
+    if result.model.before_refit:
+        yield "The coefficients are refitted on the held-out rows too, and the metrics are from before that"
 
 
 def equation(result: Evaluation) -> list[str]:
@@ -172,7 +175,52 @@ def feature_tests(result: Evaluation, most: int) -> Table | None:
     return _cut(Table(["feature", "terms", "F", "p"], rows), most, result.feature_tests.height, files.FEATURE_TESTS)
 
 
-def worst_rows(result: Evaluation) -> Table | None:
+def _share(value: float | None) -> str:
+    return "–" if value is None else f"{value:.1%}"
+
+
+def assessed(result: Assessment) -> Table:
+    """Return a saved model's metrics on new rows, beside those of predicting its training mean."""
+    found = result.metrics
+    rows = [
+        [measure.label, figure(found[f"test_{key}"]), figure(found[f"baseline_{key}"])]
+        for key, measure in MEASURES.items()
+        if f"baseline_{key}" in found
+    ]
+    rows += [
+        ["bias", figure(found["test_bias"]), ""],
+        ["WAPE", _share(found["test_wape"]), ""],
+        [f"inside the {result.model.level * 100:g}% intervals", _share(found["test_coverage"]), ""],
+        ["largest drift, in SDs", figure(found["drift_max"], 2), ""],
+    ]
+    return Table(["", "model", SIDES["baseline"]], rows)
+
+
+def slices(frame: pl.DataFrame | None, most: int) -> Table | None:
+    """Return the slices of each column, with the largest RMSE first. Each column gets an equal share of `most` rows."""
+    if frame is None or frame.is_empty():
+        return None
+    parts = [part.sort("test_rmse", descending=True, nulls_last=True) for part in frame.partition_by("column")]
+    rows = [
+        [
+            f"{row['column']}={'(null)' if row['value'] is None else row['value']}",
+            *(figure(row[name]) for name in ("rows", "test_rmse", "test_mae", "test_bias")),
+            _share(row["test_coverage"]),
+        ]
+        for part in parts
+        for row in part.head(max(most // len(parts), 1)).iter_rows(named=True)
+    ]
+    return _cut(
+        Table(["slice", "rows", "RMSE", "MAE", "bias", "in intervals"], rows), len(rows), frame.height, files.SLICES
+    )
+
+
+def drift(frame: pl.DataFrame, most: int) -> Table | None:
+    rows = [[name, figure(size, 2)] for name, size, _ in frame.head(most).iter_rows()]
+    return _cut(Table(["feature", "drift"], rows), most, frame.height, files.DRIFT) if rows else None
+
+
+def worst_rows(result: Evaluation | Assessment) -> Table | None:
     rows = [list(map(figure, row)) for row in result.worst.select("row", "actual", "prediction", "error").iter_rows()]
     return Table(["row (from 0)", "actual", "predicted", "error"], rows) if rows else None
 

@@ -12,6 +12,7 @@ from lrpipe.io.writers import table_writer, write_csv
 from lrpipe.model.storage import dump_model
 from lrpipe.runs import files
 from lrpipe.runs.record import as_json
+from lrpipe.stages.evaluate.assessment import Assessment
 from lrpipe.stages.evaluate.evaluation import Evaluation
 from lrpipe.stages.scan import Scan
 from lrpipe.stages.validate.verdict import Validation
@@ -52,11 +53,6 @@ def _located(rejected: pl.DataFrame, scanned: Scan) -> pl.DataFrame:
 
 def write_result(folder: Path, result: Evaluation, page: str, plots: Mapping[str, str]) -> None:
     (folder / files.MODEL).write_bytes(dump_model(result.model))
-    (folder / files.PLOTS).mkdir()
-    for name, image in plots.items():
-        (folder / files.plot(name)).write_text(image, encoding="utf-8")
-    (folder / files.METRICS).write_text(as_json(result.metrics), encoding="utf-8")
-    (folder / files.REPORT).write_text(page, encoding="utf-8")
     tables = {
         files.COEFFICIENTS: result.coefficients,
         files.FEATURE_TESTS: result.feature_tests,
@@ -65,6 +61,25 @@ def write_result(folder: Path, result: Evaluation, page: str, plots: Mapping[str
         files.CANDIDATES: result.candidates,
         files.HISTORY: result.history,
     }
+    _write_outcome(folder, result.metrics, tables, page, plots)
+
+
+def write_assessment(folder: Path, result: Assessment, page: str, plots: Mapping[str, str]) -> None:
+    _write_outcome(folder, result.metrics, {files.SLICES: result.slices, files.DRIFT: result.drift}, page, plots)
+
+
+def _write_outcome(
+    folder: Path,
+    metrics: Mapping[str, float | None],
+    tables: Mapping[str, pl.DataFrame | None],
+    page: str,
+    plots: Mapping[str, str],
+) -> None:
+    (folder / files.PLOTS).mkdir()
+    for name, image in plots.items():
+        (folder / files.plot(name)).write_text(image, encoding="utf-8")
+    (folder / files.METRICS).write_text(as_json(metrics), encoding="utf-8")
+    (folder / files.REPORT).write_text(page, encoding="utf-8")
     for name, table in tables.items():
         if table is not None:
             write_csv(table, folder / name)

@@ -17,6 +17,15 @@ FORMAT = 1
 _ADVICE = "Give the folder of a run, as lrpipe wrote it."
 
 
+class Evaluated(TypedDict):
+    """The saved model that `lrpipe evaluate` judged."""
+
+    reference: str
+    name: str | None
+    version: str | None
+    run_id: str | None
+
+
 class Start(TypedDict):
     """What is known of a run before any data is read."""
 
@@ -33,11 +42,15 @@ class Start(TypedDict):
     tracking_file: NotRequired[str]  # the way from the run's folder to a SQLite store, which holds if both are moved
     register: str | None
     searched: list[str]
+    tags: NotRequired[dict[str, str]]
+    evaluated: NotRequired[Evaluated]  # only if the run judged a saved model, and fitted none
 
 
 class DataUsed(TypedDict):
     name: str
     fingerprint: str
+    files_read: NotRequired[int]
+    files_reused: NotRequired[int]
     held_out: NotRequired[str]  # a checksum of the held-out rows, once they have been scored
     delta_versions: NotRequired[dict[str, int]]
 
@@ -54,17 +67,37 @@ class GateOutcome(TypedDict):
     passed: bool
 
 
+class WindowUsed(TypedDict):
+    column: str
+    first: str
+    held_out: dict[str, int]  # each day's checksum, if the split goes by the rows' places
+
+
+class Period(TypedDict):
+    """When a model's data is from. Days are ISO text."""
+
+    as_of: str
+    latest: dict[str, str | float]  # in each column that tells time
+    window: NotRequired[WindowUsed]
+
+
+Decision = Literal["promote", "keep", "refuse"]
+
+
 class Promotion(TypedDict):
     alias: str
     holder: str | None  # the version that held the alias
-    decision: Literal["promote", "keep", "refuse"]
+    decision: Decision
     reason: str
+    holder_as_of: NotRequired[str]
+    holder_age_days: NotRequired[int]
     comparison: NotRequired[dict[str, float]]
 
 
 class ModelIds(TypedDict, total=False):
     model_id: str
     version: str  # if it was registered
+    is_retry: bool  # whether an earlier run had registered that version
     promoted: bool  # if it won, whether the alias moved
 
 
@@ -86,8 +119,24 @@ class Record(Start):
     inputs: NotRequired[list[Input]]  # this and the next two only if it finished
     gates: NotRequired[list[GateOutcome]]
     gates_passed: NotRequired[bool]
+    period: NotRequired[Period]
+    identity: NotRequired[str]  # the same for the same data and settings
     promotion: NotRequired[Promotion]
     mlflow: NotRequired[MlflowIds]  # once it has been logged
+
+
+class Holder(TypedDict):
+    """The registered version that holds an alias."""
+
+    version: str
+    pinned: bool
+    as_of: str | None  # None if the release that made it had no such thing
+    registered: str  # the day
+    record: Record | None  # of its run, unless that has been deleted
+
+
+def has_passed(record: Record) -> bool:
+    return record["status"] == "finished" and record.get("gates_passed", True)
 
 
 def slug(name: str) -> str:
@@ -128,7 +177,7 @@ def write_record(folder: Path, record: Record) -> None:
         staged.write_text(as_json(record), encoding="utf-8")
 
 
-def earlier_run(folder: Path) -> Record | None:
+def earlier_run(folder: Path, new: Start) -> Record | None:
     """Return the run in a folder that a new one may replace, if there is one. Any other content is refused."""
     advice = "Choose another --out. lrpipe replaces only an earlier run."
     if folder.exists() and not folder.is_dir():
@@ -145,4 +194,6 @@ def earlier_run(folder: Path) -> Record | None:
         raise ConfigError(f"{folder} holds {listed(sorted(found), 3)}, and no earlier run.", advice) from None
     if strangers := sorted(found - files.OURS):
         raise ConfigError(f"{folder} holds {listed(strangers, 3)}, which no run wrote.", advice)
+    if "evaluated" in new and "evaluated" not in record:
+        raise ConfigError(f"{folder} holds a model's run, which an evaluation would replace.", "Choose another --out.")
     return record

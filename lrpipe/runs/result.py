@@ -1,13 +1,14 @@
-"""What `lrpipe.run` returns."""
+"""What `lrpipe.run` and `lrpipe.evaluate` return."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from lrpipe.runs import files
+from lrpipe.io.mapped import MappedParquet
 from lrpipe.runs.record import Record
 from lrpipe.stages.evaluate import Evaluation
+from lrpipe.stages.evaluate.assessment import Assessment
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -17,17 +18,19 @@ class Result(Evaluation):
     folder: Path
     record: Record
     """What run.json holds."""
+    predictions_file: MappedParquet  # these two stay this run's, even if another takes its folder
+    rejected_file: MappedParquet
     summary_html: str = ""
 
     @property
     def predictions(self) -> pl.DataFrame:
         """The held-out rows' `row`, `actual` and `prediction`."""
-        return pl.read_parquet(self.folder / files.PREDICTIONS, glob=False)
+        return self.predictions_file.read()
 
     @property
     def rejected(self) -> pl.DataFrame:
         """The rows that failed validation, each with its place and the reason."""
-        return pl.read_parquet(self.folder / files.REJECTED, glob=False)
+        return self.rejected_file.read()
 
     def __repr__(self) -> str:
         scores = ""
@@ -38,3 +41,20 @@ class Result(Evaluation):
 
     def _repr_html_(self) -> str:
         return self.summary_html
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class AssessmentResult(Assessment):
+    """How a saved model did on new rows, and the folder that this was saved in."""
+
+    folder: Path
+    record: Record
+    predictions_file: MappedParquet
+
+    @property
+    def predictions(self) -> pl.DataFrame:
+        """The judged rows' `row`, `actual` and `prediction`."""
+        return self.predictions_file.read()
+
+    def __repr__(self) -> str:
+        return f"AssessmentResult(test_rmse={self.metrics['test_rmse']:.4g}, folder={str(self.folder)!r})"

@@ -46,7 +46,8 @@ def resolve(configured: str | None = None, typed: bool = False) -> Address:
 def is_typed(overrides: Mapping[str, Any]) -> bool:
     """Return whether `--set`, or `overrides` in Python, names the store."""
     section = overrides.get("track")
-    return bool(overrides.get("track.uri") or (isinstance(section, Mapping) and section.get("uri")))
+    uri = overrides.get("track.uri", section.get("uri") if isinstance(section, Mapping) else None)
+    return isinstance(uri, str) and bool(uri)
 
 
 def saved_uri(configured: str | None, typed: bool) -> str:

@@ -6,10 +6,11 @@ import json
 import math
 import os
 import re
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,13 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run,
 from mlflow.exceptions import MlflowException
 
 from lrpipe.runs import files
-from lrpipe.runs.record import MlflowIds, Record, Start, read_json
-from lrpipe.tracking import registry
+from lrpipe.runs.record import MlflowIds, Promotion, Record, Start, read_json
+from lrpipe.tracking import aliases, registry
 from lrpipe.tracking.store import every
 
 ID_TAG = "lrpipe.id"
 LOGGED_TAG = "lrpipe.logged"  # set last, so a run that has it is complete
+FITTED_TAG = "lrpipe.held_out"  # the checksum of the held-out rows, which only a run that fitted a model has
 _MOST_STEPS = 500
 
 
@@ -52,7 +54,12 @@ def find_or_create(
         "mlflow.source.name": record["config"],
         "mlflow.source.git.commit": record["git_commit"],
     }
-    tags = tags | {key: value for key, value in source.items() if value} | {"mlflow.source.type": "LOCAL"}
+    tags = (
+        record.get("tags", {})
+        | tags
+        | {key: value for key, value in source.items() if value}
+        | {"mlflow.source.type": "LOCAL"}
+    )
     return client.create_run(experiment, _milliseconds(record["started"]), tags, name)
 
 
@@ -80,19 +87,12 @@ class Entry:
         """Log whatever MLflow lacks, and return the ids that it has there."""
         record, finished = self.record, self.record["status"] == "finished"
         ids: MlflowIds = {"uri": uri, "experiment_id": self.run.info.experiment_id, "run_id": self.id}
-        tags = {"mlflow.runName": record["title"], "lrpipe.version": record["versions"]["lrpipe"]}
-        if finished:
-            tags["lrpipe.held_out"] = record["data"]["held_out"]
-        if record.get("gates"):
-            tags["lrpipe.gates"] = "passed" if record["gates_passed"] else "failed"
-        if versions := record["data"].get("delta_versions"):
-            tags["lrpipe.delta_version"] = ", ".join(map(str, versions.values()))
         logged = self.run.data.params
         parameters = {key: value for key, value in record["parameters"].items() if _safe_key(key) not in logged}
-        self._batch(self.id, parameters, self._metrics() if finished else [], tags)
+        self._batch(self.id, parameters, self._metrics() if finished else [], self._tags())
         self._dataset()
         self._artifacts()
-        if finished:
+        if finished and "evaluated" not in record:
             self._candidates()
             ids = {**ids, **registry.publish(self.client, self.run, self.folder, record, self.resuming, self.working)}
         close_run(
@@ -105,8 +105,44 @@ class Entry:
         if "lrpipe.error" in self.run.data.tags and not record.get("error"):  # from an attempt that was cut short
             for tag in ("lrpipe.error", "mlflow.note.content"):
                 self.client.delete_tag(self.id, tag)
+        return self._marked_as_logged(ids)
+
+    def log_promotion(self) -> MlflowIds:
+        """Log a later decision in place of the first, and move the alias if it says so."""
+        ids, promotion = self.record["mlflow"].copy(), self.record["promotion"]
+        moment = time.time_ns() // 10**6  # MLflow shows the later of two values
+        self.client.log_batch(self.id, [Metric(key, value, moment, 0) for key, value in _of_promotion(promotion)])
+        self.client.log_artifact(self.id, str(self.folder / files.RECORD))
+        del ids["promoted"]
+        if promotion["decision"] == "promote":
+            with aliases.alone_with(self.client, self.record["register"] or "", self.working) as model:
+                ids["promoted"] = aliases.move_if_unchanged(self.client, model, ids["version"], promotion)
+        return self._marked_as_logged(ids)
+
+    def _marked_as_logged(self, ids: MlflowIds) -> MlflowIds:
         self.client.set_tag(self.id, LOGGED_TAG, json.dumps({key: value for key, value in ids.items() if key != "uri"}))
         return ids
+
+    def _tags(self) -> dict[str, str]:
+        record = self.record
+        evaluated = record.get("evaluated")
+        tags = {
+            "mlflow.runName": record["title"],
+            "lrpipe.version": record["versions"]["lrpipe"],
+            aliases.AS_OF_TAG: record["parameters"].get("load.as_of"),
+            FITTED_TAG: record["data"].get("held_out"),
+            "lrpipe.delta_version": ", ".join(map(str, record["data"].get("delta_versions", {}).values())),
+        }
+        if record.get("gates"):
+            tags["lrpipe.gates"] = "passed" if record["gates_passed"] else "failed"
+        if evaluated:
+            tags |= {
+                "lrpipe.model": evaluated["reference"],
+                "lrpipe.model_name": evaluated["name"],
+                "lrpipe.model_version": evaluated["version"],
+                "lrpipe.model_run_id": evaluated["run_id"],
+            }
+        return {key: value for key, value in tags.items() if value}
 
     def _batch(
         self,
@@ -132,9 +168,12 @@ class Entry:
 
     def _metrics(self) -> list[tuple[str, Any, int]]:
         """Return the name, value and step of each metric."""
-        metrics = [(key, value, 0) for key, value in read_json(self.folder / files.METRICS).items()]
+        step = 0
+        if "evaluated" in self.record:  # the day's number, so that a chart puts the nights in order
+            step = (date.fromisoformat(self.record["parameters"]["load.as_of"]) - date(1970, 1, 1)).days
+        metrics = [(key, value, step) for key, value in read_json(self.folder / files.METRICS).items()]
         if promotion := self.record.get("promotion"):
-            metrics += [(f"promotion_{key}", value, 0) for key, value in promotion.get("comparison", {}).items()]
+            metrics += [(key, value, 0) for key, value in _of_promotion(promotion)]
         history = self._table(files.HISTORY)
         every = math.ceil(len(history) / _MOST_STEPS) or 1
         metrics += [("cost", row["cost"], int(row["iteration"])) for row in [*history[:-1:every], *history[-1:]]]
@@ -145,7 +184,8 @@ class Entry:
     def _dataset(self) -> None:
         data = self.record["data"]
         dataset = Dataset(data["name"][-200:], data["fingerprint"], "local", json.dumps({"uri": data["name"]}))
-        inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", "train")])]
+        context = "eval" if "evaluated" in self.record else "train"
+        inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", context)])]
         try:
             self.client.log_inputs(self.id, inputs)
         except MlflowException:  # of two jobs that log a new dataset at once, one loses; now it exists
@@ -174,6 +214,13 @@ class Entry:
             self._batch(child.info.run_id, settings, scores + _alpha_path(rows), {})
             status = "FAILED" if best.get("note") else "FINISHED"
             close_run(self.client, child.info.run_id, status, best.get("note"), _milliseconds(self.record["ended"]))
+
+
+def _of_promotion(promotion: Promotion) -> list[tuple[str, float]]:
+    figures = dict(promotion.get("comparison", {}))
+    if "holder_age_days" in promotion:
+        figures["holder_age_days"] = promotion["holder_age_days"]
+    return [(f"promotion_{key}", value) for key, value in figures.items()]
 
 
 def _alpha_path(rows: list[dict[str, str]]) -> list[tuple[str, Any, int]]:

@@ -13,12 +13,13 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.utils.models import get_model_name_and_version
 
 from lrpipe.errors import DataError
-from lrpipe.runs.record import MlflowIds, Start, read_record, write_record
-from lrpipe.tracking import registry, requests
+from lrpipe.runs.record import MlflowIds, Start, read_record
+from lrpipe.tracking import aliases, requests
 from lrpipe.tracking.address import Address
-from lrpipe.tracking.entries import ID_TAG, LOGGED_TAG, Entry, as_params, close_run, find_or_create
+from lrpipe.tracking.entries import FITTED_TAG, ID_TAG, LOGGED_TAG, Entry, as_params, close_run, find_or_create
 from lrpipe.tracking.packaging import prepare_package
 from lrpipe.tracking.store import every, experiment_for, open_store
 from lrpipe.wording import first_line, quoted, suggestion
@@ -45,7 +46,13 @@ class Handlers:
             case requests.LogFolder(folder):
                 return self._log_folder(Path(folder), again)
             case requests.FindHolder(name, alias):
-                return registry.holder(open_store(self.address, create=True), name, alias)
+                return aliases.holder(open_store(self.address, create=True), name, alias)
+            case requests.LogPromotion(folder):
+                return self._log_promotion(Path(folder))
+            case requests.MoveAlias(name, version, alias, pin):
+                return aliases.move_by_hand(
+                    open_store(self.address, create=False), name, version, alias, pin, self.working
+                )
             case requests.FetchModel(reference, into):
                 return self._fetch_model(reference, into)
             case requests.FetchRuns(reference, most, names, into):
@@ -88,16 +95,24 @@ class Handlers:
                 self.open_run = run  # so that it is ended if the logging fails
                 ids = Entry(client, run, folder, record, not begun, self.working).log(str(self.address))
             self.open_run = None
-            write_record(folder, {**record, "mlflow": ids})
         lock.unlink(missing_ok=True)  # from now on the run's own tag stops a second logging
         return {"ids": ids, "was_logged": bool(logged)}
 
-    def _fetch_model(self, reference: str, into: str) -> str:
-        open_store(self.address, create=False).search_experiments(max_results=1)  # tells an outage from a bad name
+    def _log_promotion(self, folder: Path) -> MlflowIds:
+        client, record = open_store(self.address, create=True), read_record(folder)
+        return Entry(
+            client, client.get_run(record["mlflow"]["run_id"]), folder, record, True, self.working
+        ).log_promotion()
+
+    def _fetch_model(self, reference: str, into: str) -> requests.Fetched:
+        client = open_store(self.address, create=False)
+        client.search_experiments(max_results=1)  # tells an outage from a bad name
         try:
-            Path(into).mkdir(exist_ok=True)
-            found = Path(mlflow.artifacts.download_artifacts(reference, dst_path=into))
-            return str(found if found.is_file() else next(found.rglob("model.json")))
+            fetched = _identified(client, reference)
+            # By its number, or the alias might move between the two requests.
+            fixed = f"models:/{fetched['name']}/{fetched['version']}" if fetched["version"] else reference
+            found = Path(mlflow.artifacts.download_artifacts(fixed, dst_path=into))
+            return {**fetched, "file": str(found if found.is_file() else next(found.rglob("model.json")))}
         except (MlflowException, OSError, StopIteration) as error:
             reason = "it holds no lrpipe model" if isinstance(error, StopIteration) else first_line(error)
             raise DataError(
@@ -108,7 +123,9 @@ class Handlers:
         client = open_store(self.address, create=False)
         experiments = {each.name: each.experiment_id for each in every(client.search_experiments)}
         if reference in experiments:
-            finished = f"tags.`{LOGGED_TAG}` LIKE '%' AND attributes.status = 'FINISHED'"
+            finished = (
+                f"tags.`{LOGGED_TAG}` LIKE '%' AND tags.`{FITTED_TAG}` LIKE '%' AND attributes.status = 'FINISHED'"
+            )
             search = partial(client.search_runs, max_results=min(most, _PAGE))
             runs = list(islice(every(search, [experiments[reference]], finished), most))[::-1]
         else:
@@ -117,7 +134,11 @@ class Handlers:
                 if reference.isalnum()
                 else []
             )
-            runs = [run for run in found if LOGGED_TAG in run.data.tags and run.info.status == "FINISHED"]
+            runs = [
+                run
+                for run in found
+                if {LOGGED_TAG, FITTED_TAG} <= run.data.tags.keys() and run.info.status == "FINISHED"
+            ]
         if not runs:
             raise DataError(
                 f"{quoted(reference)} is not a run folder, nor a finished lrpipe run or an experiment with one in "
@@ -136,3 +157,14 @@ class Handlers:
         client = open_store(self.address, create=False)
         runs = client.search_runs([each.experiment_id for each in every(client.search_experiments)], max_results=1)
         return str(runs[0].info.experiment_id) if runs else "0"
+
+
+def _identified(client: MlflowClient, reference: str) -> requests.Fetched:
+    """Return which version and run a reference means now, with no file yet."""
+    if reference.startswith("runs:/"):
+        return {"file": "", "name": None, "version": None, "run_id": reference.removeprefix("runs:/").partition("/")[0]}
+    name, *number = get_model_name_and_version(client, reference)  # type: ignore[no-untyped-call]
+    if not number:  # the id of a logged model
+        return {"file": "", "name": None, "version": None, "run_id": client.get_logged_model(name).source_run_id}
+    version = client.get_model_version(name, str(number[0]))
+    return {"file": "", "name": name, "version": str(version.version), "run_id": version.run_id}

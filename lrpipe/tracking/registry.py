@@ -1,31 +1,23 @@
-"""The logged model, its registered version and its alias."""
+"""The logged model, and its registered version."""
 
 import os
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.entities import LoggedModelOutput, Run
+from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from lrpipe.errors import TrackingError
 from lrpipe.runs import files
 from lrpipe.runs.record import ModelIds, Record
+from lrpipe.tracking import aliases
 from lrpipe.tracking.packaging import write_package
 from lrpipe.tracking.store import every
 
-
-def holder(client: MlflowClient, name: str, alias: str) -> str | None:
-    """Return the version that holds an alias. Only the registry's own word means that there is none."""
-    try:
-        version = client.get_registered_model(name).aliases.get(alias)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        return None
-    return None if version is None else str(version)
+_IDENTITY_TAG = "lrpipe.identity"
 
 
 def publish(
@@ -34,14 +26,21 @@ def publish(
     """Log the model, and register and promote it if the record says so."""
     ids: ModelIds = {"model_id": _log_model(client, run, folder, record, resuming, working)}
     working()
-    name, promotion = record["register"], record.get("promotion")
-    if name and record["gates_passed"]:
-        ids["version"] = _register(client, name, run.info.run_id, ids["model_id"], resuming)
-    if name and promotion and promotion["decision"] == "promote":
-        # The comparison holds only against the version that it was made with.
-        ids["promoted"] = holder(client, name, promotion["alias"]) in (promotion["holder"], ids["version"])
-        if ids["promoted"]:
-            client.set_registered_model_alias(name, promotion["alias"], ids["version"])
+    name = record["register"]
+    if not (name and record["gates_passed"]):
+        return ids
+    aliases.ensure_registered(client, name)
+    with aliases.alone_with(client, name, working) as model:
+        version = _earlier_version(client, name, run.info.run_id, record)
+        if version is None:
+            source, tags = f"models:/{ids['model_id']}", _version_tags(record)
+            version = client.create_model_version(name, source, run.info.run_id, tags, model_id=ids["model_id"])
+        ids["version"] = str(version.version)
+        if version.run_id != run.info.run_id:
+            ids["is_retry"] = True
+        promotion = record.get("promotion")
+        if promotion and promotion["decision"] == "promote":
+            ids["promoted"] = aliases.move_if_unchanged(client, model, ids["version"], promotion)
     return ids
 
 
@@ -80,11 +79,15 @@ def _find_or_create_model(client: MlflowClient, run: Run, resuming: bool) -> str
         ) from error
 
 
-def _register(client: MlflowClient, name: str, run_id: str, model_id: str, resuming: bool) -> str:
-    if resuming:
-        for version in every(client.search_model_versions, f"run_id = '{run_id}'"):
-            if version.name == name:
-                return str(version.version)
-    with suppress(MlflowException):  # it exists already, or the next call says what is wrong
-        client.create_registered_model(name)
-    return str(client.create_model_version(name, f"models:/{model_id}", run_id=run_id, model_id=model_id).version)
+def _earlier_version(client: MlflowClient, name: str, run_id: str, record: Record) -> ModelVersion | None:
+    """Return the version that this run, or another with the same data and settings, has registered already."""
+    identity = record.get("identity")
+    search = f"tags.`{_IDENTITY_TAG}` = '{identity}'" if identity else f"run_id = '{run_id}'"
+    return next((each for each in every(client.search_model_versions, search) if each.name == name), None)
+
+
+def _version_tags(record: Record) -> dict[str, str]:
+    tags = dict(record.get("tags", {}))
+    if "identity" in record:  # which a run saved by an earlier release lacks
+        tags |= {_IDENTITY_TAG: record["identity"], aliases.AS_OF_TAG: record["period"]["as_of"]}
+    return tags

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, Literal, TypedDict, TypeVar
 
-from lrpipe.runs.record import MlflowIds, Start
+from lrpipe.runs.record import Holder, MlflowIds, Start
 
 R = TypeVar("R")
 
@@ -48,16 +48,40 @@ class LogFolder(Request[Logged]):
 
 
 @dataclass(frozen=True)
-class FindHolder(Request[str | None]):
+class LogPromotion(Request[MlflowIds]):
+    """Act on a logged run's new decision about an alias, which its folder holds."""
+
+    folder: str
+
+
+@dataclass(frozen=True)
+class MoveAlias(Request[str | None]):
+    """Move an alias by hand, and return the version that held it."""
+
+    name: str
+    version: str
+    alias: str
+    pin: bool
+
+
+@dataclass(frozen=True)
+class FindHolder(Request[Holder | None]):
     """Return the version of a registered model that holds an alias, if any does."""
 
     name: str
     alias: str
 
 
+class Fetched(TypedDict):
+    file: str  # the copy of its model.json
+    name: str | None  # in the registry, as is the version
+    version: str | None
+    run_id: str | None
+
+
 @dataclass(frozen=True)
-class FetchModel(Request[str]):
-    """Copy a logged model into a folder, and return the path of its model.json."""
+class FetchModel(Request[Fetched]):
+    """Copy a logged model into a folder."""
 
     reference: str
     into: str
