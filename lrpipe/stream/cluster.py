@@ -2,11 +2,14 @@
 
 import logging
 import operator
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import reduce
 from importlib import import_module
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from lrpipe.errors import ConfigError, LrpipeError
 from lrpipe.stream.batch import Batch
@@ -19,6 +22,7 @@ from lrpipe.wording import first_line
 T = TypeVar("T")
 
 CONNECT_SECONDS = 5
+NO_WORKER_SECONDS = 60  # time for a worker that died to be started again
 _BUNDLE_ROWS = 1_000_000  # small partitions are sent together, so that a task outweighs its overhead
 
 
@@ -64,18 +68,50 @@ def connected(address: str | None) -> Iterator[Executor | None]:
         workers = _check_workers(client, address)
 
         def execute(task: Callable[[Batch], T], partitions: tuple[Partition, ...], merge: bool) -> Iterator[T]:
+            futures: WeakSet[Any] = WeakSet()  # weak, so that workers may forget the results that were taken
+
             # A lost worker's bundle is computed again elsewhere, and each bundle's result is taken once.
             def submit(bundle: tuple[Partition, ...]) -> Any:
-                return client.submit(_work, task, bundle, merge, pure=False)
+                future = client.submit(_work, task, bundle, merge, pure=False)
+                futures.add(future)
+                return future
 
             try:
-                for results in in_order(submit, bundles(partitions, workers), 2 * workers + 1):
-                    yield from results
+                with _while_there_are_workers(client, futures, address):
+                    for results in in_order(submit, bundles(partitions, workers), 2 * workers + 1):
+                        yield from results
             except (distributed.KilledWorker, distributed.CancelledError) as error:
                 problem = f"the cluster at {address} could not finish the work ({first_line(error)})."
                 raise LrpipeError(problem, "Check its scheduler and its workers' logs, then run again.") from error
 
         yield execute
+
+
+@contextmanager
+def _while_there_are_workers(client: Any, futures: Iterable[Any], address: str) -> Iterator[None]:
+    """Cancel the futures, and raise an error, if the cluster stays without workers. Dask itself would wait for ever."""
+    finished, deserted = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        last_seen = time.monotonic()
+        while not finished.wait(1):
+            with suppress(Exception):  # if the scheduler is lost, the block hears of it from its own futures
+                if client.nthreads():
+                    last_seen = time.monotonic()
+                elif time.monotonic() - last_seen > NO_WORKER_SECONDS:
+                    deserted.set()
+                    client.cancel(list(futures))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except Exception as error:
+        if not deserted.is_set():
+            raise
+        problem = f"the cluster at {address} has had no workers for {NO_WORKER_SECONDS} seconds."
+        raise LrpipeError(problem, "See in their logs why they stopped, start some, and run again.") from error
+    finally:
+        finished.set()
 
 
 def _check_workers(client: Any, address: str) -> int:

@@ -1,8 +1,10 @@
 """Work on several cores, with results in order and few of them waiting."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -11,6 +13,8 @@ from threadpoolctl import ThreadpoolController
 
 A = TypeVar("A")
 T = TypeVar("T")
+
+_LIMITING_BLAS = threading.Lock()
 
 
 def in_order(submit: Callable[[A], Any], items: Iterable[A], window: int) -> Iterator[Any]:
@@ -35,8 +39,24 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
+@contextmanager
+def _blas_on_one_thread() -> Iterator[None]:
+    """Hold BLAS to one thread, unless another map already does.
+
+    The count belongs to the whole process. A second map would find it at 1, and put that back once the first ended.
+    """
+    if not _LIMITING_BLAS.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _LIMITING_BLAS.release()
+
+
 def thread_map(function: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
     """Yield `function(item)` for each item, in order, computed on up to four threads."""
     threads = min(pl.thread_pool_size(), 4)  # each holds a batch, so more would cost memory
-    with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+    with _blas_on_one_thread(), ThreadPoolExecutor(threads) as pool:
         yield from in_order(lambda item: pool.submit(function, item), items, threads + 1)

@@ -130,3 +130,12 @@ def test_no_workers_another_version_and_no_scheduler_are_clear_errors():
         "no Dask scheduler answered"
         in cli("run", config, "--no-track", "--cluster", f"127.0.0.1:{free_port()}", code=1).stderr
     )
+
+
+def test_losing_the_last_worker_is_an_error_after_a_time(monkeypatch):
+    monkeypatch.setattr("lrpipe.stream.cluster.NO_WORKER_SECONDS", 2)
+    config = job(load={"path": parts()})
+    with Cluster() as own:
+        (victim,) = own.add_workers(1)
+        with pytest.raises(lrpipe.LrpipeError, match="has had no workers for 2 seconds"):
+            lrpipe.run(config, track=False, cluster=own.address, progress=lambda *_: victim.kill())
