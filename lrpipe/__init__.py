@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from lrpipe.errors import ConfigError, DataError, FitError, GateError, LrpipeError, TrackingError
+from lrpipe.errors import ConfigError, DataError, FitError, GateError, LrpipeError, NoRows, TrackingError
 from lrpipe.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from lrpipe.jobs.predict import load_model
+    from lrpipe.jobs.load_model import load_model
     from lrpipe.jobs.run import run
     from lrpipe.model.model import Model
     from lrpipe.runs.result import Result
@@ -19,6 +19,7 @@ __all__ = [
     "GateError",
     "LrpipeError",
     "Model",
+    "NoRows",
     "Result",
     "TrackingError",
     "__version__",
@@ -26,7 +27,7 @@ __all__ = [
     "run",
 ]
 
-_HOMES = {"run": "jobs.run", "load_model": "jobs.predict", "Model": "model.model", "Result": "runs.result"}
+_HOMES = {"run": "jobs.run", "load_model": "jobs.load_model", "Model": "model.model", "Result": "runs.result"}
 
 
 def __getattr__(name: str) -> Any:

@@ -29,6 +29,10 @@ class DataError(LrpipeError):
     exit_code = 3
 
 
+class NoRows(DataError):
+    """A source that is there, but has no rows to give."""
+
+
 class FitError(LrpipeError):
     """No trustworthy fit."""
 

@@ -1,11 +1,18 @@
-"""The commands. Each is a thin call that imports what it needs when it runs."""
+"""The commands. Each is a thin call that imports what it needs when it runs.
 
+Each takes `as_json`, and then gives `reply.hold` a document in place of showing a screen. Errors are reported for it.
+"""
+
+import os
+import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from lrpipe.cli.reply import reply
 from lrpipe.startup import hide
 from lrpipe.version import VERSION
 
@@ -14,7 +21,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     add_completion=False,
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -26,7 +32,7 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")
 ]
 Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, with any error in it, for scripts.")]
 
 
 def _overrides(settings: list[str] | None) -> dict[str, Any]:
@@ -47,11 +53,15 @@ def _version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(invoke_without_command=True)
 def _root(
+    context: typer.Context,
     _: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
 ) -> None:
     """Linear regression from a YAML config: load, validate, split, fit, evaluate, and log to MLflow."""
+    if context.invoked_subcommand is None:
+        print(context.get_help(), file=sys.stderr)
+        context.fail("no command was given.")
 
 
 @app.command()
@@ -69,7 +79,7 @@ def run(
 
     Example: lrpipe run configs/housing.yaml --set fit.solver=gd
     """
-    from lrpipe.cli import screens
+    from lrpipe.cli import documents, screens
     from lrpipe.cli.terminal import ProgressBar
     from lrpipe.errors import LrpipeError
     from lrpipe.jobs.job import Job
@@ -78,24 +88,29 @@ def run(
     job = Job.new(config, _overrides(settings), out, track=not no_track)
     if not cluster:
         _hide_unused(job.config)
-    ending = screens.run_json if as_json else screens.tracking
+
+    def show(result: Any, screen: Callable[[Any], None]) -> None:
+        if as_json:
+            reply.hold(documents.run(result))
+        else:
+            screen(result)
+
     with ProgressBar() as bar:
 
         def saved(result: Any) -> None:
             bar.close()
-            if not as_json:
-                screens.result(result)
+            show(result, screens.result)
 
         try:
-            ending(run_job(job, cluster=cluster, progress=bar, on_saved=saved))
+            show(run_job(job, cluster=cluster, progress=bar, on_saved=saved), screens.tracking)
         except LrpipeError as error:
             if error.result:
-                ending(error.result)
+                show(error.result, screens.tracking)
             raise
 
 
 @app.command()
-def check(config: ConfigPath, settings: Settings = None) -> None:
+def check(config: ConfigPath, settings: Settings = None, as_json: AsJson = False) -> None:
     """Check the config and every row of its data, without fitting or writing anything.
 
     Example: lrpipe check configs/housing.yaml
@@ -104,13 +119,16 @@ def check(config: ConfigPath, settings: Settings = None) -> None:
 
     settled = runnable_config(config, _overrides(settings))
     _hide_unused(settled)
-    from lrpipe.cli import screens
+    from lrpipe.cli import documents, screens
     from lrpipe.cli.terminal import ProgressBar
     from lrpipe.jobs import check as checking
 
     with ProgressBar() as bar:
         checked = checking.check(settled, bar)
-    screens.checked(checked)
+    if as_json:
+        reply.hold(documents.checked(checked))
+    else:
+        screens.checked(checked)
 
 
 @app.command()
@@ -118,6 +136,7 @@ def init(
     data: DataPath,
     target: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
     settings: Settings = None,
+    as_json: AsJson = False,
 ) -> None:
     """Print a commented config drafted from the data.
 
@@ -129,31 +148,63 @@ def init(
 
     with tempfile.TemporaryDirectory() as scratch, ProgressBar() as bar:
         text = draft(data, target, _overrides(settings), Workplace(Path(scratch), progress=bar))
-    print(text)
+    if as_json:
+        reply.hold({"yaml": text})
+    else:
+        print(text)
 
 
 @app.command()
 def predict(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A run folder, a model.json or an MLflow URI.")],
     data: DataPath,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The .csv, .tsv or .parquet file to write.")],
+    out: Annotated[
+        Path,
+        typer.Option(metavar="PATH", help="The .csv, .tsv or .parquet file to write, or the folder of partitions."),
+    ],
     level: Annotated[float, typer.Option(help="The level of the prediction intervals.")] = 0.95,
     max_unscored: Annotated[float, typer.Option(min=0, max=1, help="The share of rows that may go unscored.")] = 0.05,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Write this input column, and not all. Repeatable.")
+    ] = None,
+    partition_by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Write COLUMN=value folders of Parquet, and replace only those."),
+    ] = None,
+    allow_empty: Annotated[bool, typer.Option("--allow-empty", help="Succeed even if there are no rows.")] = False,
     settings: Settings = None,
+    as_json: AsJson = False,
     cluster: Cluster = None,
 ) -> None:
     """Score rows with a saved model.
 
     Example: lrpipe predict models:/housing@champion new.csv --out scored.csv
     """
-    from lrpipe.cli import screens
+    from lrpipe.cli import documents, screens
     from lrpipe.cli.terminal import ProgressBar
-    from lrpipe.jobs.predict import load_model, predict_file
+    from lrpipe.jobs.load_model import load_with_provenance
+    from lrpipe.jobs.predict import predict_file
 
-    loaded = load_model(model)
+    loaded, provenance = load_with_provenance(model)
     with ProgressBar() as bar:
-        scored = predict_file(loaded, data, out, level, max_unscored, _overrides(settings), cluster, bar)
-    screens.scored(loaded, scored, out)
+        scored = predict_file(
+            loaded,
+            data,
+            out,
+            level=level,
+            max_unscored=max_unscored,
+            keep=keep or (),
+            partition_by=partition_by,
+            allow_empty=allow_empty,
+            provenance=provenance,
+            overrides=_overrides(settings),
+            address=cluster,
+            progress=bar,
+        )
+    if as_json:
+        reply.hold(documents.scored(provenance, scored, out))
+    else:
+        screens.scored(loaded, provenance, scored, out)
 
 
 @app.command()
@@ -171,11 +222,17 @@ def compare(
     from lrpipe.cli import screens
     from lrpipe.jobs import compare as comparing
 
-    (screens.as_json if as_json else screens.comparison)(comparing.compare(runs, last))
+    found = comparing.compare(runs, last)
+    if as_json:
+        reply.hold(found)
+    else:
+        screens.comparison(found)
 
 
 @app.command()
-def sync(folders: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...", help="Run folders.")]) -> None:
+def sync(
+    folders: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...", help="Run folders.")], as_json: AsJson = False
+) -> None:
     """Log the run folders that MLflow does not have yet.
 
     Example: lrpipe sync runs/housing/*
@@ -183,9 +240,14 @@ def sync(folders: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...", hel
     from lrpipe.cli.terminal import say
     from lrpipe.jobs import sync as syncing
 
+    runs = []
     for folder in folders:
-        reply = syncing.sync(folder)
-        say(f"{folder}: {'already logged' if reply['was_logged'] else 'logged'} as run {reply['ids']['run_id']}")
+        logged = syncing.sync(folder)
+        if as_json:  # after each folder, so that a failure still lists those before it
+            runs.append({"folder": folder, "already_logged": logged["was_logged"], "mlflow": logged["ids"]})
+            reply.hold({"runs": runs})
+        else:
+            say(f"{folder}: {'already logged' if logged['was_logged'] else 'logged'} as run {logged['ids']['run_id']}")
 
 
 @app.command()
@@ -194,6 +256,7 @@ def ui(
         Path | None, typer.Argument(metavar="[CONFIG]", help="A config whose track.uri names the store.")
     ] = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
+    as_json: AsJson = False,
 ) -> None:
     """Start MLflow's UI, and print a link to the runs table.
 
@@ -204,6 +267,12 @@ def ui(
     from lrpipe.tracking.ui import become_server, is_server, latest_runs_link
 
     uri = address.resolve(read_config(config).track.uri if config else None)
-    print(f"Runs: {latest_runs_link(uri, port)}", flush=True)
+    link = latest_runs_link(uri, port)
+    if as_json:  # sent now, since the server takes over this process
+        reply.hold({"url": link})
+        reply.send()
+        os.dup2(2, 1)  # whatever is printed from here on goes to stderr
+    else:
+        print(f"Runs: {link}")
     if not is_server(uri):
         become_server(uri, port)

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic_core import to_json
-
 from lrpipe.cli.terminal import say, table
 from lrpipe.config.metrics import METRICS
 from lrpipe.tracking.ui import is_server, runs_link
-from lrpipe.wording import counted, figure, not_read, shown
+from lrpipe.wording import counted, figure, listed, not_read, shown
 
 if TYPE_CHECKING:
+    from lrpipe.jobs.load_model import Provenance
     from lrpipe.jobs.predict import Scored
     from lrpipe.model.model import Model
     from lrpipe.runs.result import Result
@@ -32,10 +31,6 @@ _COMPARED = (
     "rows_train",
     "rows_test",
 )
-
-
-def as_json(value: Any) -> None:
-    print(to_json(value, indent=2).decode())
 
 
 def _rows(counts: Mapping[str, Any], failures: Sequence["Failure"]) -> None:
@@ -90,16 +85,6 @@ def tracking(found: "Result") -> None:
         say("Not promoted: another job moved the alias meanwhile.")
 
 
-def run_json(found: "Result") -> None:
-    facts = {key: found.record.get(key) for key in ("id", "name", "gates", "promotion", "mlflow")}
-    rest = {
-        "metrics": found.metrics,
-        "findings": [vars(each) for each in found.findings],
-        "coefficients": found.coefficients.to_dicts(),
-    }
-    as_json({"folder": str(found.folder), **facts, **rest})
-
-
 def checked(found: "Checked") -> None:
     config = found.loaded.config
     say(f"{config.name}: the config and its data are fit to run.", "bold")
@@ -115,23 +100,30 @@ def checked(found: "Checked") -> None:
     table(["feature", "read as"], rows)
 
 
-def scored(model: "Model", found: "Scored", out: Path) -> None:
-    tally = found.tally
-    say(f"Scored {tally.rows - tally.unscored:,} of {counted(tally.rows, 'row')} into {out}")
+def scored(model: "Model", provenance: "Provenance", found: "Scored", out: Path) -> None:
+    place = str(out) if found.partitions is None else f"{counted(len(found.partitions), 'partition')} of {out}"
+    say(f"Scored {found.rows - found.unscored:,} of {counted(found.rows, 'row')} into {place}")
+    say(f"Model: {provenance}")
     if found.passed_over:
         say(f"! {not_read(found.passed_over)}", "yellow")
-    if tally.unscored:
-        say(f"! {counted(tally.unscored, 'row')} could not be scored. The first is {tally.first_unscored}.", "yellow")
-    if tally.noted:
-        say(f"{tally.noted:,} scored with a note: an unseen level, or a value outside the training range.")
-    if not found.has_intervals:
+    if found.unscored:
+        say(f"! {counted(found.unscored, 'row')} could not be scored. The first is {found.first_unscored}.", "yellow")
+    if found.noted:
+        say(f"{found.noted:,} scored with a note: an unseen level, or a value outside the training range.")
+    if found.rows and found.level is None:
         weights = model.layout.basis.weights
         say(
             "No intervals: "
             + (f"they need the weights column, {weights}." if model.intervals else "only fit.model: ols has them.")
         )
-    for name, how in tally.profile.drifted(model):
+    for name, how in found.drifted.items():
         say(f"! {name} has drifted: {how}.", "yellow")
+    if found.changed_columns:
+        say(
+            f"! The folder's other partitions differ in {listed(found.changed_columns)}, by presence or by type. "
+            "Score them again with these rows, or some readers will refuse the folder.",
+            "yellow",
+        )
 
 
 def comparison(found: Mapping[str, Any]) -> None:

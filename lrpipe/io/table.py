@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from lrpipe.config.settings import Dialect
-from lrpipe.errors import DataError
+from lrpipe.errors import NoRows
 from lrpipe.io.files import File, unreadable
 from lrpipe.stream.partition import Partition, RawRows
 
@@ -82,8 +82,8 @@ def reading(name: str, advice: str = "") -> Iterator[None]:
         raise unreadable(name, error, advice) from error
 
 
-def no_rows(name: str) -> DataError:
-    return DataError(f"{name} has no rows.", "Check the export or the query that made it, and any load.skip_lines.")
+def no_rows(name: str) -> NoRows:
+    return NoRows(f"{name} has no rows.", "Check the export or the query that made it, and any load.skip_lines.")
 
 
 def renamed(frame: pl.DataFrame, places: Wanted) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """Tables out, as a stream. No CSV that lrpipe writes holds text that a spreadsheet would run."""
 
 import errno
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -49,17 +49,24 @@ def write_csv(frame: pl.DataFrame, path: Path) -> None:
 
 
 @contextmanager
-def table_writer(path: Path, schema: pl.Schema, suffix: str = ".parquet", compress: bool = True) -> Iterator[Write]:
+def table_writer(
+    path: Path,
+    schema: pl.Schema,
+    suffix: str = ".parquet",
+    compress: bool = True,
+    metadata: Mapping[str, str] | None = None,
+) -> Iterator[Write]:
     """Yield a function that adds a frame to the file. For a CSV, it must have been through `for_spreadsheets`.
 
     Without `compress`, Parquet is written as fast as it can be, with statistics only for its first column.
+    Only Parquet has a place for `metadata`.
     """
     try:
         if suffix in SEPARATORS:
             with path.open("wb", buffering=0) as file:
                 yield lambda frame: frame.write_csv(file, include_header=not file.tell(), separator=SEPARATORS[suffix])
         else:
-            with _parquet_writer(path, schema, compress) as write:
+            with _parquet_writer(path, schema, compress, metadata or {}) as write:
                 yield write
     except pl.exceptions.PolarsError as error:
         if "os error" not in str(error):
@@ -68,7 +75,7 @@ def table_writer(path: Path, schema: pl.Schema, suffix: str = ".parquet", compre
 
 
 @contextmanager
-def _parquet_writer(path: Path, schema: pl.Schema, compress: bool) -> Iterator[Write]:
+def _parquet_writer(path: Path, schema: pl.Schema, compress: bool, metadata: Mapping[str, str]) -> Iterator[Write]:
     from pyarrow import parquet
 
     options = {
@@ -76,7 +83,8 @@ def _parquet_writer(path: Path, schema: pl.Schema, compress: bool) -> Iterator[W
         "use_dictionary": [name for name, dtype in schema.items() if compress and not dtype.is_float()],
         "write_statistics": compress or schema.names()[:1],
     }
-    with parquet.ParquetWriter(path, _as_arrow(schema.to_frame()).schema, **options) as writer:
+    described = _as_arrow(schema.to_frame()).schema.with_metadata(metadata)
+    with parquet.ParquetWriter(path, described, **options) as writer:
         yield lambda frame: writer.write_table(_as_arrow(frame))
 
 

@@ -1,214 +1,164 @@
-"""Loading a model, and scoring a file into a file."""
+"""Scoring a source into a file, or into a folder of partitions."""
 
-import operator
-import os
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from lrpipe.config.reading import read_load
-from lrpipe.config.rules import Kind
-from lrpipe.config.settings import Dialect
-from lrpipe.errors import ConfigError, DataError
-from lrpipe.inputs.cells import DTYPES, convert
-from lrpipe.inputs.kinds import lossless_kind, written
+from lrpipe.errors import ConfigError, DataError, NoRows
 from lrpipe.inputs.prepare import Prepare
 from lrpipe.inputs.source import Source, Workplace, open_source
-from lrpipe.io.header import folded
-from lrpipe.io.writers import SUFFIXES, Write, for_spreadsheets, table_writer
-from lrpipe.model.drift import Profile
+from lrpipe.io.header import Header
+from lrpipe.io.table import no_rows
+from lrpipe.io.writers import for_spreadsheets
+from lrpipe.jobs.kept_columns import KeptColumns, NotOfKind, schema_without_rows
+from lrpipe.jobs.load_model import Provenance
+from lrpipe.jobs.out_file import OutFile
+from lrpipe.jobs.out_folder import VERSION_KEY, OutFolder
+from lrpipe.jobs.scored_batch import Tally, scored_batch
 from lrpipe.model.model import Model
-from lrpipe.model.scoring import OUTPUT, Scorer, beside
-from lrpipe.model.storage import read_model
-from lrpipe.runs.atomic import whole_file
-from lrpipe.stream.batch import Batch
+from lrpipe.model.scoring import Scorer
+from lrpipe.runs.atomic import scratch_in
 from lrpipe.stream.cluster import connected
-from lrpipe.stream.columns import column
 from lrpipe.stream.stream import Progress
-from lrpipe.tracking import requests
-from lrpipe.tracking.address import resolve
-from lrpipe.tracking.client import client_for
+from lrpipe.version import VERSION
+from lrpipe.wording import shown
 
-
-def load_model(reference: str | os.PathLike[str]) -> Model:
-    """Return the model in a run folder, a model.json, or an MLflow URI such as `models:/housing@champion`."""
-    reference = os.fspath(reference)
-    if not reference.startswith(("models:/", "runs:/")):
-        return read_model(Path(reference))
-    with client_for(resolve()) as client, tempfile.TemporaryDirectory() as copy:
-        return read_model(Path(client.ask(requests.FetchModel(reference, copy))), reference)
-
-
-@dataclass(frozen=True)
-class Tally:
-    rows: int
-    unscored: int
-    noted: int
-    first_unscored: str | None
-    profile: Profile
-
-    def __add__(self, other: "Tally") -> "Tally":
-        counts = self.rows + other.rows, self.unscored + other.unscored, self.noted + other.noted
-        return Tally(*counts, self.first_unscored or other.first_unscored, self.profile + other.profile)
+Out = OutFile | OutFolder
 
 
 @dataclass(frozen=True)
 class Scored:
-    tally: Tally
-    has_intervals: bool
-    passed_over: Sequence[str]
+    """The summary of a job. `predict --json` prints it under these names."""
 
-
-class _NotOfKind(Exception):
-    """A column of text turned out to hold something that its type would lose. It has the name and a kind to try."""
-
-
-@dataclass(frozen=True)
-class _Output:
-    """One batch of the output: the input's columns in their types, then the model's."""
-
-    scorer: Scorer
-    dtypes: Mapping[str, pl.DataType]
-    parsed: Mapping[str, Kind]
-    inputs: frozenset[str]  # the columns that the model reads as numbers or dates
-    dialect: Dialect
-    is_csv: bool
-
-    @property
-    def schema(self) -> pl.Schema:
-        dtypes = {**self.dtypes, **{name: DTYPES[kind] for name, kind in self.parsed.items()}}
-        return beside([pl.Series(name, dtype=each) for name, each in dtypes.items()], OUTPUT.to_frame()).schema
-
-    def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Tally]:
-        assert batch.raw
-        scored, scores = self.scorer(batch)
-        frame = beside([self._kept(name, column(batch.raw.frame, name)).alias(name) for name in self.dtypes], scored)
-        unscored, first = scored["prediction"].null_count(), None
-        if unscored:
-            at = scored["prediction"].is_null().arg_true()[0]
-            first = f"{batch.place(at)}: {scored['note'][at]}"
-        noted = scored.height - scored["note"].null_count() - unscored
-        tally = Tally(scored.height, unscored, noted, first, Profile.of(self.scorer.model, batch.frame, scores))
-        return for_spreadsheets(frame) if self.is_csv else frame, tally
-
-    def _kept(self, name: str, cells: pl.Series) -> pl.Series:
-        if name not in self.parsed:
-            return cells if cells.dtype == self.dtypes[name] else cells.cast(self.dtypes[name])
-        kind, is_input, cells = self.parsed[name], name in self.inputs, cells.cast(pl.String)
-        values, bad = convert(cells, kind, self.dialect if is_input else Dialect())
-        if is_input:  # read as the model reads it, but 02139 is still more than a number
-            survives = kind not in ("float", "int") or not cells.str.contains(r"^\s*0\d{2}\d*\s*$").any()
-        else:
-            survives = _spelling_survives(cells.filter(values.is_not_null()), kind)
-        if bad is not None or not survives:
-            raise _NotOfKind(name, "str" if is_input else lossless_kind(written(cells, Dialect()), Dialect()))
-        return values
-
-
-def _spelling_survives(cells: pl.Series, kind: Kind) -> bool:
-    """Return whether nothing is lost as a value, as it would be from 007, +44 20, 1.10 or a time with a zone."""
-    found = lossless_kind(cells.str.strip_chars(), Dialect())
-    if kind == "datetime":
-        return cells.is_empty() or (found == kind and not cells.str.contains(r":\d\d(\.\d+)?\s*(Z|[-+]\d)").any())
-    return found in (kind, "int") and (kind == "int" or not cells.str.contains(r"^-?\d{16}").any())
+    rows: int = 0
+    unscored: int = 0
+    noted: int = 0
+    first_unscored: str | None = None
+    level: float | None = None  # of the intervals, if there are any
+    drifted: Mapping[str, str] = field(default_factory=dict)  # each feature that has, and how
+    passed_over: Sequence[str] = ()
+    partitions: Sequence[str] | None = None  # the folders that were written, or None for one file
+    changed_columns: Sequence[str] = ()  # those in which the folder's other partitions differ
 
 
 def predict_file(
     model: Model,
     data: str,
     out: Path,
+    *,
     level: float = 0.95,
     max_unscored: float = 0.05,
+    keep: Sequence[str] = (),
+    partition_by: str | None = None,
+    allow_empty: bool = False,
+    provenance: Provenance | None = None,
     overrides: Mapping[str, Any] | None = None,
     address: str | None = None,
     progress: Progress | None = None,
 ) -> Scored:
-    """Score a source into a file. Past `max_unscored`, `out` is left as it was."""
-    suffix = out.suffix.lower()
-    if suffix not in SUFFIXES or out.is_dir():
-        raise ConfigError(
-            f"--out {out}: this is not the name of a CSV or Parquet file.", "End it in .csv, .tsv or .parquet."
-        )
+    """Score a source into `out`, which is left as it was on any error. Without `keep`, every column is written."""
+    metadata = {VERSION_KEY: VERSION, **(provenance.metadata() if provenance else {})}
+    target = OutFile(out, metadata) if partition_by is None else OutFolder(out, metadata, partition_by)
+    named = [*keep] if partition_by is None else [*keep, partition_by]
     load = read_load(model.spec.dialect.model_dump(exclude_defaults=True), overrides or {})
-    with whole_file(out.resolve()) as staged, connected(address) as cluster:
-        source = open_source(load, data, Workplace(staged.parent, cluster, progress), model.inputs, every_column=True)
-        source.require_in_every_file(name for name in model.inputs if not _may_be_missing(model, name))
-        if _is_input(out, source):
-            raise ConfigError(f"--out {out} is also an input.", "Write the predictions somewhere else.")
-        scorer = model.scorer(source.header, level)
-        tally = _write(scorer, source, staged, suffix)
+    # These stand in for the source's columns if it has not even a header.
+    dtypes: Mapping[str, pl.DataType] = dict.fromkeys(named if keep else [*model.inputs, *named], pl.String())
+    passed_over: Sequence[str] = ()
+    with scratch_in(target.scratch_parent) as scratch, connected(address) as cluster:
+        try:
+            names = list(dict.fromkeys([*model.inputs, *named]))
+            source = open_source(load, data, Workplace(scratch, cluster, progress), names, every_column=True)
+            _check(model, source, target, out)
+            chosen = _as_in_header(named, source)
+            scorer = model.scorer(source.header, level)
+            kept = KeptColumns.of(source, chosen if keep else source.header, scorer.spec.inputs)
+            dtypes, passed_over = kept.dtypes, source.opened.passed_over
+            tally = _write(scorer, source, kept, target, scratch)
+        except NoRows as error:
+            if not allow_empty:
+                raise NoRows(str(error), "If a day without rows is to be expected, add --allow-empty.") from error
+            _write_no_rows(schema_without_rows(dtypes, model.spec.inputs), target, scratch)
+            return Scored(passed_over=passed_over, partitions=target.partitions)
         if tally.unscored > max_unscored * tally.rows * (1 + 1e-12):
-            kept = out.with_name(f"{out.stem}.failed{out.suffix}")
-            is_free = not _is_input(kept, source)
-            if is_free:
-                staged.replace(kept)
-            raise DataError(
-                f"{tally.unscored:,} of {tally.rows:,} rows ({tally.unscored / tally.rows:.1%}) could not be "
-                f"scored, over --max-unscored {max_unscored:g}. The first is {tally.first_unscored}.",
-                "Correct them, or raise --max-unscored." + (f" Every row and its note is in {kept}" if is_free else ""),
-            )
-    return Scored(tally, scorer.level is not None, source.opened.passed_over)
+            raise _save_failed_rows(tally, max_unscored, source, target, scratch)
+        target.publish(scratch)
+    return Scored(
+        rows=tally.rows,
+        unscored=tally.unscored,
+        noted=tally.noted,
+        first_unscored=tally.first_unscored,
+        level=scorer.level,
+        drifted=dict(tally.profile.drifted(model)),
+        passed_over=passed_over,
+        partitions=target.partitions,
+        changed_columns=target.changed_columns(),
+    )
+
+
+def _check(model: Model, source: Source, target: Out, out: Path) -> None:
+    """Refuse a source that the output would replace, or that lacks one of the model's inputs."""
+    if any(map(target.holds, _local_files(source))):
+        raise ConfigError(f"--out {out} is also an input, or holds one.", "Write the predictions somewhere else.")
+    source.places(model.inputs, source.first)
+    source.require_in_every_file(name for name in model.inputs if not _may_be_missing(model, name))
 
 
 def _may_be_missing(model: Model, name: str) -> bool:
     return name in model.spec.defaults or all(rule.nullable for rule in model.rules.get(name, ()))
 
 
-def _is_input(path: Path, source: Source) -> bool:
-    files = (table.file.location for table in source.tables.values() if table.file)
-    return path.exists() and any("://" not in file and path.samefile(file) for file in files)
+def _local_files(source: Source) -> list[Path]:
+    locations = (table.file.location for table in source.tables.values() if table.file)
+    return [Path(each) for each in locations if "://" not in each]
 
 
-def _write(scorer: Scorer, source: Source, path: Path, suffix: str) -> Tally:
+def _as_in_header(names: Sequence[str], source: Source) -> list[str]:
+    """Return each of the names once, spelt as the source spells it, or refuse one that is not there."""
+    places = Header(source.header).find(names, source.name, "Correct the name after --keep or --partition-by.")
+    return [source.header[at] for at in dict.fromkeys(places.values())]
+
+
+def _write(scorer: Scorer, source: Source, kept: KeptColumns, target: Out, scratch: Path) -> Tally:
+    """Score every row into `scratch`, and return the tally. If there are none, raise `NoRows`."""
     spec = scorer.spec.model_copy(update={"dialect": source.dialect})
-    rows = source.stream(Prepare(spec), as_written=source.header)
-    dtypes = _common_types(source)
-    known = {folded(name): kind for name, kind in spec.inputs.items()}
-    read_as = {name: known[folded(name)] for name in dtypes if folded(name) in known}
-    parsed = _kinds_of_text(source, dtypes, read_as) if suffix == ".parquet" else {}
-    tried = set(parsed.items())
+    rows = source.stream(Prepare(spec), as_written=list(kept.dtypes))
+    if target.is_parquet:
+        kept = kept.typed(source, target.earlier_columns)
     while True:
-        output = _Output(scorer, dtypes, parsed, frozenset(read_as), source.dialect, suffix != ".parquet")
+        total: Tally | None = None
         try:
-            with table_writer(path, output.schema, suffix) as write:
-                return reduce(operator.add, _tallies(rows.map(output, "Scoring"), write))
-        except _NotOfKind as surprise:  # start again, with a type that holds more
-            name, kind = surprise.args
-            if (parsed[name], kind) == ("int", "str") and name in read_as and (name, "float") not in tried:
-                kind = "float"
-            parsed = {**parsed, name: kind}
-            if kind in ("str", "long") or (name, kind) in tried:
-                del parsed[name]
-            tried.add((name, kind))
+            with target.writer(scratch, kept.schema) as write:
+                batches = rows.map(partial(scored_batch, scorer, kept, target.is_parquet), "Scoring")
+                for frame, tally in filter(None, batches):
+                    write(frame)
+                    total = total + tally if total else tally
+        except NotOfKind as surprise:  # start again, with a type that holds more
+            kept = kept.widened(*surprise.args)
+            continue
+        if total is None:
+            raise no_rows(source.name)
+        return total
 
 
-def _tallies(batches: Iterator[tuple[pl.DataFrame, Tally]], write: Write) -> Iterator[Tally]:
-    for frame, tally in batches:
-        write(frame)
-        yield tally
+def _write_no_rows(schema: pl.Schema, target: Out, scratch: Path) -> None:
+    with target.writer(scratch, schema) as write:
+        write(schema.to_frame() if target.is_parquet else for_spreadsheets(schema.to_frame()))
+    target.publish(scratch)
 
 
-def _common_types(source: Source) -> dict[str, pl.DataType]:
-    heads = [source.dtypes(table).to_frame() for table in source.tables.values()]
-    try:
-        return dict(zip(source.header, pl.concat(heads, how="vertical_relaxed").dtypes, strict=True))
-    except pl.exceptions.PolarsError as error:
-        raise DataError(
-            f"{source.name}: a column's type differs between the files.", "Score them one by one."
-        ) from error
-
-
-def _kinds_of_text(source: Source, dtypes: Mapping[str, pl.DataType], read_as: Mapping[str, Kind]) -> dict[str, Kind]:
-    """Return the columns of text that Parquet can store as numbers or dates."""
-    kinds = {}
-    for name, dtype in dtypes.items():
-        if dtype == pl.String and all(folded(name) in origin.untyped for origin in source.tables):
-            cells = column(source.head([name]).frame, name).cast(pl.String)
-            kind = lossless_kind(written(cells, Dialect()), Dialect())
-            kinds[name] = kind if (kind, read_as.get(name)) == ("int", "float") else read_as.get(name, kind)
-    return {name: kind for name, kind in kinds.items() if kind not in ("str", "long")}
+def _save_failed_rows(tally: Tally, max_unscored: float, source: Source, target: Out, scratch: Path) -> DataError:
+    """Save the rows beside the output, though never in place of an input, and return the error to raise."""
+    advice = "Correct them, or raise --max-unscored."
+    if not (target.failed.exists() and any(map(target.failed.samefile, _local_files(source)))):
+        target.publish_as_failed(scratch)
+        advice += f" Every row and its note is in {shown(target.failed)}"
+    return DataError(
+        f"{tally.unscored:,} of {tally.rows:,} rows ({tally.unscored / tally.rows:.1%}) could not be "
+        f"scored, over --max-unscored {max_unscored:g}. The first is {tally.first_unscored}.",
+        advice,
+    )

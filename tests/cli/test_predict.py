@@ -6,12 +6,15 @@ from pathlib import Path
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from pyarrow import parquet
 
 import lrpipe
+from lrpipe.inputs.prepare import Prepare
 from lrpipe.jobs.predict import predict_file
 from tests.support import ROOT, cli, sample, write
 
 OUTPUT = ["prediction", "lower", "upper", "note"]
+NEEDS_PATHS = pytest.mark.xfail(strict=True, reason="io/paths.py does not yet tell a folder without rows from a fault")
 
 
 @pytest.fixture
@@ -177,3 +180,84 @@ def test_unnamed_columns_and_codes_come_through_unchanged(trained):
     write("new.csv", f",c1,c2,c3,c4,c5,a,b,g\n{','.join(codes)},50,0,p\n")
     predict_file(trained.model, "new.csv", Path("out.parquet"))
     assert pl.read_parquet("out.parquet").row(0)[:6] == tuple(codes)
+
+
+@pytest.mark.parametrize("source", ["csv", "parquet", "ndjson"])
+def test_keep_writes_only_the_named_columns(trained, source):
+    rows = sample().with_columns(id=pl.int_range(400))
+    getattr(rows, f"write_{source}")(f"new.{source}")
+    predict_file(trained.model, f"new.{source}", Path("out.parquet"), keep=["ID", "b", "id"])
+    assert_frame_equal(pl.read_parquet("out.parquet"), trained.model.predict(rows).select("id", "b", *OUTPUT))
+    with pytest.raises(lrpipe.DataError, match=r'(?s)no column "idd"\. Did you mean "id".*--keep'):
+        predict_file(trained.model, f"new.{source}", Path("out.csv"), keep=["idd"])
+
+
+def test_keep_does_not_read_the_other_columns(trained):
+    sample().with_columns(other=pl.int_range(400)).write_parquet("new.parquet")
+    chunk = parquet.read_metadata("new.parquet").row_group(0).column(4)
+    with open("new.parquet", "r+b") as file:
+        file.seek(chunk.dictionary_page_offset or chunk.data_page_offset)
+        file.write(b"\xff" * chunk.total_compressed_size)
+    assert predict_file(trained.model, "new.parquet", Path("out.csv"), keep=["y"]).rows == 400
+    with pytest.raises(lrpipe.DataError):
+        predict_file(trained.model, "new.parquet", Path("out.csv"))
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
+@pytest.mark.parametrize(
+    ("data", "columns"),
+    [
+        ("header.csv", "abgy"),
+        ("empty.parquet", "abgy"),
+        ("blank.csv", "abg"),
+        pytest.param("folder", "abg", marks=NEEDS_PATHS),
+        pytest.param("folder/*.csv", "abg", marks=NEEDS_PATHS),
+    ],
+)
+def test_no_rows_is_an_error_unless_it_is_allowed(trained, data, columns, out):
+    write("header.csv", "a,b,g,y\n")
+    write("blank.csv", "")
+    sample().clear().write_parquet("empty.parquet")
+    os.mkdir("folder")
+    write(out, "earlier")
+    with pytest.raises(lrpipe.NoRows, match="add --allow-empty"):
+        predict_file(trained.model, data, Path(out))
+    assert Path(out).read_text() == "earlier"
+    assert predict_file(trained.model, data, Path(out), allow_empty=True).rows == 0
+    written = pl.read_csv(out) if out.endswith("csv") else pl.read_parquet(out)
+    assert (written.height, sorted(written.columns[:-4]), written.columns[-4:]) == (0, [*columns], OUTPUT)
+    assert out.endswith("csv") or written.schema["a"] == pl.Float64
+
+
+@pytest.mark.parametrize(("data", "message"), [("nowhere.csv", "does not exist"), ("short.csv", 'no column "g"')])
+def test_allow_empty_hides_no_other_fault(trained, data, message):
+    write("short.csv", "a,b\n")
+    with pytest.raises(lrpipe.DataError, match=message):
+        predict_file(trained.model, data, Path("out.csv"), allow_empty=True)
+
+
+@NEEDS_PATHS
+def test_a_blank_file_does_not_make_its_folder_empty(trained):
+    write("parts/1.csv", "\n")
+    sample().write_csv("parts/2.csv")
+    assert predict_file(trained.model, "parts", Path("out.csv"), allow_empty=True).rows == 400
+
+
+def test_rows_that_are_filtered_out_are_not_written(trained, small_batches, monkeypatch):
+    small_batches()
+    rows = sample().with_columns(a=pl.int_range(400) + 1.0, b=pl.when(pl.int_range(400) != 390).then("b"))
+    rows.write_csv("new.csv")
+    monkeypatch.setattr("lrpipe.jobs.predict.Prepare", lambda spec: Prepare(spec, "a > 300 AND a % 2 = 1"))
+    assert "line 392" in predict_file(trained.model, "new.csv", Path("out.parquet")).first_unscored
+    assert_frame_equal(pl.read_parquet("out.parquet"), trained.model.predict(rows[300::2]))
+    monkeypatch.setattr("lrpipe.jobs.predict.Prepare", lambda spec: Prepare(spec, "a > 900"))
+    assert predict_file(trained.model, "new.csv", Path("out.parquet"), allow_empty=True).rows == 0
+    assert pl.read_parquet("out.parquet").shape == (0, 8)
+
+
+def test_the_summary_and_the_file_say_which_model_scored(trained):
+    sample().write_csv("new.csv")
+    run_id = trained.record["id"]
+    assert f"Model: run-0  (run {run_id})" in cli("predict", "run-0", "new.csv", "--out", "out.parquet").stdout
+    facts = {key: value for key, value in pl.read_parquet_metadata("out.parquet").items() if key.startswith("lrpipe")}
+    assert facts == {"lrpipe.model": "run-0", "lrpipe.run_id": run_id, "lrpipe.version": lrpipe.__version__}

@@ -1,0 +1,36 @@
+"""What each command's `--json` holds. Scripts rely on these keys, so they may be added to but not changed."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lrpipe.jobs.load_model import Provenance
+    from lrpipe.jobs.predict import Scored
+    from lrpipe.runs.result import Result
+    from lrpipe.stages.checked import Checked
+
+
+def run(found: "Result") -> dict[str, Any]:
+    return {
+        "folder": str(found.folder),
+        **{key: found.record.get(key) for key in ("id", "name", "gates", "promotion", "mlflow")},
+        "metrics": found.metrics,
+        "findings": found.findings,
+        "coefficients": found.coefficients.to_dicts(),
+    }
+
+
+def checked(found: "Checked") -> dict[str, Any]:
+    config, kinds = found.loaded.config, found.loaded.spec.kinds
+    levels = {name: len(each) for name, each in found.scanned.summaries[0].layout.levels.items()}
+    return {
+        "name": config.name,
+        "metrics": found.scanned.row_counts.metrics(),
+        "failures": found.validation.failures,
+        "findings": found.findings(),
+        "features": [{"name": name, "kind": kinds[name], "levels": levels.get(name)} for name in config.all_features()],
+    }
+
+
+def scored(provenance: "Provenance", found: "Scored", out: Path) -> dict[str, Any]:
+    return {"out": str(out), "model": provenance, **vars(found)}

@@ -1,0 +1,65 @@
+"""Loading a saved model, and knowing which one it is."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from lrpipe.errors import DataError
+from lrpipe.model.model import Model
+from lrpipe.model.storage import read_model
+from lrpipe.runs import files
+from lrpipe.runs.record import read_record
+from lrpipe.tracking import requests
+from lrpipe.tracking.address import resolve
+from lrpipe.tracking.client import client_for
+from lrpipe.wording import printable
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Which model a reference meant when it was loaded. An alias or a folder may hold another by tomorrow."""
+
+    reference: str  # as it was given
+    name: str | None = None  # in the registry, as is the version
+    version: str | None = None
+    run_id: str | None = None  # MLflow's, or the run's own if it was never logged
+
+    def __str__(self) -> str:
+        details = []
+        if self.version:
+            details.append(f"{self.name} version {self.version}")
+        if self.run_id:
+            details.append(f"run {self.run_id}")
+        return f"{self.reference}  ({', '.join(details)})" if details else self.reference
+
+    def metadata(self) -> dict[str, str]:
+        """Return what is known, under the keys that it has in a Parquet file."""
+        facts = {"lrpipe.model": self.reference, "lrpipe.model_version": self.version, "lrpipe.run_id": self.run_id}
+        return {key: printable(value) for key, value in facts.items() if value}
+
+
+def load_model(reference: str | os.PathLike[str]) -> Model:
+    """Return the model in a run folder, a model.json, or an MLflow URI such as `models:/housing@champion`."""
+    return load_with_provenance(os.fspath(reference))[0]
+
+
+def load_with_provenance(reference: str) -> tuple[Model, Provenance]:
+    """Return the model that a reference names, and which one that is."""
+    if not reference.startswith(("models:/", "runs:/")):
+        return read_model(Path(reference)), _from_its_run_folder(reference)
+    with client_for(resolve()) as client, tempfile.TemporaryDirectory() as copy:
+        model = read_model(Path(client.ask(requests.FetchModel(reference, copy))), reference)
+    return model, Provenance(reference)
+
+
+def _from_its_run_folder(reference: str) -> Provenance:
+    path = Path(reference)
+    try:
+        record = read_record(path.parent if path.name == files.MODEL else path)
+    except DataError:  # a model.json scores just as well without its run
+        return Provenance(reference)
+    if "mlflow" not in record:
+        return Provenance(reference, run_id=record["id"])
+    version = record["mlflow"].get("version")
+    return Provenance(reference, record["register"] if version else None, version, record["mlflow"]["run_id"])
