@@ -7,7 +7,10 @@ from lrpipe.errors import ConfigError, DataError, FitError, GateError, LrpipeErr
 from lrpipe.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from lrpipe.jobs.evaluate import evaluate
     from lrpipe.jobs.load_model import load_model
+    from lrpipe.jobs.predict import predict
+    from lrpipe.jobs.promote import promote
     from lrpipe.jobs.run import run
     from lrpipe.model.model import Model
     from lrpipe.runs.result import Result
@@ -23,11 +26,18 @@ __all__ = [
     "Result",
     "TrackingError",
     "__version__",
+    "evaluate",
     "load_model",
+    "predict",
+    "promote",
     "run",
 ]
 
-_HOMES = {"run": "jobs.run", "load_model": "jobs.load_model", "Model": "model.model", "Result": "runs.result"}
+_HOMES = {
+    **{verb: f"jobs.{verb}" for verb in ("run", "evaluate", "predict", "promote", "load_model")},
+    "Model": "model.model",
+    "Result": "runs.result",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ CANDIDATES = 500
 LEVELS = 4_000
 TERMS = 5_000
 SLICES = 10_000  # values of one column
+PARTITIONS = 5_000  # that one predict writes
 SUMMARY_CELLS = 30_000_000  # groups × folds × terms², or clusters × terms
 LINE_BYTES = 8_000_000
 WORKBOOK_BYTES = 500_000_000  # unpacked

@@ -114,6 +114,8 @@ LIMIT_ROWS = {
     "TERMS": "Terms, counting every level",
     "DEGREE": "Polynomial degree",
     "SUMMARY_CELLS": "Groups × folds × terms², and clusters × terms",
+    "SLICES": "Values of a column in `evaluate.slices`",
+    "PARTITIONS": "Partitions that one `predict` writes",
     "FOLDS": "Folds",
     "CANDIDATES": "Candidates in a search",
     "CONFIG_BYTES": "A config's size",

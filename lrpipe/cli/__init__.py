@@ -23,7 +23,9 @@ class _Failure(NamedTuple):
 
 
 def _run_command() -> None:
-    if sys.argv[1:2] == ["run"] and "--no-track" not in sys.argv:  # before even the arguments are parsed
+    if (
+        sys.argv[1:2] in (["run"], ["evaluate"]) and "--no-track" not in sys.argv
+    ):  # before even the arguments are parsed
         warm_up()
     tune()
     from typer import TyperException

@@ -31,14 +31,25 @@ DataPath = Annotated[str, typer.Argument(metavar="DATA", help="A file, folder, g
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")
 ]
+Unsettings = Annotated[list[str] | None, typer.Option("--unset", metavar="KEY", help="Remove one setting. Repeatable.")]
+AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="The run's date. Short for --set load.as_of=DATE.")]
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder, a model.json or an MLflow URI.")]
+Rows = Annotated[str, typer.Argument(metavar="DATA", help="A data path, or a config whose load section chooses rows.")]
+OutFolder = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: a new one in runs/.")
+]
+NoTrack = Annotated[bool, typer.Option("--no-track", help="Do not log to MLflow.")]
+MaxUnscored = Annotated[float, typer.Option(min=0, max=1, help="The share of rows that may go unscored.")]
 Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, with any error in it, for scripts.")]
 
 
-def _overrides(settings: list[str] | None) -> dict[str, Any]:
+def _overrides(settings: list[str] | None, unset: list[str] | None = None, as_of: str | None = None) -> dict[str, Any]:
     from lrpipe.config.document import parse_setting
+    from lrpipe.config.dotted import changes
 
-    return dict(map(parse_setting, settings or []))
+    date = {} if as_of is None else {"load.as_of": as_of}
+    return changes(dict(map(parse_setting, settings or [])) | date, unset or ())
 
 
 def _hide_unused(config: "Config") -> None:
@@ -68,10 +79,10 @@ def _root(
 def run(
     config: ConfigPath,
     settings: Settings = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run's folder. Default: a new one under runs/.")
-    ] = None,
-    no_track: Annotated[bool, typer.Option("--no-track", help="Do not log to MLflow.")] = False,
+    unset: Unsettings = None,
+    as_of: AsOf = None,
+    out: OutFolder = None,
+    no_track: NoTrack = False,
     as_json: AsJson = False,
     cluster: Cluster = None,
 ) -> None:
@@ -85,7 +96,7 @@ def run(
     from lrpipe.jobs.job import Job
     from lrpipe.jobs.run import run_job
 
-    job = Job.new(config, _overrides(settings), out, track=not no_track)
+    job = Job.new(config, _overrides(settings, unset, as_of), out, track=not no_track)
     if not cluster:
         _hide_unused(job.config)
 
@@ -110,14 +121,16 @@ def run(
 
 
 @app.command()
-def check(config: ConfigPath, settings: Settings = None, as_json: AsJson = False) -> None:
+def check(
+    config: ConfigPath, settings: Settings = None, unset: Unsettings = None, as_of: AsOf = None, as_json: AsJson = False
+) -> None:
     """Check the config and every row of its data, without fitting or writing anything.
 
     Example: lrpipe check configs/housing.yaml
     """
     from lrpipe.jobs.configure import runnable_config
 
-    settled = runnable_config(config, _overrides(settings))
+    settled = runnable_config(config, _overrides(settings, unset, as_of))
     _hide_unused(settled)
     from lrpipe.cli import documents, screens
     from lrpipe.cli.terminal import ProgressBar
@@ -156,14 +169,14 @@ def init(
 
 @app.command()
 def predict(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run folder, a model.json or an MLflow URI.")],
-    data: DataPath,
+    model: ModelName,
+    data: Rows,
     out: Annotated[
         Path,
         typer.Option(metavar="PATH", help="The .csv, .tsv or .parquet file to write, or the folder of partitions."),
     ],
-    level: Annotated[float, typer.Option(help="The level of the prediction intervals.")] = 0.95,
-    max_unscored: Annotated[float, typer.Option(min=0, max=1, help="The share of rows that may go unscored.")] = 0.05,
+    level: Annotated[float | None, typer.Option(help="The level of the intervals. Default: the model's own.")] = None,
+    max_unscored: MaxUnscored = 0.05,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Write this input column, and not all. Repeatable.")
     ] = None,
@@ -173,6 +186,8 @@ def predict(
     ] = None,
     allow_empty: Annotated[bool, typer.Option("--allow-empty", help="Succeed even if there are no rows.")] = False,
     settings: Settings = None,
+    unset: Unsettings = None,
+    as_of: AsOf = None,
     as_json: AsJson = False,
     cluster: Cluster = None,
 ) -> None:
@@ -182,13 +197,11 @@ def predict(
     """
     from lrpipe.cli import documents, screens
     from lrpipe.cli.terminal import ProgressBar
-    from lrpipe.jobs.load_model import load_with_provenance
-    from lrpipe.jobs.predict import predict_file
+    from lrpipe.jobs import predict as predicting
 
-    loaded, provenance = load_with_provenance(model)
     with ProgressBar() as bar:
-        scored = predict_file(
-            loaded,
+        scored = predicting.predict(
+            model,
             data,
             out,
             level=level,
@@ -196,15 +209,83 @@ def predict(
             keep=keep or (),
             partition_by=partition_by,
             allow_empty=allow_empty,
-            provenance=provenance,
-            overrides=_overrides(settings),
-            address=cluster,
+            overrides=_overrides(settings, unset, as_of),
+            cluster=cluster,
             progress=bar,
         )
     if as_json:
-        reply.hold(documents.scored(provenance, scored, out))
+        reply.hold(documents.scored(scored, out))
     else:
-        screens.scored(loaded, provenance, scored, out)
+        screens.scored(scored, out)
+
+
+@app.command()
+def evaluate(
+    model: ModelName,
+    data: Rows,
+    settings: Settings = None,
+    unset: Unsettings = None,
+    as_of: AsOf = None,
+    out: OutFolder = None,
+    max_unscored: MaxUnscored = 0.05,
+    no_track: NoTrack = False,
+    as_json: AsJson = False,
+    cluster: Cluster = None,
+) -> None:
+    """Judge a saved model on rows whose actuals have arrived.
+
+    Example: lrpipe evaluate models:/housing@champion sold.csv --set evaluate.slices=[zone]
+    """
+    from lrpipe.cli import documents, screens
+    from lrpipe.cli.terminal import ProgressBar
+    from lrpipe.errors import LrpipeError
+    from lrpipe.jobs import evaluate as evaluating
+
+    def show(result: Any) -> None:
+        if as_json:
+            reply.hold(documents.assessed(result))
+        else:
+            screens.assessed(result)
+
+    try:
+        with ProgressBar() as bar:
+            result = evaluating.evaluate(
+                model,
+                data,
+                overrides=_overrides(settings, unset, as_of),
+                out=out,
+                track=not no_track,
+                max_unscored=max_unscored,
+                cluster=cluster,
+                progress=bar,
+            )
+    except LrpipeError as error:
+        if error.result:
+            show(error.result)
+        raise
+    show(result)
+
+
+@app.command()
+def promote(
+    model: Annotated[str, typer.Argument(metavar="VERSION", help="A registered version, as models:/NAME/NUMBER.")],
+    alias: Annotated[str, typer.Option("--alias", metavar="ALIAS", help="The alias to move.")],
+    pin: Annotated[bool, typer.Option("--pin", help="Keep runs from moving it, until it is promoted again.")] = False,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Move an alias by hand, such as to roll back.
+
+    Example: lrpipe promote models:/housing/3 --alias champion --pin
+    """
+    from lrpipe.cli import screens
+    from lrpipe.jobs import promote as promoting
+
+    moved = promoting.promote(model, alias, pin=pin, overrides=_overrides(settings))
+    if as_json:
+        reply.hold(vars(moved))
+    else:
+        screens.moved(moved)
 
 
 @app.command()
@@ -256,17 +337,17 @@ def ui(
         Path | None, typer.Argument(metavar="[CONFIG]", help="A config whose track.uri names the store.")
     ] = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
+    settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
     """Start MLflow's UI, and print a link to the runs table.
 
     Example: lrpipe ui --port 5001
     """
-    from lrpipe.config.reading import read_config
-    from lrpipe.tracking import address
+    from lrpipe.jobs.configure import store_address
     from lrpipe.tracking.ui import become_server, is_server, latest_runs_link
 
-    uri = address.resolve(read_config(config).track.uri if config else None)
+    uri = store_address(config or {}, _overrides(settings))
     link = latest_runs_link(uri, port)
     if as_json:  # sent now, since the server takes over this process
         reply.hold({"url": link})

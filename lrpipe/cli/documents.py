@@ -4,16 +4,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lrpipe.jobs.load_model import Provenance
     from lrpipe.jobs.predict import Scored
-    from lrpipe.runs.result import Result
+    from lrpipe.runs.result import AssessmentResult, Result
     from lrpipe.stages.checked import Checked
 
 
 def run(found: "Result") -> dict[str, Any]:
     return {
         "folder": str(found.folder),
-        **{key: found.record.get(key) for key in ("id", "name", "gates", "promotion", "mlflow")},
+        **{key: found.record.get(key) for key in ("id", "name", "data", "gates", "promotion", "mlflow")},
         "metrics": found.metrics,
         "findings": found.findings,
         "coefficients": found.coefficients.to_dicts(),
@@ -32,5 +31,16 @@ def checked(found: "Checked") -> dict[str, Any]:
     }
 
 
-def scored(provenance: "Provenance", found: "Scored", out: Path) -> dict[str, Any]:
-    return {"out": str(out), "model": provenance, **vars(found)}
+def scored(found: "Scored", out: Path) -> dict[str, Any]:
+    return {"out": str(out), **vars(found)}
+
+
+def assessed(found: "AssessmentResult") -> dict[str, Any]:
+    return {
+        "folder": str(found.folder),
+        "model": found.record["evaluated"],
+        **{key: found.record.get(key) for key in ("id", "name", "data", "gates", "mlflow")},
+        "metrics": found.metrics,
+        "findings": found.findings,
+        "drift": found.drift.to_dicts(),
+    }

@@ -1,5 +1,6 @@
 """What each command shows."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,15 +11,17 @@ from lrpipe.tracking.ui import is_server, runs_link
 from lrpipe.wording import counted, figure, listed, not_read, shown
 
 if TYPE_CHECKING:
-    from lrpipe.jobs.load_model import Provenance
     from lrpipe.jobs.predict import Scored
-    from lrpipe.model.model import Model
-    from lrpipe.runs.result import Result
+    from lrpipe.jobs.promote import Moved
+    from lrpipe.runs.record import Promotion, Record
+    from lrpipe.runs.result import AssessmentResult, Result
     from lrpipe.stages.checked import Checked
     from lrpipe.stages.evaluate.evaluation import Finding
+    from lrpipe.stages.evaluate.gates import GateResult
     from lrpipe.stages.validate.verdict import Failure
 
 _MOST_TERMS = 24
+_MOST_SLICES = 8
 _COMPARED = (
     "test_r2",
     "test_rmse",
@@ -50,39 +53,81 @@ def result(found: "Result") -> None:
 
     say(f"{found.config.name}: {tables.headline(found)}", "bold")
     _rows(found.metrics, found.validation.failures)
+    if reused := found.record["data"].get("files_reused"):
+        say(f"Files: {found.record['data']['files_read']:,} read, {reused:,} unchanged since an earlier run")
     for line in tables.selection_lines(found):
         say(line)
     table(*tables.metrics(found))
     table(*tables.brief_coefficients(found, _MOST_TERMS))
+    if slices := tables.slices(found.slices, _MOST_SLICES):
+        table(*slices)
+    _outcome(found.findings, found.gates, found.folder)
+
+
+def assessed(found: "AssessmentResult") -> None:
+    from lrpipe.jobs.load_model import Provenance
+    from lrpipe.report import tables
+
+    counts = found.metrics
+    say(f"Model: {Provenance(**found.record['evaluated'])}", "bold")
+    say(f"Rows: {counts['rows_read']:,} read, {counts['rows_filtered']:,} filtered out, {counts['rows_test']:,} judged")
+    table(*tables.assessed(found))
+    if slices := tables.slices(found.slices, _MOST_SLICES):
+        table(*slices)
+    _outcome(found.findings, found.gates, found.folder)
+    _logged(found.record)
+
+
+def _outcome(findings: Sequence["Finding"], gates: Sequence["GateResult"], folder: Path) -> None:
     say()
-    _findings(found.findings)
-    for gate in found.gates:
+    _findings(findings)
+    for gate in gates:
         say(
             f"Gate {gate.metric} {gate.bounds}: {'passed' if gate.passed else 'FAILED'}",
             "green" if gate.passed else "red",
         )
-    say(f"Saved:  {shown(found.folder)}  (open report.html)")
+    say(f"Saved:  {shown(folder)}  (open report.html)")
+
+
+def _logged(record: "Record") -> None:
+    if not (ids := record.get("mlflow")):
+        return
+    if is_server(ids["uri"]):
+        where = f"{runs_link(ids['uri'], ids['experiment_id'])}/{ids['run_id']}"
+    elif record.get("tracking_typed"):
+        where = f"see it with: lrpipe ui --set {shlex.quote('track.uri=' + ids['uri'])}"
+    else:
+        where = "see it with: lrpipe ui"
+    say(f"MLflow: run {ids['run_id']}  ({where})")
 
 
 def tracking(found: "Result") -> None:
+    _logged(found.record)
     if not (ids := found.record.get("mlflow")):
         return
-    where = (
-        f"{runs_link(ids['uri'], ids['experiment_id'])}/{ids['run_id']}"
-        if is_server(ids["uri"])
-        else "see it with: lrpipe ui"
-    )
-    say(f"MLflow: run {ids['run_id']}  ({where})")
-    if "version" in ids:
+    if ids.get("is_retry"):
+        say(f"Not registered again: {found.record['register']} version {ids['version']} has this data and settings")
+    elif "version" in ids:
         say(f"Registered: {found.record['register']} version {ids['version']}")
-    if not (promotion := found.record.get("promotion")):
-        return
-    if ids.get("promoted"):
+    if promotion := found.record.get("promotion"):
+        _promotion(promotion, ids.get("promoted", False))
+
+
+def _promotion(promotion: "Promotion", has_moved: bool) -> None:
+    if has_moved:
         say(f"Promoted to {promotion['alias']}: {promotion['reason']}.", "green")
     elif promotion["decision"] == "keep":
         say(f"Not promoted: {promotion['reason']}.")
-    elif promotion["decision"] == "promote":
-        say("Not promoted: another job moved the alias meanwhile.")
+    if "holder_as_of" in promotion:
+        age = f"{counted(promotion['holder_age_days'], 'day')} old, as of {promotion['holder_as_of']}"
+        say(f"The {promotion['alias']} {'was' if has_moved else 'is'} version {promotion['holder']}: {age}.")
+
+
+def moved(found: "Moved") -> None:
+    before = f", from version {found.previous}" if found.previous not in (None, found.version) else ""
+    say(f"{found.name}@{found.alias} is now version {found.version}{before}.")
+    if found.pinned:
+        say("It is pinned: no run moves it until it is promoted again without --pin.")
 
 
 def checked(found: "Checked") -> None:
@@ -100,22 +145,18 @@ def checked(found: "Checked") -> None:
     table(["feature", "read as"], rows)
 
 
-def scored(model: "Model", provenance: "Provenance", found: "Scored", out: Path) -> None:
+def scored(found: "Scored", out: Path) -> None:
     place = str(out) if found.partitions is None else f"{counted(len(found.partitions), 'partition')} of {out}"
     say(f"Scored {found.rows - found.unscored:,} of {counted(found.rows, 'row')} into {place}")
-    say(f"Model: {provenance}")
+    say(f"Model: {found.model}")
     if found.passed_over:
         say(f"! {not_read(found.passed_over)}", "yellow")
     if found.unscored:
         say(f"! {counted(found.unscored, 'row')} could not be scored. The first is {found.first_unscored}.", "yellow")
     if found.noted:
         say(f"{found.noted:,} scored with a note: an unseen level, or a value outside the training range.")
-    if found.rows and found.level is None:
-        weights = model.layout.basis.weights
-        say(
-            "No intervals: "
-            + (f"they need the weights column, {weights}." if model.intervals else "only fit.model: ols has them.")
-        )
+    if found.why_no_intervals:
+        say(f"No intervals: {found.why_no_intervals}.")
     for name, how in found.drifted.items():
         say(f"! {name} has drifted: {how}.", "yellow")
     if found.changed_columns:

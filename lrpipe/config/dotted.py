@@ -1,8 +1,9 @@
 """One dotted path names a setting in `--set`, in `search`, in MLflow and in messages."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from lrpipe.config.base import as_list
 from lrpipe.config.document import Key
 from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Feature, feature_mapping, promote_mapping, target_mapping
@@ -33,6 +34,12 @@ def split_key(dotted: str, known_names: Mapping[str, Any] | None = None) -> Key:
 
 class Unset:
     """As the value of an override, this removes its key."""
+
+
+def changes(overrides: Mapping[str, Any] | None, unset: Sequence[str]) -> dict[str, Any]:
+    """Return the keys to remove and the keys to set as one mapping, in the order in which they are applied."""
+    removed = {key: Unset for key in as_list(unset) if key not in (overrides or {})}
+    return {**removed, **(overrides or {})}
 
 
 def in_long_form(raw: Mapping[str, Any]) -> dict[str, Any]:

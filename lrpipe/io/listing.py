@@ -40,6 +40,7 @@ class Listing:
 
     def __init__(self, entry: str, window: Pruning | None = None) -> None:
         self.has_pruned = False  # whether any files were ruled out by the window
+        self.is_there = False  # whether the folder that it starts from exists, even if that is empty
         self._window = window
         self.passed_over: list[str] = []  # names with `_` in front, which by custom hold no rows of the table
         self._deltas: list[DeltaTable] = []
@@ -62,6 +63,8 @@ class Listing:
         root = self._store.root_of(self._location)
         self._look_above(root)
         parts = [part for part in self._location[len(root) :].split("/") if part]
+        has_root = "://" not in root or any(self._children(root))  # an object store has no empty folders
+        self.is_there = has_root and (not parts or bool(re.search(r"[*?\[]", parts[0])))
         matches: dict[str, bool] = {}
         for location, is_chosen in self._matches(root, parts or ["**"]):
             matches[location] = is_chosen or matches.get(location, False)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from lrpipe.errors import DataError
+from lrpipe.errors import DataError, NoRows
 from lrpipe.io.constants import with_constants
 from lrpipe.io.formats import is_for_people, open_file, open_if_it_holds_rows
 from lrpipe.io.header import folded, named
@@ -33,22 +33,33 @@ def open_paths(paths: Sequence[str], request: Request, window: Pruning | None = 
         files = listing.files()
         own = replace(request, is_one_of_many=len(paths) > 1 or len(files) > 1 or listing.has_pruned)
         for each in files:
-            table = open_file(each.file, own) if each.is_chosen else open_if_it_holds_rows(each.file, own)
-            if table:
+            if table := _opened(each, own):
                 found[f"{number}:{each.key}" if number else each.key] = each, table
             elif not is_for_people(each.file):
                 passed_over.append(each.file.name)
         if len(found) == before and not listing.has_pruned:
-            raise DataError(f"{listing.name} holds or matches no data file.", "Check the path, and the column names.")
+            has_content = any(each.file.size and not is_for_people(each.file) for each in files)
+            refusal = NoRows if listing.is_there and len(paths) == 1 and not has_content else DataError
+            raise refusal(f"{listing.name} holds or matches no data file.", "Check the path, and the column names.")
         passed_over += listing.passed_over
     if not found:
-        raise DataError(f"{listing.name} has no rows in the window {window}.", "Check load.as_of and load.window.")
+        raise NoRows(f"{listing.name} has no rows in the window {window}.", "Check load.as_of and load.window.")
     files = [each for each, _ in found.values()]
     _refuse_repeats(files)
     kept = _folder_columns(files, request.names)
     tables = {key: _with_folder_columns(each, table, kept) for key, (each, table) in found.items()}
     versions = {each.delta.name: each.delta.version for each in files if each.delta}
     return Opened(tables, list(dict.fromkeys(passed_over)), versions)
+
+
+def _opened(listed: Listed, request: Request) -> Table | None:
+    """Return a file's table, or None if it is one of several and holds no rows."""
+    try:
+        return open_file(listed.file, request) if listed.is_chosen else open_if_it_holds_rows(listed.file, request)
+    except NoRows:
+        if request.is_one_of_many:
+            return None
+        raise
 
 
 def _refuse_repeats(files: Sequence[Listed]) -> None:

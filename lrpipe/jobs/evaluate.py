@@ -1,10 +1,11 @@
 """Judging a saved model on rows whose actuals have arrived, and saving and logging the outcome."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from lrpipe.config.dotted import changes
 from lrpipe.config.writing import as_mapping, as_yaml
 from lrpipe.errors import GateError, LrpipeError, TrackingError
 from lrpipe.inputs.source import Workplace
@@ -33,6 +34,7 @@ def evaluate(
     data: RowsSource,
     *,
     overrides: Mapping[str, Any] | None = None,
+    unset: Sequence[str] = (),
     out: str | os.PathLike[str] | None = None,
     track: bool = True,
     max_unscored: float = 0.05,
@@ -43,8 +45,9 @@ def evaluate(
 
     A `GateError` or a `TrackingError` means that the outcome was saved all the same, and has it as `result`.
     """
-    given = ModelAndRows.of(model, data, overrides or {}, (*_SETTINGS, "name"))
-    job = _job(given, overrides or {}, out, track)
+    overrides = changes(overrides, unset)
+    given = ModelAndRows.of(model, data, overrides, (*_SETTINGS, "name"))
+    job = _job(given, overrides, out, track)
     earlier_run(job.folder, job.start)
     problem: LrpipeError | None = None
     with tracked(job) as client, scratch_in(job.folder.parent) as scratch, connected(cluster) as executor:

@@ -9,7 +9,7 @@ from lrpipe.errors import DataError
 from lrpipe.model.model import Model
 from lrpipe.model.storage import read_model
 from lrpipe.runs import files
-from lrpipe.runs.record import read_record
+from lrpipe.runs.record import Record, read_record
 from lrpipe.tracking import requests
 from lrpipe.tracking.address import resolve
 from lrpipe.tracking.client import client_for
@@ -44,20 +44,28 @@ def load_model(reference: str | os.PathLike[str]) -> Model:
     return load_with_provenance(os.fspath(reference))[0]
 
 
-def load_with_provenance(reference: str) -> tuple[Model, Provenance]:
-    """Return the model that a reference names, and which one that is."""
+def load_with_provenance(reference: str, uri: str | None = None, typed: bool = False) -> tuple[Model, Provenance]:
+    """Return the model that a reference names, and which one that is. `uri` and `typed` are as `resolve` takes them."""
     if not reference.startswith(("models:/", "runs:/")):
         return read_model(Path(reference)), _from_its_run_folder(reference)
-    with client_for(resolve()) as client, tempfile.TemporaryDirectory() as copy:
-        model = read_model(Path(client.ask(requests.FetchModel(reference, copy))), reference)
-    return model, Provenance(reference)
+    with client_for(resolve(uri, typed)) as client, tempfile.TemporaryDirectory() as copy:
+        fetched = client.ask(requests.FetchModel(reference, copy))
+        model = read_model(Path(fetched["file"]), reference)
+    return model, Provenance(reference, fetched["name"], fetched["version"], fetched["run_id"])
+
+
+def record_beside(reference: str) -> Record | None:
+    """Return the record of the run folder that a reference names or is in. A model.json may be on its own."""
+    path = Path(reference)
+    try:
+        return read_record(path.parent if path.name == files.MODEL else path)
+    except DataError:
+        return None
 
 
 def _from_its_run_folder(reference: str) -> Provenance:
-    path = Path(reference)
-    try:
-        record = read_record(path.parent if path.name == files.MODEL else path)
-    except DataError:  # a model.json scores just as well without its run
+    record = record_beside(reference)
+    if record is None:
         return Provenance(reference)
     if "mlflow" not in record:
         return Provenance(reference, run_id=record["id"])

@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 import polars as pl
 
+from lrpipe import limits
 from lrpipe.errors import ConfigError, DataError
 from lrpipe.inputs.cells import as_text
 from lrpipe.io.files import LocalDisk
@@ -26,7 +27,6 @@ from lrpipe.stream.columns import is_scalar
 from lrpipe.stream.partition import batch_rows
 from lrpipe.wording import listed, quoted
 
-MOST_PARTITIONS = 5_000  # that one job writes
 VERSION_KEY = "lrpipe.version"  # in a file's metadata, it shows that lrpipe predict wrote the file
 
 _FILE = "predictions.parquet"
@@ -95,10 +95,10 @@ class OutFolder:
 
     def _set_aside(self, rows: Path, by: str, frame: pl.DataFrame) -> None:
         values = as_text(frame[by]).alias(_FOLDER)
-        names = {value: _folder_name(by, value) for value in values.unique().head(MOST_PARTITIONS + 1)}
+        names = {value: _folder_name(by, value) for value in values.unique().head(limits.PARTITIONS + 1)}
         new = sorted({*names.values()} - {*self.partitions})
-        if len(self.partitions) + len(new) > MOST_PARTITIONS:
-            raise DataError(f"--partition-by {by} gives over {MOST_PARTITIONS:,} partitions, the limit.", _COARSER)
+        if len(self.partitions) + len(new) > limits.PARTITIONS:
+            raise DataError(f"--partition-by {by} gives over {limits.PARTITIONS:,} partitions, the limit.", _COARSER)
         self._refuse_others_data(new)  # now, and not only when every row has been scored
         self.partitions = sorted([*self.partitions, *new])
         for (value,), part in frame.hstack([values]).partition_by(_FOLDER, include_key=False, as_dict=True).items():

@@ -1,5 +1,6 @@
 """Scoring a source into a file, or into a folder of partitions."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,25 +9,29 @@ from typing import Any
 
 import polars as pl
 
-from lrpipe.config.reading import read_load
+from lrpipe.config.base import as_list
+from lrpipe.config.dotted import changes
+from lrpipe.config.settings import Config
 from lrpipe.errors import ConfigError, DataError, NoRows
 from lrpipe.inputs.prepare import Prepare
-from lrpipe.inputs.source import Source, Workplace, open_source
+from lrpipe.inputs.source import Source, Workplace
 from lrpipe.io.header import Header
 from lrpipe.io.table import no_rows
 from lrpipe.io.writers import for_spreadsheets
 from lrpipe.jobs.kept_columns import KeptColumns, NotOfKind, schema_without_rows
-from lrpipe.jobs.load_model import Provenance
+from lrpipe.jobs.load_model import Provenance, record_beside
+from lrpipe.jobs.model_and_rows import ModelAndRows, ModelSource, RowsSource
 from lrpipe.jobs.out_file import OutFile
 from lrpipe.jobs.out_folder import VERSION_KEY, OutFolder
 from lrpipe.jobs.scored_batch import Tally, scored_batch
 from lrpipe.model.model import Model
 from lrpipe.model.scoring import Scorer
 from lrpipe.runs.atomic import scratch_in
+from lrpipe.stages.load.for_model import choice_of_rows, open_for
 from lrpipe.stream.cluster import connected
 from lrpipe.stream.stream import Progress
 from lrpipe.version import VERSION
-from lrpipe.wording import shown
+from lrpipe.wording import listed, shown
 
 Out = OutFile | OutFolder
 
@@ -35,64 +40,75 @@ Out = OutFile | OutFolder
 class Scored:
     """The summary of a job. `predict --json` prints it under these names."""
 
+    model: Provenance
     rows: int = 0
     unscored: int = 0
     noted: int = 0
     first_unscored: str | None = None
     level: float | None = None  # of the intervals, if there are any
+    why_no_intervals: str | None = None
     drifted: Mapping[str, str] = field(default_factory=dict)  # each feature that has, and how
     passed_over: Sequence[str] = ()
     partitions: Sequence[str] | None = None  # the folders that were written, or None for one file
     changed_columns: Sequence[str] = ()  # those in which the folder's other partitions differ
 
 
-def predict_file(
-    model: Model,
-    data: str,
-    out: Path,
+def predict(
+    model: ModelSource,
+    data: RowsSource,
+    out: str | os.PathLike[str],
     *,
-    level: float = 0.95,
+    level: float | None = None,
     max_unscored: float = 0.05,
     keep: Sequence[str] = (),
     partition_by: str | None = None,
     allow_empty: bool = False,
-    provenance: Provenance | None = None,
     overrides: Mapping[str, Any] | None = None,
-    address: str | None = None,
+    unset: Sequence[str] = (),
+    cluster: str | None = None,
     progress: Progress | None = None,
 ) -> Scored:
-    """Score a source into `out`, which is left as it was on any error. Without `keep`, every column is written."""
-    metadata = {VERSION_KEY: VERSION, **(provenance.metadata() if provenance else {})}
+    """Score a frame, a path, or the rows that a config chooses, into `out`, which is left as it was on any error.
+
+    Without `keep`, every column is written. `level` is by default the `evaluate.level` of the model's run.
+    """
+    if not isinstance(model, Model):
+        _refuse_failed_run(os.fspath(model))
+    given = ModelAndRows.of(model, data, changes(overrides, unset), ("load", "track.uri"))
+    model, config, provenance, out = given.model, given.config, given.provenance, Path(out)
+    metadata = {VERSION_KEY: VERSION, **provenance.metadata()}
     target = OutFile(out, metadata) if partition_by is None else OutFolder(out, metadata, partition_by)
+    keep = as_list(keep)
     named = [*keep] if partition_by is None else [*keep, partition_by]
-    load = read_load(model.spec.dialect.model_dump(exclude_defaults=True), overrides or {})
     # These stand in for the source's columns if it has not even a header.
     dtypes: Mapping[str, pl.DataType] = dict.fromkeys(named if keep else [*model.inputs, *named], pl.String())
     passed_over: Sequence[str] = ()
-    with scratch_in(target.scratch_parent) as scratch, connected(address) as cluster:
+    with scratch_in(target.scratch_parent) as scratch, connected(cluster) as executor:
         try:
-            names = list(dict.fromkeys([*model.inputs, *named]))
-            source = open_source(load, data, Workplace(scratch, cluster, progress), names, every_column=True)
+            workplace = Workplace(scratch, executor, progress)
+            source = open_for(model, config, given.data, workplace, named, every_column=True)
             _check(model, source, target, out)
             chosen = _as_in_header(named, source)
-            scorer = model.scorer(source.header, level)
+            scorer = model.scorer(source.header, model.level if level is None else level)
             kept = KeptColumns.of(source, chosen if keep else source.header, scorer.spec.inputs)
             dtypes, passed_over = kept.dtypes, source.opened.passed_over
-            tally = _write(scorer, source, kept, target, scratch)
+            tally = _write(scorer, config, source, kept, target, scratch)
         except NoRows as error:
             if not allow_empty:
                 raise NoRows(str(error), "If a day without rows is to be expected, add --allow-empty.") from error
             _write_no_rows(schema_without_rows(dtypes, model.spec.inputs), target, scratch)
-            return Scored(passed_over=passed_over, partitions=target.partitions)
+            return Scored(provenance, passed_over=passed_over, partitions=target.partitions)
         if tally.unscored > max_unscored * tally.rows * (1 + 1e-12):
             raise _save_failed_rows(tally, max_unscored, source, target, scratch)
         target.publish(scratch)
     return Scored(
+        model=provenance,
         rows=tally.rows,
         unscored=tally.unscored,
         noted=tally.noted,
         first_unscored=tally.first_unscored,
         level=scorer.level,
+        why_no_intervals=None if scorer.level else _why_no_intervals(model),
         drifted=dict(tally.profile.drifted(model)),
         passed_over=passed_over,
         partitions=target.partitions,
@@ -100,16 +116,26 @@ def predict_file(
     )
 
 
+def _refuse_failed_run(reference: str) -> None:
+    record = record_beside(reference)
+    if record and (failed := [each["metric"] for each in record.get("gates", ()) if not each["passed"]]):
+        raise DataError(
+            f"{reference} is a run that failed its gate on {listed(failed)}.",
+            "Score with a run that passed. To use this one all the same, copy its model.json out of the folder.",
+        )
+
+
+def _why_no_intervals(model: Model) -> str:
+    if model.intervals:
+        return f"they need the weights column, {model.layout.basis.weights}"
+    return "only fit.model: ols has them"
+
+
 def _check(model: Model, source: Source, target: Out, out: Path) -> None:
     """Refuse a source that the output would replace, or that lacks one of the model's inputs."""
     if any(map(target.holds, _local_files(source))):
         raise ConfigError(f"--out {out} is also an input, or holds one.", "Write the predictions somewhere else.")
     source.places(model.inputs, source.first)
-    source.require_in_every_file(name for name in model.inputs if not _may_be_missing(model, name))
-
-
-def _may_be_missing(model: Model, name: str) -> bool:
-    return name in model.spec.defaults or all(rule.nullable for rule in model.rules.get(name, ()))
 
 
 def _local_files(source: Source) -> list[Path]:
@@ -123,10 +149,11 @@ def _as_in_header(names: Sequence[str], source: Source) -> list[str]:
     return [source.header[at] for at in dict.fromkeys(places.values())]
 
 
-def _write(scorer: Scorer, source: Source, kept: KeptColumns, target: Out, scratch: Path) -> Tally:
+def _write(scorer: Scorer, config: Config, source: Source, kept: KeptColumns, target: Out, scratch: Path) -> Tally:
     """Score every row into `scratch`, and return the tally. If there are none, raise `NoRows`."""
     spec = scorer.spec.model_copy(update={"dialect": source.dialect})
-    rows = source.stream(Prepare(spec), as_written=list(kept.dtypes))
+    prepare, choice = Prepare(spec, as_of=config.load.as_of), choice_of_rows(config, source, spec)
+    rows = source.stream(prepare, as_written=list(kept.dtypes), choice=choice)
     if target.is_parquet:
         kept = kept.typed(source, target.earlier_columns)
     while True:
@@ -140,6 +167,8 @@ def _write(scorer: Scorer, source: Source, kept: KeptColumns, target: Out, scrat
         except NotOfKind as surprise:  # start again, with a type that holds more
             kept = kept.widened(*surprise.args)
             continue
+        if total is None and choice:
+            raise NoRows(f"{source.name} has no rows that are chosen.", "Check load.as_of, load.window and load.where.")
         if total is None:
             raise no_rows(source.name)
         return total

@@ -1,12 +1,14 @@
 """Moving an alias by hand."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from lrpipe.config.coherence import alias_complaint
 from lrpipe.errors import ConfigError
+from lrpipe.jobs.configure import store_address
 from lrpipe.tracking import requests
-from lrpipe.tracking.address import resolve
 from lrpipe.tracking.client import client_for
 
 
@@ -19,10 +21,10 @@ class Moved:
     pinned: bool
 
 
-def promote(model: str, alias: str, *, pin: bool = False, uri: str | None = None) -> Moved:
+def promote(model: str, alias: str, *, pin: bool = False, overrides: Mapping[str, Any] | None = None) -> Moved:
     """Move an alias to `models:/NAME/VERSION`, with no comparison.
 
-    With `pin`, no run moves it until it is promoted again without. `uri` names a store other than the usual one.
+    With `pin`, no run moves it until it is promoted again without. `overrides` may set `track.uri`.
     """
     found = re.fullmatch(r"models:/([^/@]+)/(\d+)", model)
     if not found:
@@ -30,5 +32,5 @@ def promote(model: str, alias: str, *, pin: bool = False, uri: str | None = None
     if complaint := alias_complaint(alias):
         raise ConfigError(f"--alias {alias}: {complaint}")
     name, version = found[1], str(int(found[2]))
-    with client_for(resolve(uri, typed=True)) as client:
+    with client_for(store_address({}, overrides or {})) as client:
         return Moved(name, alias, version, client.ask(requests.MoveAlias(name, version, alias, pin)), pin)

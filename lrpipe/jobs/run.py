@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lrpipe.config.dotted import Unset
+from lrpipe.config.dotted import changes
 from lrpipe.config.reading import ConfigSource
 from lrpipe.errors import GateError, LrpipeError
 from lrpipe.jobs.job import Job
@@ -39,8 +39,7 @@ def run(
     """
     if track:
         warm_up()
-    changes = {**dict.fromkeys([unset] if isinstance(unset, str) else unset, Unset), **(overrides or {})}
-    return run_job(Job.new(config, changes, out, track), data, cluster, progress, on_saved)
+    return run_job(Job.new(config, changes(overrides, unset), out, track), data, cluster, progress, on_saved)
 
 
 def run_job(

@@ -15,7 +15,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import lrpipe
-from lrpipe.jobs.predict import predict_file
 from tests.support import cli, sample, write
 
 
@@ -26,7 +25,7 @@ def trained(fit):
 
 def score(trained, rows, name="new.parquet", out="out", **options):
     (rows.write_csv if name.endswith("csv") else rows.write_parquet)(name)
-    return predict_file(trained.model, name, Path(out), **{"partition_by": "k", **options})
+    return lrpipe.predict(trained.model, name, out, **{"partition_by": "k", **options})
 
 
 def keyed(*keys, rows=60, seed=1):
@@ -61,7 +60,7 @@ def test_lrpipe_polars_and_duckdb_read_every_value_back(trained, small_batches, 
     if ducks["k"].dtype == pl.String and rows["k"].dtype != pl.String:  # DuckDB types few kinds of folder names
         ducks = duckdb.sql("select * from read_parquet('out/*/*', hive_partitioning=false) order by id").pl()
     assert ducks.to_dict(as_series=False) == expected.to_dict(as_series=False)
-    predict_file(trained.model, "out", Path("again.parquet"))
+    lrpipe.predict(trained.model, "out", "again.parquet")
     assert pl.read_parquet("again.parquet").sort("id")["k"].to_list() == rows["k"].to_list()
 
 
@@ -106,12 +105,12 @@ def test_its_own_input_is_refused(trained):
     os.symlink("out/k=1/predictions.parquet", "link.parquet")
     for data in ("out", "out/k=1", "link.parquet"):
         with pytest.raises(lrpipe.ConfigError, match="is also an input"):
-            predict_file(trained.model, data, Path("out"), partition_by="k")
+            lrpipe.predict(trained.model, data, "out", partition_by="k")
 
 
 def test_one_partition_of_a_lake_is_scored_into_one_of_the_output(trained):
     sample().write_parquet(write("lake/day=2026-06-30/0.parquet", ""))
-    found = predict_file(trained.model, "lake/day=2026-06-30", Path("out"), partition_by="day", keep=["g"])
+    found = lrpipe.predict(trained.model, "lake/day=2026-06-30", "out", partition_by="day", keep=["g"])
     assert found.partitions == ["day=2026-06-30"]
     assert pl.read_parquet("out").columns == ["g", "day", "prediction", "lower", "upper", "note"]
 
@@ -121,7 +120,7 @@ def test_a_failure_or_a_day_without_rows_replaces_nothing(trained, small_batches
     score(trained, keyed(1, 2))
     before = snapshot()
     with pytest.raises(lrpipe.DataError, match="line 402"):
-        predict_file(
+        lrpipe.predict(
             trained.model, str(write("n.csv", keyed(1, 3, rows=400).write_csv() + "1\n")), Path("out"), partition_by="k"
         )
     with pytest.raises(lrpipe.DataError, match=r"is in out\.failed\.parquet"):

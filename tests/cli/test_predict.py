@@ -9,12 +9,9 @@ from polars.testing import assert_frame_equal
 from pyarrow import parquet
 
 import lrpipe
-from lrpipe.inputs.prepare import Prepare
-from lrpipe.jobs.predict import predict_file
 from tests.support import ROOT, cli, sample, write
 
 OUTPUT = ["prediction", "lower", "upper", "note"]
-NEEDS_PATHS = pytest.mark.xfail(strict=True, reason="io/paths.py does not yet tell a folder without rows from a fault")
 
 
 @pytest.fixture
@@ -29,7 +26,7 @@ def test_every_row_comes_out_in_order_with_its_own_columns(trained, small_batche
     small_batches()
     rows = sample(seed=1).drop("y").with_columns(id=pl.int_range(400))
     getattr(rows, f"write_{source}")(f"new.{source}")
-    predict_file(trained.model, f"new.{source}", Path(out))
+    lrpipe.predict(trained.model, f"new.{source}", out)
     written = pl.read_csv(out, infer_schema_length=None) if out.endswith("csv") else pl.read_parquet(out)
     assert written.columns == [*rows.columns, *OUTPUT]
     assert_frame_equal(written, trained.model.predict(rows), rel_tol=1e-12)
@@ -62,7 +59,7 @@ def test_it_never_writes_over_its_input(trained):
     os.symlink("new.csv", "link.csv")
     for data, out in (("new.csv", "link.csv"), ("n*.csv", "new.csv")):
         with pytest.raises(lrpipe.ConfigError, match="is also an input"):
-            predict_file(trained.model, data, Path(out))
+            lrpipe.predict(trained.model, data, out)
     assert pl.read_csv("new.csv").columns == sample().columns
 
 
@@ -71,7 +68,7 @@ def test_a_late_fault_leaves_the_earlier_output(trained, small_batches, out):
     small_batches()
     write(out, "earlier")
     with pytest.raises(lrpipe.DataError, match="line 402"):
-        predict_file(trained.model, str(write("new.csv", sample().write_csv() + "1,2\n")), Path(out))
+        lrpipe.predict(trained.model, str(write("new.csv", sample().write_csv() + "1,2\n")), out)
     assert Path(out).read_text() == "earlier"
 
 
@@ -81,7 +78,7 @@ def test_formulas_are_inert_in_every_csv_and_exact_in_parquet(fit):
     result = fit(data, features=["-a"], fit={"by": "=h"})
     data.write_csv("new.csv")
     for out in ("out.csv", "out.parquet"):
-        predict_file(result.model, "new.csv", Path(out))
+        lrpipe.predict(result.model, "new.csv", out)
     assert "'=1+1" in (result.folder / "coefficients.csv").read_text()
     for path in [Path("out.csv"), *result.folder.glob("*.csv")]:
         for cell in {cell.strip() for row in csv.reader(path.read_text().splitlines()) for cell in row}:
@@ -98,7 +95,7 @@ def test_text_becomes_typed_in_parquet_only_where_nothing_is_lost(trained, small
         for name, last in {"whole": "8", "decimal": "7.5", "code": "007", "word": "x"}.items()
     }
     sample().with_columns(**extras, note=pl.lit("mine")).write_csv("new.csv")
-    predict_file(trained.model, "new.csv", Path("out.parquet"))
+    lrpipe.predict(trained.model, "new.csv", "out.parquet")
     assert pl.read_parquet("out.parquet").select(*extras, "input_note").row(-1) == (8, 7.5, "007", "x", "mine")
 
 
@@ -140,7 +137,7 @@ def test_a_model_reads_new_files_as_it_read_its_own(fit):
         ("x;z\nm;\n3,5;1\n", {}),
         ("x,z\n3.5,1\n", {"load.decimal": "."}),
     ):
-        predict_file(model, str(write("new.csv", content)), Path("out.csv"), overrides=overrides)
+        lrpipe.predict(model, str(write("new.csv", content)), "out.csv", overrides=overrides)
         assert pl.read_csv("out.csv")["prediction"].to_list() == pytest.approx([7])
 
 
@@ -178,7 +175,7 @@ def test_a_level_is_known_in_another_type(fit, levels, values):
 def test_unnamed_columns_and_codes_come_through_unchanged(trained):
     codes = ["A17", "+4412345678", "12E3", "-007", "1.10", "2023-01-01T00:30+02:00"]
     write("new.csv", f",c1,c2,c3,c4,c5,a,b,g\n{','.join(codes)},50,0,p\n")
-    predict_file(trained.model, "new.csv", Path("out.parquet"))
+    lrpipe.predict(trained.model, "new.csv", "out.parquet")
     assert pl.read_parquet("out.parquet").row(0)[:6] == tuple(codes)
 
 
@@ -186,10 +183,10 @@ def test_unnamed_columns_and_codes_come_through_unchanged(trained):
 def test_keep_writes_only_the_named_columns(trained, source):
     rows = sample().with_columns(id=pl.int_range(400))
     getattr(rows, f"write_{source}")(f"new.{source}")
-    predict_file(trained.model, f"new.{source}", Path("out.parquet"), keep=["ID", "b", "id"])
+    lrpipe.predict(trained.model, f"new.{source}", "out.parquet", keep=["ID", "b", "id"])
     assert_frame_equal(pl.read_parquet("out.parquet"), trained.model.predict(rows).select("id", "b", *OUTPUT))
     with pytest.raises(lrpipe.DataError, match=r'(?s)no column "idd"\. Did you mean "id".*--keep'):
-        predict_file(trained.model, f"new.{source}", Path("out.csv"), keep=["idd"])
+        lrpipe.predict(trained.model, f"new.{source}", "out.csv", keep=["idd"])
 
 
 def test_keep_does_not_read_the_other_columns(trained):
@@ -198,9 +195,9 @@ def test_keep_does_not_read_the_other_columns(trained):
     with open("new.parquet", "r+b") as file:
         file.seek(chunk.dictionary_page_offset or chunk.data_page_offset)
         file.write(b"\xff" * chunk.total_compressed_size)
-    assert predict_file(trained.model, "new.parquet", Path("out.csv"), keep=["y"]).rows == 400
+    assert lrpipe.predict(trained.model, "new.parquet", "out.csv", keep=["y"]).rows == 400
     with pytest.raises(lrpipe.DataError):
-        predict_file(trained.model, "new.parquet", Path("out.csv"))
+        lrpipe.predict(trained.model, "new.parquet", "out.csv")
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
@@ -210,8 +207,8 @@ def test_keep_does_not_read_the_other_columns(trained):
         ("header.csv", "abgy"),
         ("empty.parquet", "abgy"),
         ("blank.csv", "abg"),
-        pytest.param("folder", "abg", marks=NEEDS_PATHS),
-        pytest.param("folder/*.csv", "abg", marks=NEEDS_PATHS),
+        ("folder", "abg"),
+        ("folder/*.csv", "abg"),
     ],
 )
 def test_no_rows_is_an_error_unless_it_is_allowed(trained, data, columns, out):
@@ -221,9 +218,9 @@ def test_no_rows_is_an_error_unless_it_is_allowed(trained, data, columns, out):
     os.mkdir("folder")
     write(out, "earlier")
     with pytest.raises(lrpipe.NoRows, match="add --allow-empty"):
-        predict_file(trained.model, data, Path(out))
+        lrpipe.predict(trained.model, data, out)
     assert Path(out).read_text() == "earlier"
-    assert predict_file(trained.model, data, Path(out), allow_empty=True).rows == 0
+    assert lrpipe.predict(trained.model, data, out, allow_empty=True).rows == 0
     written = pl.read_csv(out) if out.endswith("csv") else pl.read_parquet(out)
     assert (written.height, sorted(written.columns[:-4]), written.columns[-4:]) == (0, [*columns], OUTPUT)
     assert out.endswith("csv") or written.schema["a"] == pl.Float64
@@ -233,26 +230,26 @@ def test_no_rows_is_an_error_unless_it_is_allowed(trained, data, columns, out):
 def test_allow_empty_hides_no_other_fault(trained, data, message):
     write("short.csv", "a,b\n")
     with pytest.raises(lrpipe.DataError, match=message):
-        predict_file(trained.model, data, Path("out.csv"), allow_empty=True)
+        lrpipe.predict(trained.model, data, "out.csv", allow_empty=True)
 
 
-@NEEDS_PATHS
 def test_a_blank_file_does_not_make_its_folder_empty(trained):
     write("parts/1.csv", "\n")
     sample().write_csv("parts/2.csv")
-    assert predict_file(trained.model, "parts", Path("out.csv"), allow_empty=True).rows == 400
+    assert lrpipe.predict(trained.model, "parts", "out.csv", allow_empty=True).rows == 400
 
 
-@pytest.mark.xfail(strict=True, reason="model/scoring.py places a fault among the rows read, and not those left")
-def test_rows_that_are_filtered_out_are_not_written(trained, small_batches, monkeypatch):
+def test_rows_that_are_filtered_out_are_not_written(trained, small_batches):
     small_batches()
     rows = sample().with_columns(a=pl.int_range(400) + 1.0, b=pl.when(pl.int_range(400) != 390).then("b"))
     rows.write_csv("new.csv")
-    monkeypatch.setattr("lrpipe.jobs.predict.Prepare", lambda spec: Prepare(spec, "a > 300 AND a % 2 = 1"))
-    assert "line 392" in predict_file(trained.model, "new.csv", Path("out.parquet")).first_unscored
+    chosen = {"load": {"path": "new.csv", "where": "a > 300 AND a % 2 = 1"}}
+    assert "line 392" in lrpipe.predict(trained.model, chosen, "out.parquet").first_unscored
     assert_frame_equal(pl.read_parquet("out.parquet"), trained.model.predict(rows[300::2]))
-    monkeypatch.setattr("lrpipe.jobs.predict.Prepare", lambda spec: Prepare(spec, "a > 900"))
-    assert predict_file(trained.model, "new.csv", Path("out.parquet"), allow_empty=True).rows == 0
+    assert (
+        lrpipe.predict(trained.model, chosen, "out.parquet", overrides={"load.where": "a > 900"}, allow_empty=True).rows
+        == 0
+    )
     assert pl.read_parquet("out.parquet").shape == (0, 8)
 
 

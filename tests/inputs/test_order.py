@@ -2,7 +2,6 @@
 
 import json
 from datetime import datetime
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,6 @@ import pytest
 from pytest import approx
 
 from lrpipe import DataError
-from lrpipe.jobs.predict import predict_file
 from tests.support import estimates, write
 
 CATEGORICAL = {"c": {"type": "categorical"}}
@@ -134,7 +132,7 @@ def test_text_that_is_spelt_otherwise_is_an_unseen_level(fit, known, new):
     model = fit(
         write("d.csv", f"c,y\n{known},1\n2,5\n"), features={"c": {"type": "categorical", "unseen": "error"}}
     ).model
-    predict_file(model, str(write("new.csv", f"c\n{known}\n{new}\n")), Path("out.csv"), max_unscored=1)
+    lrpipe.predict(model, str(write("new.csv", f"c\n{known}\n{new}\n")), "out.csv", max_unscored=1)
     for scored in (pl.read_csv("out.csv"), model.predict({"c": [known, new]})):
         assert scored.select("prediction", "note").rows() == [(approx(1), None), (None, f"c={new} is an unseen level")]
 

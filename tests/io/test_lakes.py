@@ -15,7 +15,6 @@ from pytest import approx
 
 import lrpipe
 from lrpipe import DataError
-from lrpipe.jobs.predict import predict_file
 from tests.support import cli, damaged_files, estimates, everything_written, finding, sample, write
 
 
@@ -138,7 +137,7 @@ def test_key_value_folders_are_columns(fit, at, writer):
     assert estimates(result) == approx(expected)
     assert result.model.layout.levels["region"] == tuple(REGIONS)
     assert fit(at("t"), split={"method": "time", "column": "day", "test": 0.5}).metrics["test_rmse"] == approx(2)
-    predict_file(result.model, at("t"), Path("out.parquet"))
+    lrpipe.predict(result.model, at("t"), "out.parquet")
     scored = pl.read_parquet("out.parquet")
     assert scored["prediction"].to_list() == approx(scored["y"].to_list())
 
@@ -190,7 +189,7 @@ def test_a_feature_that_older_files_lack_is_missing_there(fit, older, names):
     save(f"t/{names[1]}.parquet", line(2, z=pl.int_range(24) % 3).with_columns(pl.col("y") + 7 * pl.col("z")))
     result = fit("t", features={"x": {}, "z": {"missing": 0}})
     assert estimates(result) == approx({"(Intercept)": 3, "x": 2, "z": 7})
-    predict_file(result.model, "t", Path("out.parquet"))
+    lrpipe.predict(result.model, "t", "out.parquet")
     assert pl.read_parquet("out.parquet").select(pl.col("z", "prediction").null_count()).row(0) == (24, 0)
     with pytest.raises(DataError, match=r"features\.z\.missing"):
         fit("t")
@@ -282,7 +281,7 @@ def test_object_store(fit, put):
     expected = fit(sample())
     for url in ("s3://sales/parts/*.parquet", "s3://sales/all.csv.gz"):
         assert estimates(fit(None, load={"path": url})) == pytest.approx(estimates(expected))
-    predict_file(expected.model, "s3://sales/parts/*.parquet", Path("out.parquet"))
+    lrpipe.predict(expected.model, "s3://sales/parts/*.parquet", "out.parquet")
     assert pl.read_parquet("out.parquet")["prediction"].to_list() == pytest.approx(
         expected.model.predict(sample())["prediction"].to_list()
     )
