@@ -21,6 +21,7 @@ stages:
     deps:
       - data/housing.csv
     params:
+      - configs/housing.yaml:
       - configs/housing_gd.yaml:
     outs:
       - out/housing_gd/model.json: {cache: false}

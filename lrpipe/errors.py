@@ -32,6 +32,10 @@ class DataError(LrpipeError):
 class NoRows(DataError):
     """A source that is there, but has no rows to give."""
 
+    def with_way_out(self) -> "NoRows":
+        """Return the error for a command that can be told to expect this."""
+        return NoRows(str(self), "If a day without rows is to be expected, add --allow-empty.")
+
 
 class FitError(LrpipeError):
     """No trustworthy fit."""

@@ -10,6 +10,7 @@ from tests.support import QUIET, free_port, serving
 for name in [name for name in os.environ if name.startswith(("MLFLOW_", "AWS_", "PANDERA_"))]:
     del os.environ[name]
 os.environ.update(QUIET)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of commands would compile lrpipe again
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -1,6 +1,5 @@
 """The repository as a newcomer gets it: DVC, the nightly job, the wheel and the docs' examples."""
 
-import json
 import os
 import re
 import shlex
@@ -15,7 +14,7 @@ import pytest
 
 import lrpipe
 from lrpipe import limits
-from tests.support import ROOT, store, write
+from tests.support import ROOT, logged_runs, store, write
 
 BIN = Path(sys.executable).parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -47,30 +46,30 @@ def test_dvc_runs_every_config_and_then_skips_what_has_not_changed(monkeypatch, 
     assert "history.csv" in shell("dvc plots show --json")
 
 
-def test_the_crontab_line_runs_three_nights_of_growing_data_in_an_empty_environment():
-    copy("pipelines")
+def test_the_nightly_job_runs_for_the_date_that_it_is_given_in_an_empty_environment():
+    copy("pipelines", "data")
     os.symlink(sys.prefix, ".venv")
+    script, work = Path("pipelines/nightly/run.sh").absolute(), Path("pipelines/nightly/work").absolute()
+    sales = pl.read_csv("data/housing.csv")
+
+    def champion_after(command, code=0):
+        shell(command, env={}, cwd="/", code=code)
+        return store(f"sqlite:///{work}/mlflow.db").get_model_version_by_alias("house-prices", "champion")
+
+    assert champion_after(f"{script} 2010-06-30").tags["lrpipe.as_of"] == "2010-06-30"
+    june = sales.filter(pl.col("sale_date") == "2010-06-01", pl.col("living_area") <= 4000)
+    expected = lrpipe.load_model(next(work.glob("runs/nightly/*"))).predict(june)
+    scored = pl.read_parquet(work / "scored/sale_date=2010-06-01/predictions.parquet")
+    assert scored["prediction"].to_list() == pytest.approx(expected["prediction"].to_list())
+    (evaluation,) = logged_runs("house-prices-evaluations", f"sqlite:///{work}/mlflow.db")
+    assert evaluation.data.metrics["test_bias"] == pytest.approx((expected["prediction"] - june["price"]).mean())
+
+    # The crontab line gives no date. The sales ended long ago, so there is nothing to score, and the gate still bites.
+    write("data/housing.csv", sales.with_columns(pl.col("price").reverse()).write_csv())
     line = Path("pipelines/nightly/crontab").read_text().splitlines()[-1]
     command = line.split(maxsplit=5)[5].replace("/opt/lrpipe", shlex.quote(str(Path.cwd())))
-    sales, work = pl.read_csv(ROOT / "data/housing.csv").sort("sale_date"), Path("pipelines/nightly/work").absolute()
-    registry, champion = None, None
-    for night, count in enumerate((1500, 2200, 2930), 1):
-        write("data/housing.csv", sales.head(count).sample(fraction=1, shuffle=True, seed=night).write_csv())
-        shell(command, env={}, cwd="/")
-        record = json.loads(max(work.glob("runs/nightly/*/run.json"), key=os.path.getmtime).read_text())
-        errors = record["promotion"].get("comparison")
-        if errors is None or errors["new_mse"] <= errors["holder_mse"]:
-            champion, model = night, lrpipe.load_model(max(work.glob("runs/nightly/*"), key=os.path.getmtime))
-        registry = registry or store(f"sqlite:///{work}/mlflow.db")
-        assert (errors is None, int(registry.get_registered_model("house-prices").aliases["champion"])) == (
-            night == 1,
-            champion,
-        )
-        expected = model.predict(pl.read_csv("data/housing.csv"))["prediction"].to_list()
-        assert pl.read_parquet(work / "scored.parquet")["prediction"].to_list() == pytest.approx(expected)
-    write("data/housing.csv", sales.with_columns(pl.col("price").reverse()).write_csv())
-    shell(command, env={}, cwd="/", code=5)
-    assert int(registry.get_registered_model("house-prices").aliases["champion"]) == champion
+    assert int(champion_after(command, code=5).version) == 1
+    assert "Nothing was judged" in Path("pipelines/nightly/nightly.log").read_text()
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")

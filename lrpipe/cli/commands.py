@@ -40,6 +40,7 @@ OutFolder = Annotated[
 ]
 NoTrack = Annotated[bool, typer.Option("--no-track", help="Do not log to MLflow.")]
 MaxUnscored = Annotated[float, typer.Option(min=0, max=1, help="The share of rows that may go unscored.")]
+AllowEmpty = Annotated[bool, typer.Option("--allow-empty", help="Succeed even if there are no rows.")]
 Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, with any error in it, for scripts.")]
 
@@ -184,7 +185,7 @@ def predict(
         str | None,
         typer.Option(metavar="COLUMN", help="Write COLUMN=value folders of Parquet, and replace only those."),
     ] = None,
-    allow_empty: Annotated[bool, typer.Option("--allow-empty", help="Succeed even if there are no rows.")] = False,
+    allow_empty: AllowEmpty = False,
     settings: Settings = None,
     unset: Unsettings = None,
     as_of: AsOf = None,
@@ -228,6 +229,7 @@ def evaluate(
     as_of: AsOf = None,
     out: OutFolder = None,
     max_unscored: MaxUnscored = 0.05,
+    allow_empty: AllowEmpty = False,
     no_track: NoTrack = False,
     as_json: AsJson = False,
     cluster: Cluster = None,
@@ -237,8 +239,8 @@ def evaluate(
     Example: lrpipe evaluate models:/housing@champion sold.csv --set evaluate.slices=[zone]
     """
     from lrpipe.cli import documents, screens
-    from lrpipe.cli.terminal import ProgressBar
-    from lrpipe.errors import LrpipeError
+    from lrpipe.cli.terminal import ProgressBar, say
+    from lrpipe.errors import LrpipeError, NoRows
     from lrpipe.jobs import evaluate as evaluating
 
     def show(result: Any) -> None:
@@ -259,11 +261,19 @@ def evaluate(
                 cluster=cluster,
                 progress=bar,
             )
+    except NoRows as error:
+        if not allow_empty:
+            raise error.with_way_out() from error
+        if as_json:
+            reply.hold({"folder": None, "metrics": {"rows_test": 0}})
+        else:
+            say(f"Nothing was judged: {str(error).splitlines()[0]}")
     except LrpipeError as error:
         if error.result:
             show(error.result)
         raise
-    show(result)
+    else:
+        show(result)
 
 
 @app.command()

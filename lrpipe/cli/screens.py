@@ -106,7 +106,7 @@ def tracking(found: "Result") -> None:
     if not (ids := found.record.get("mlflow")):
         return
     if ids.get("is_retry"):
-        say(f"Not registered again: {found.record['register']} version {ids['version']} has this data and settings")
+        say(f"Already registered: {found.record['register']} version {ids['version']} has the same data and settings")
     elif "version" in ids:
         say(f"Registered: {found.record['register']} version {ids['version']}")
     if promotion := found.record.get("promotion"):

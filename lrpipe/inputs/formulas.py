@@ -28,7 +28,8 @@ def inputs_of(sql: str, key: str) -> list[str]:
     except _PolarsFault as error:
         problem = f"{key}: this is not a Polars SQL expression ({first_line(error)})."
         raise ConfigError(problem, _advice(str(error))) from None
-    if not expression.meta.undo_aliases().meta.eq(expression) and not re.search(r"(?i)\sas\s+\S+\s*$", sql):
+    is_renamed = re.search(r'\.alias\("[^"]*"\)$', str(expression))  # Polars puts aliases inside date arithmetic too
+    if is_renamed and not re.search(r"(?i)\sas\s+\S+\s*$", sql):
         problem = f"{key}: its last word, {expression.meta.output_name()}, would be passed over."
         raise ConfigError(problem, "Write every operator, as in 2 * x, and numbers in plain digits, as in 10000.")
     if any(name.startswith("_POLARS_TMP") for name in names):

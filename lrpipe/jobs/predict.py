@@ -95,7 +95,7 @@ def predict(
             tally = _write(scorer, config, source, kept, target, scratch)
         except NoRows as error:
             if not allow_empty:
-                raise NoRows(str(error), "If a day without rows is to be expected, add --allow-empty.") from error
+                raise error.with_way_out() from error
             _write_no_rows(schema_without_rows(dtypes, model.spec.inputs), target, scratch)
             return Scored(provenance, passed_over=passed_over, partitions=target.partitions)
         if tally.unscored > max_unscored * tally.rows * (1 + 1e-12):

@@ -1,8 +1,9 @@
-# Retrain on every sale so far, and make the result the champion if it passes the gate and does no worse.
+# Retrain on the sales up to the run's date, and make the result the champion if it passes the gate and does no worse.
 name: nightly
 
 load:
   path: ../../data/housing.csv
+  window: {column: sale_date}  # add `last: 3y` to let old sales go
   where: living_area <= 4000
 
 validate:
@@ -13,7 +14,7 @@ validate:
   on_failure: drop
   max_dropped: 0.01
 
-split: {method: group, column: id}  # a sale keeps its side however the file grows or is sorted
+split: {method: time, column: sale_date, last: 3mo}
 
 target: {column: price, transform: log}
 
@@ -28,4 +29,6 @@ features:
 evaluate:
   gates: {test_r2: {min: 0.8}}
 
-track: {register: house-prices, promote: champion}
+track:
+  register: house-prices
+  promote: {alias: champion, tolerance: 0.01, max_age: 6mo}

@@ -49,7 +49,7 @@ def test_help_is_still_help():
 
 def test_a_saved_run_has_its_error_beside_its_keys():
     found = document("run", job(sample()), "--no-track", "--set", "evaluate.gates.test_r2.min=0.999", code=5)
-    keys = "folder id name gates promotion mlflow metrics findings coefficients error"
+    keys = "folder id name data gates promotion mlflow metrics findings coefficients error"
     assert (" ".join(found), found["error"]["kind"]) == (keys, "GateError")
 
 

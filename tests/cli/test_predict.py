@@ -163,7 +163,7 @@ def test_a_damaged_or_newer_model_is_refused(trained, damage, message):
 def test_scoring_imports_neither_mlflow_nor_pandera(trained):
     sample().write_csv("new.csv")
     imports = cli("predict", trained.folder, "new.csv", "--out", "o.csv", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "polars" in imports and " mlflow" not in imports and "pandera" not in imports
+    assert "polars" in imports and " mlflow" not in imports and " pandera" not in imports
 
 
 @pytest.mark.parametrize(("levels", "values"), [(["True", "False"], [True, False]), (["01234", "1.10"], [1234, 1.1])])

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from pytest import approx
 
+import lrpipe
 from lrpipe import DataError
 from tests.support import estimates, write
 

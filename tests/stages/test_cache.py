@@ -128,7 +128,7 @@ def test_a_formula_of_the_date_is_not_reused_on_another_date(lake):
 
 def test_files_of_many_days_are_scanned_again_only_when_the_window_or_the_cut_moves_through_them():
     for week in range(3):
-        days = (sample(30, number).with_columns(date=day(number)) for number in range(7 * week - 6, 7 * week + 1))
+        days = (sample(30, 100 + number).with_columns(date=day(number)) for number in range(7 * week - 6, 7 * week + 1))
         write(f"lake/{week}.csv", pl.concat(days).write_csv())
     window = {"window": {"column": "date", "last": "16d"}}
     night(12, load=window)

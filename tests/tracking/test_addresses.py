@@ -24,8 +24,8 @@ def test_a_typed_uri_wins_over_the_variables_in_the_run_and_in_sync(monkeypatch)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///shared.db")
     monkeypatch.setenv("MLFLOW_REGISTRY_URI", "sqlite:///registry.db")
     config, typed = job(sample(), track=PROMOTED), {"track.uri": "sqlite:///dev.db"}
-    for _ in range(2):
-        assert lrpipe.run(config, overrides=typed).record["mlflow"]["promoted"]
+    for features in (["a"], ["a", "b"]):
+        assert lrpipe.run(config, overrides={**typed, "features": features}).record["mlflow"]["promoted"]
     assert sync(lrpipe.run(config, overrides=typed, track=False).folder)["ids"]["version"] == "3"
     assert [path.name for path in Path().glob("*.db")] == ["dev.db"]
     assert resolve("sqlite:///dev.db").uri.endswith("/shared.db")
@@ -96,7 +96,7 @@ def test_a_copied_and_moved_project_keeps_to_its_own_files(tmp_path, monkeypatch
     lrpipe.run(
         job(sample().with_row_index("id"), features=["a"], track=PROMOTED, split={"method": "group", "column": "id"})
     )
-    lrpipe.run("job.yaml", out="later", track=False)
+    lrpipe.run("job.yaml", overrides={"features": ["b"]}, out="later", track=False)
     shutil.copytree(first, copy)
     for model in (first / "mlruns").rglob("*.json"):
         model.write_text("reading this would fail")

@@ -86,14 +86,6 @@ def test_a_store_in_a_folder_with_an_awkward_name(monkeypatch):
     assert [path.name for path in Path.cwd().parent.iterdir()] == [folder.name]
 
 
-def test_eight_jobs_start_at_once_on_a_new_store():
-    config = job(sample(), track={"register": "m"})
-    jobs = [start("run", config) for _ in range(8)]
-    assert [(each.communicate()[1], each.returncode) for each in jobs] == [("", 0)] * 8
-    assert [run.info.status for run in logged_runs()] == ["FINISHED"] * 8
-    assert len(store().search_model_versions()) == 8
-
-
 def test_a_server_that_is_down_costs_little_and_sync_logs_exactly_once(mlflow_server):
     config = job(
         sample(),

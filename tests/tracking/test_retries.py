@@ -34,7 +34,7 @@ class Proxy(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(content)
 
-    do_GET = do_POST = do_PUT = do_PATCH = relay
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay
 
     def log_message(self, *arguments):
         pass
@@ -83,7 +83,7 @@ def test_a_slow_server_that_makes_progress_is_waited_for(proxy, monkeypatch):
     lrpipe.run(config)  # so that the MLflow process has started
     monkeypatch.setattr("lrpipe.tracking.client._SERVER_SILENCE", 3)
     proxy.fault = lambda method, path: time.sleep(0.5 if method == "PUT" and "/models/" in path else 0)
-    assert lrpipe.run(config).record["mlflow"]["version"] == "2"
+    assert lrpipe.run(config, overrides={"split.seed": 1}).record["mlflow"]["version"] == "2"
 
 
 def test_a_server_without_logged_models_is_named_as_too_old_and_the_run_is_ended(proxy, mlflow_server):

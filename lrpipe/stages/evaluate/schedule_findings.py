@@ -17,6 +17,8 @@ def missing_days(window: DateWindow | None, days: Set[date]) -> Iterator[Finding
     if window is None or not days:
         return
     step = median_low([(later - day).days for day, later in pairwise(sorted(days))] or [1])
+    if all(day.day == 1 for day in days) and (window.last - min(days)).days >= 27:  # rows that are dated by the month
+        step = max(step, 31)
     missing = (window.last - max(days)).days
     if missing >= step:
         yield Finding(
