@@ -1,6 +1,6 @@
 """The scripts that a user would write instead, written to be fast: `python peers.py PEER DATA`.
 
-Each validates the same columns with pandera, holds out 20%, logs to MLflow and prints its held-out R².
+Each validates the same columns with pandera, holds out 20% or the last days, logs to MLflow and prints its held-out R².
 Each imports only what it uses.
 """
 
@@ -8,14 +8,17 @@ import json
 import sys
 
 
-def polars_sides(path):
+def polars_sides(path, last_days=None):
     import pandera.polars as pandera
     import polars as pl
 
     frame = pl.read_csv(path) if path.endswith("csv") else pl.read_parquet(path)
     numbers = [name for name in frame.columns if name.startswith("x")]
     schema(pandera, numbers).validate(frame, lazy=True)
-    held = frame.select(pl.int_range(pl.len()).hash(0) % 5 == 0).to_series()
+    if last_days:
+        held = frame.select(pl.col("date") > pl.col("date").max() - pl.duration(days=last_days)).to_series()
+    else:
+        held = frame.select(pl.int_range(pl.len()).hash(0) % 5 == 0).to_series()
     return frame.filter(~held), frame.filter(held), numbers
 
 
@@ -42,11 +45,11 @@ def scikit_learn(path):
     return test["y"].to_numpy(), model.predict(test.drop(columns="y")), model
 
 
-def polars_ds(path):
+def polars_ds(path, last_days=None):
     import polars as pl
     import polars_ds as pds
 
-    train, test, numbers = polars_sides(path)
+    train, test, numbers = polars_sides(path, last_days)
     fit = pds.lin_reg(*numbers, target="y", add_bias=True, singular_x_tol=0).alias("b")
     if "store" in train:
         slopes = train.group_by("store").agg(fit)
@@ -56,6 +59,10 @@ def polars_ds(path):
         terms = train.select(fit).item().to_list()
     predicted = pl.sum_horizontal(pl.col(name) * term for name, term in zip(numbers, terms, strict=False)) + terms[-1]
     return test["y"].to_numpy(), test.select(predicted).to_series().to_numpy(), None
+
+
+def polars_ds_nightly(path):
+    return polars_ds(path, last_days=7)
 
 
 def glum(path):

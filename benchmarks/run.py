@@ -1,18 +1,15 @@
 """`make bench`: lrpipe with its defaults against the fastest peer. Names given as arguments choose the parts."""
 
 import json
-import os
 import shutil
 import sys
 from pathlib import Path
 
 from cluster import cost_of_a_partition
 from features import every_feature
-from timing import LRPIPE, in_turn, ratio, spelt, timed
+from nightly import nights
+from timing import LRPIPE, PEERS, ROUNDS, in_turn, ratio, spelt, timed
 from workloads import TALL, WORK, WORKLOADS
-
-ROUNDS = int(os.environ.get("ROUNDS", "5"))
-PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
 
 
 def run(config: Path) -> list[object]:
@@ -69,6 +66,7 @@ def main(parts: list[str]) -> None:
     others = {
         "plain": against_plain_fit,
         "predict": against_copy,
+        "nightly": nights,
         "scale": at_ten_times,
         "features": every_feature,
         "cluster": cost_of_a_partition,

@@ -9,11 +9,14 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 from workloads import WORK
 
+ROUNDS = int(os.environ.get("ROUNDS", "5"))
 LRPIPE = [sys.executable, "-m", "lrpipe"]
+PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
 # Libraries choose their own kernels and threads, and cache their bytecode, as they do for users.
 _ENVIRONMENT = {
     **{
@@ -31,10 +34,16 @@ class Timing:
     output: str
 
 
-def timed(command: Sequence[object]) -> Timing:
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+def timed(command: Sequence[object], cache: Path | None = None) -> Timing:
+    """Return what a command costs. lrpipe's cache of scans starts empty, unless a folder is given for it."""
+    with (
+        tempfile.TemporaryFile("w+") as output,
+        tempfile.TemporaryFile("w+") as errors,
+        tempfile.TemporaryDirectory() as empty,
+    ):
+        environment = _ENVIRONMENT | {"LRPIPE_CACHE_DIR": str(cache or empty)}
         start, peak, family, looks = time.perf_counter(), 0, [], 0
-        process = psutil.Popen(list(map(str, command)), cwd=WORK, env=_ENVIRONMENT, stdout=output, stderr=errors)
+        process = psutil.Popen(list(map(str, command)), cwd=WORK, env=environment, stdout=output, stderr=errors)
         while process.poll() is None:
             with suppress(psutil.Error):
                 if looks % 25 == 0:

@@ -91,8 +91,8 @@ def test_each_night_ends_with_the_champion_that_it_should(mlflow_server, monkeyp
             versions[night] = result.record["mlflow"]["version"]
         fits[night] = least_squares(days, night)
         assert_allclose(list(estimates(result).values()), fits[night], atol=1e-10)
-        if night > 1:  # the held-out days, the one that has just left them, and at most one other file
-            assert result.record["data"]["files_read"] <= 5
+        if night > 1:  # the new day, the one that is no longer held out, and one that was corrected or compacted
+            assert result.record["data"]["files_read"] <= 3
 
         if night == BACKFILL:
             assert retrain(9).record["promotion"]["decision"] == "keep"

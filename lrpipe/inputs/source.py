@@ -69,11 +69,15 @@ class Source:
         """The cache, if the source is a folder, a glob or a list of files. A lone file has to be read anyway."""
         return self.workplace.cache if any(origin.key for origin in self.tables) else None
 
+    def _alone(self, origin: Origin) -> Table:
+        """Return a table without the nulls that stand for other files' columns, which come and go with those files."""
+        return self.opened.tables[origin.key]
+
     def identity(self, origin: Origin) -> str:
         """Return all that decides a file's rows, given the settings: the file, and how it was opened."""
-        table = self.tables[origin]
+        table = self._alone(origin)
         assert table.file
-        constants = table.constants if isinstance(table, WithConstants) else ()
+        constants = [(each.dtype, each[0]) for each in table.values] if isinstance(table, WithConstants) else []
         return repr((table.file.identity, origin.key, len(self.tables) > 1, table.header, constants))
 
     def places(self, names: Iterable[str], table: Table) -> Wanted:
@@ -177,7 +181,7 @@ class Source:
     def fingerprint(self) -> str:
         """Return 32 hex digits that change when any byte of the data does, or the folders that give it columns."""
         if self.workplace.cluster and all(table.file for table in self.tables.values()):
-            partitions = (Partition(_Digest(table), rows=1, origin=origin) for origin, table in self.tables.items())
+            partitions = (Partition(_Digest(self._alone(each)), rows=1, origin=each) for each in self.tables)
             digests = list(self.workplace.cluster(_only_cell, tuple(partitions), False))
         else:
             digests = list(map(self._digest, self.tables))
@@ -185,10 +189,10 @@ class Source:
 
     def _digest(self, origin: Origin) -> str:
         if self.cache is None:
-            return self.tables[origin].digest()
+            return self._alone(origin).digest()
         key = f"digest {self.identity(origin)}"
         if (digest := self.cache.facts(key)) is None:
-            digest = self.tables[origin].digest().encode()
+            digest = self._alone(origin).digest().encode()
             self.cache.put(key, digest, {})
         return digest.decode()
 

@@ -30,12 +30,6 @@ class WithConstants(Table):
         partitions = self.inner.partitions(own, replace(numbers, labels=numbers.labels.intersection(own)))
         return [replace(each, read=partial(_read, complete, each.read)) for each in partitions]
 
-    @property
-    def constants(self) -> list[Any]:
-        """The values, after those of the inner table's own folders."""
-        inner = self.inner.constants if isinstance(self.inner, WithConstants) else []
-        return [*inner, *((each.dtype, each[0]) for each in self.values)]
-
     def digest(self) -> str:
         values = repr([each[0] for each in self.values])
         return xxhash.xxh3_128_hexdigest(f"{self.inner.digest()} {values}".encode())

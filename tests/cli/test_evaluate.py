@@ -123,7 +123,7 @@ def test_a_failed_run_does_not_replace_a_good_one_and_does_not_score():
     assert lrpipe.predict("live", "job.csv", "scored.csv").level == 0.8
     assert pl.read_csv("scored.csv")["upper"].to_list() == pytest.approx(good.model.predict(sample(), 0.8)["upper"])
     for reference in ("live.failed", "live.failed/model.json"):
-        with pytest.raises(lrpipe.DataError, match="failed its gate on test_r2"):
+        with pytest.raises(lrpipe.DataError, match='failed its gate on "test_r2"'):
             lrpipe.predict(reference, "job.csv", "scored.csv")
     lrpipe.run(config, out="live", track=False, overrides={"split.seed": 1})
     assert_frame_equal(good.predictions, predictions)

@@ -43,7 +43,7 @@ def test_unset_removes_a_key_and_refuses_one_that_is_not_there():
     config = job(sample(), features=["a", "b"])
     found = json.loads(cli("check", config, "--unset", "features.b", "--json").stdout)
     assert [each["name"] for each in found["features"]] == ["a"]
-    with pytest.raises(lrpipe.ConfigError, match="--unset features.bb: the config does not set this"):
+    with pytest.raises(lrpipe.ConfigError, match=r"--unset features\.bb: the config does not set this"):
         lrpipe.run(config, unset=["features.bb"], track=False)
 
 
