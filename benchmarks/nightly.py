@@ -28,7 +28,7 @@ def linked(name: str, numbers: range) -> Path:
     """Return a lake of these days. Those before the start repeat one day's rows, which is quicker to write."""
     lake, store, old_rows = WORK / name, WORK / "data/days", DAY.frame()
     shutil.rmtree(lake, ignore_errors=True)
-    lake.mkdir()
+    lake.mkdir(parents=True)
     for number in numbers:
         file = f"{write_day(store, number, old_rows if number < 0 else None)}.parquet"
         (lake / file).symlink_to(store / file)

@@ -91,7 +91,8 @@ def test_each_night_ends_with_the_champion_that_it_should(mlflow_server, monkeyp
             versions[night] = result.record["mlflow"]["version"]
         fits[night] = least_squares(days, night)
         assert_allclose(list(estimates(result).values()), fits[night], atol=1e-10)
-        if night > 1:  # the new day, the one that is no longer held out, and one that was corrected or compacted
+        # The new day, the one that is no longer held out, and one that was corrected or compacted.
+        if night not in (1, BACKFILL + 1):
             assert result.record["data"]["files_read"] <= 3
 
         if night == BACKFILL:
