@@ -92,6 +92,23 @@ def as_days(values: pl.Series) -> pl.Series:
     return values.cast(pl.Date).clip(date.min, date.max)
 
 
+def day_range(values: pl.Series) -> tuple[date, date] | None:
+    """Return the first and the last of the days that `as_days` gives, if there are any."""
+    numbers = (values.drop_nulls() if values.has_nulls() else values).cast(pl.Date).cast(pl.Int32).to_numpy()
+    if not len(numbers):
+        return None
+    ordinals = (int(each) + date(1970, 1, 1).toordinal() for each in (numbers.min(), numbers.max()))
+    first, last = (date.fromordinal(min(max(each, 1), date.max.toordinal())) for each in ordinals)
+    return first, last
+
+
+def distinct_days(values: pl.Series) -> frozenset[date]:
+    ends = day_range(values)
+    if ends and ends[0] == ends[1]:  # as in a daily file, and far quicker to tell
+        return frozenset(ends)
+    return frozenset(as_days(values.cast(pl.Date).unique().drop_nulls()))
+
+
 def day_of(time: float) -> date:
     """Return the day of a time on the scale of `as_times`."""
     return date(1970, 1, 1) + timedelta(days=time // MICROSECONDS_A_DAY)

@@ -50,8 +50,8 @@ class Prepare:
             values = _typed(batch, name, _scalars(batch, name, cells), derived.kind, Dialect(), faults)
             frame = frame.with_columns(self._filled(name, values, derived.kind))
         batch = replace(batch, frame=frame, unfiltered=frame, bounds=bounds, faults=pl.concat([batch.faults, *faults]))
-        if self.window and not (is_in := self.window.holds(column(frame, self.window.column))).all():
-            batch = batch.only(is_in)
+        if self.window and not self.window.holds_all(times := column(frame, self.window.column)):
+            batch = batch.only(self.window.holds(times))
         return self._filtered(batch, self.where) if self.where else batch
 
     @cached_property

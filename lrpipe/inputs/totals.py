@@ -163,9 +163,11 @@ def _first_total(values: Array, stands_out: float) -> int | None:
     while True:
         some = values[:size]
         largest = np.maximum.accumulate(np.abs(some))
-        found = _is_sum(some[2:], np.cumsum(some)[1:-1]) & (np.abs(some[2:]) > stands_out * largest[1:-1])
-        if found.any():
-            return int(found.argmax()) + 2
+        standing_out = 2 + np.flatnonzero(np.abs(some[2:]) > stands_out * largest[1:-1])
+        if len(standing_out):
+            sums_before = np.cumsum(some[: standing_out[-1]])[standing_out - 1]
+            if len(found := standing_out[_is_sum(some[standing_out], sums_before)]):
+                return int(found[0])
         if size >= len(values):
             return None
         size *= 8

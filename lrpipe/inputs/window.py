@@ -12,7 +12,7 @@ from lrpipe.config.periods import first_of
 from lrpipe.config.settings import Load
 from lrpipe.errors import LrpipeError
 from lrpipe.inputs import formulas
-from lrpipe.inputs.cells import as_days
+from lrpipe.inputs.cells import as_days, day_range
 from lrpipe.inputs.dates import read_dates
 from lrpipe.inputs.spec import ancestry
 from lrpipe.io.header import folded
@@ -45,6 +45,10 @@ class DateWindow:
     def holds(self, times: pl.Series) -> pl.Series:
         """Return a mask of the rows in the window. One with no date stays, to be reported."""
         return as_days(times).is_between(self.first, self.last).fill_null(True)
+
+    def holds_all(self, times: pl.Series) -> bool:
+        days = day_range(times)
+        return self.overlap(days) == days
 
     def overlap(self, days: Days | None) -> Days | None:
         """Return the part of some days that is in the window, if any is."""
@@ -89,9 +93,7 @@ def days_read(window: DateWindow | None, batch: Batch) -> Days | None:
     """Return the first and the last day in the window's column, among all of a batch's rows."""
     if window is None or batch.unfiltered is None:
         return None
-    times = column(batch.unfiltered, window.column)
-    ends = as_days(pl.select(pl.lit(times).min().append(pl.lit(times).max())).to_series())
-    return None if ends.null_count() else (ends[0], ends[1])
+    return day_range(column(batch.unfiltered, window.column))
 
 
 def spanning(one: tuple[T, T] | None, other: tuple[T, T] | None) -> tuple[T, T] | None:

@@ -8,6 +8,8 @@ import polars as pl
 from lrpipe.numeric import Array
 from lrpipe.numeric.splitmix import lowest, splitmix64
 
+_SPARE_CELLS = 2_000_000
+
 
 def draws_for(ids: Array, seed: int = 0) -> Array:
     """Return a random 64-bit number for each id, unrelated to the one that a split with the same seed gives it."""
@@ -23,7 +25,8 @@ class Sample:
 
     def __add__(self, other: "Sample") -> "Sample":
         both = Sample(self.frames + other.frames, self.draws + other.draws)
-        is_full = sum(map(len, both.frames)) > 1.5 * _size(both.frames[0]) or len(both.frames) > 32
+        rows, first = sum(map(len, both.draws)), both.frames[0]
+        is_full = rows > max(1.5 * _size(first), _SPARE_CELLS / first.width) or len(both.frames) > 32
         return both.settled() if is_full else both
 
     def settled(self) -> "Sample":

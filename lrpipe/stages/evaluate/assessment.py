@@ -13,7 +13,7 @@ from lrpipe.config.metrics import ASSESSED
 from lrpipe.config.settings import Config
 from lrpipe.design.encoding import actual, weights_in
 from lrpipe.errors import DataError, NoRows
-from lrpipe.inputs.cells import as_days, day_of
+from lrpipe.inputs.cells import day_of, distinct_days
 from lrpipe.inputs.prepare import Prepare
 from lrpipe.inputs.source import Source
 from lrpipe.inputs.window import DateWindow
@@ -128,7 +128,7 @@ def _sort(scorer: Scorer, window: DateWindow | None, batch: Batch) -> tuple[_Sor
         reason = f"{basis.weights} is not above 0" if has_prediction[at] else scored["note"][at]
         first = f"{batch.place(batch.offsets(frame)[at])}: {reason}"
     frame = frame.filter(is_judged)
-    days = frozenset(as_days(column(frame, window.column)).unique()) if window else frozenset()
+    days = distinct_days(column(frame, window.column)) if window else frozenset()
     counts = RowCounts({batch.origin.number: batch.size}, dropped=len(unscored), test=frame.height)
     return _Sorted(counts, int(is_waiting.sum()), first, days), frame
 

@@ -6,12 +6,11 @@ from datetime import date
 from typing import cast
 
 import numpy as np
-import polars as pl
 
 from lrpipe.config.settings import Split
 from lrpipe.design.basis import Basis
 from lrpipe.design.summary import Summary, summarise
-from lrpipe.inputs.cells import as_days, as_times
+from lrpipe.inputs.cells import as_times, distinct_days
 from lrpipe.inputs.points import PointDoubt
 from lrpipe.inputs.totals import TotalsScreen
 from lrpipe.inputs.window import DateWindow, days_read, spanning
@@ -100,7 +99,7 @@ class Scanner:
             values, dated = as_times(cells), cells if dated is None else dated
             times = replace(times, trained=_ends(values[is_training]), held_out=_ends(values[~is_training]))
         if dated is not None and dated.dtype.is_temporal():
-            times = replace(times, days=frozenset(as_days(dated.cast(pl.Date).unique())))
+            times = replace(times, days=distinct_days(dated))
         return times
 
 

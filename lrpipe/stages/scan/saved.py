@@ -76,7 +76,8 @@ class SavedScan:
         frames: Frames = Flagged([], [], [], [])
         summaries = (self._summary(at, bases[at], arrays) for at in range(len(facts.layouts)))
         sample = _frame(arrays["sample"], number)
-        sample = sample.with_columns(sample[FOLD] + self.folds_moved)
+        if self.folds_moved:
+            sample = sample.with_columns(sample[FOLD] + self.folds_moved)
         for kind, found in frames._asdict().items():
             found += [_frame(content, number) for name, content in arrays.items() if name.startswith(kind)]
         counts = RowCounts.of_file(number, facts.read, facts.dropped, facts.train, facts.test, facts.extent)
@@ -143,11 +144,11 @@ class SavedScans:
 
 
 def _bytes(frame: pl.DataFrame) -> Array:
-    return np.frombuffer(frame.write_ipc(None).getbuffer(), np.uint8)
+    return np.frombuffer(frame.write_ipc_stream(None).getbuffer(), np.uint8)
 
 
 def _frame(content: Array, number: int) -> pl.DataFrame:
     """Return saved rows, with the ids that they have in the file of this number."""
-    rows = pl.read_ipc(content.tobytes())
+    rows = pl.read_ipc_stream(content.tobytes())
     ids = pl.Series(ROW, (number << POSITION_BITS) | (rows[ROW].to_numpy() & POSITION))
     return rows.replace_column(rows.get_column_index(ROW), ids)

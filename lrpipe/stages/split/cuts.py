@@ -13,7 +13,7 @@ from lrpipe.config.periods import earlier
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect, Split
 from lrpipe.errors import ConfigError
-from lrpipe.inputs.cells import MICROSECONDS_A_DAY, as_days, as_times, convert, day_of
+from lrpipe.inputs.cells import MICROSECONDS_A_DAY, as_times, convert, day_of
 from lrpipe.inputs.window import DateWindow, days_read, spanning
 from lrpipe.io.pruning import Days
 from lrpipe.numeric.quantiles import Quantiles
@@ -81,7 +81,7 @@ def _times_until(
     name: str, by_day: bool, end: float, window: DateWindow | None, batch: Batch
 ) -> tuple[int, Days | None, Quantiles]:
     cells = column(batch.frame, name).drop_nulls()
-    values = as_times(as_days(cells) if by_day else cells)
+    values = as_times(cells.cast(pl.Date) if by_day else cells)
     return batch.origin.number, days_read(window, batch), Quantiles.of(values[values <= end])
 
 
