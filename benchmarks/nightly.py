@@ -15,7 +15,6 @@ START = date(2026, 1, 1)
 
 
 def write_day(lake: Path, number: int, rows: pl.DataFrame | None = None) -> date:
-    """The date is a column of the file and not a folder, so that only its footer can rule it out."""
     day = START + timedelta(days=number)
     path = lake / f"{day}.parquet"
     if not path.exists():
@@ -24,14 +23,16 @@ def write_day(lake: Path, number: int, rows: pl.DataFrame | None = None) -> date
     return day
 
 
-def linked(name: str, numbers: range) -> Path:
+def linked(name: str, numbers: range, in_folders: bool = False) -> Path:
     """Return a lake of these days. Those before the start repeat one day's rows, which is quicker to write."""
     lake, store, old_rows = WORK / name, WORK / "data/days", DAY.frame()
     shutil.rmtree(lake, ignore_errors=True)
     lake.mkdir(parents=True)
     for number in numbers:
-        file = f"{write_day(store, number, old_rows if number < 0 else None)}.parquet"
-        (lake / file).symlink_to(store / file)
+        day = write_day(store, number, old_rows if number < 0 else None)
+        link = lake / (f"date={day}/part.parquet" if in_folders else f"{day}.parquet")
+        link.parent.mkdir(exist_ok=True)
+        link.symlink_to(store / f"{day}.parquet")
     return lake
 
 
@@ -48,7 +49,7 @@ def night(lake: Path, number: int, window: dict[str, str], cache: str) -> Timing
     return timed([*LRPIPE, "run", "nightly.yaml", "--out", "out"], cache=WORK / "caches" / cache)
 
 
-def nights() -> None:
+def next_night() -> None:
     shutil.rmtree(WORK / "caches", ignore_errors=True)
     numbers = range(364, 364 + ROUNDS)
     lake = linked("lake", range(363))
@@ -59,11 +60,15 @@ def nights() -> None:
         theirs.append(timed([*PEERS, "polars_ds_nightly", lake]))
         mse = [json.loads(text)["test_mse"] for text in ((WORK / "out/metrics.json").read_text(), theirs[-1].output)]
         assert abs(mse[0] / mse[1] - 1) < 1e-9, mse
-    print(f"| The first night | {spelt(theirs)} | {spelt(first)} | {ratio(theirs[:1], first):.1f}× |")
+    print(f"| The first night | {spelt(theirs)} | {spelt(first)} | {ratio(theirs, first * len(theirs)):.1f}× |")
     print(f"| The next night | {spelt(theirs)} | {spelt(ours)} | {ratio(theirs, ours):.1f}× |", flush=True)
 
-    lakes = [linked(f"lake-{years}", range(363 - 365 * years, 363)) for years in (1, 4)]
-    rounds = [[night(each, number, {"last": "90d"}, each.name) for each in lakes] for number in (363, *numbers)]
-    for title, timings in (("first", rounds[:1]), ("next", rounds[1:])):
-        one, four = map(list, zip(*timings, strict=True))
-        print(f"| 90 days, the {title} night | {spelt(one)} | {spelt(four)} | {ratio(four, one):.2f}× |", flush=True)
+
+def with_more_history() -> None:
+    for title, in_folders in (("`date=` folders", True), ("their footers", False)):
+        shutil.rmtree(WORK / "caches", ignore_errors=True)
+        lakes = [linked(f"lake-{years}", range(363 - 365 * years, 363), in_folders) for years in (1, 4)]
+        numbers = range(363, 364 + ROUNDS)
+        rounds = [[night(lake, number, {"last": "90d"}, lake.name) for lake in lakes] for number in numbers]
+        one, four = map(list, zip(*rounds[1:], strict=True))
+        print(f"| {title} | {spelt(one)} | {spelt(four)} | {ratio(four, one):.2f}× |", flush=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cluster import cost_of_a_partition
 from features import every_feature
-from nightly import nights
+from nightly import next_night, with_more_history
 from timing import LRPIPE, PEERS, ROUNDS, in_turn, ratio, spelt, timed
 from workloads import TALL, WORK, WORKLOADS
 
@@ -66,7 +66,8 @@ def main(parts: list[str]) -> None:
     others = {
         "plain": against_plain_fit,
         "predict": against_copy,
-        "nightly": nights,
+        "nightly": next_night,
+        "history": with_more_history,
         "scale": at_ten_times,
         "features": every_feature,
         "cluster": cost_of_a_partition,

@@ -3,6 +3,7 @@
 import difflib
 import json
 import math
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -79,7 +80,8 @@ def _safe_login(scheme: str, login: str) -> str:
 
 def shown(path: Path) -> str:
     """Return the path as a message names it: relative to the working folder, if it is inside that."""
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    text, here = str(path), os.getcwd()
+    return "." if text == here else text.removeprefix(os.path.join(here, ""))
 
 
 def quoted(value: object) -> str:

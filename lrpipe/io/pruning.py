@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
+from functools import lru_cache
 from typing import Any, Protocol
 from urllib.parse import unquote
 
@@ -47,13 +48,18 @@ def days_in_parquet(file: File, column: str) -> Days | None:
     # A file that cannot be ruled out is opened next, which says what is wrong with it.
     with suppress(pyarrow.ArrowException, OSError, ValueError, OverflowError), file.open() as stream:
         metadata = parquet.read_metadata(stream)
-        places = Header([metadata.schema.column(at).path for at in range(metadata.num_columns)]).places(column)
+        places = _places(tuple(each.path for each in metadata.schema), column)
         if len(places) != 1:
             return None
         groups = (metadata.row_group(at) for at in range(metadata.num_row_groups))
         days = [day for group in groups if group.num_rows for day in _ends(group.column(places[0]).statistics)]
         return (min(days), max(days)) if days else None
     return None
+
+
+@lru_cache(maxsize=16)
+def _places(names: tuple[str, ...], column: str) -> Sequence[int]:
+    return Header(names).places(column)
 
 
 def _ends(statistics: Any) -> Days:
