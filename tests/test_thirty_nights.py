@@ -105,8 +105,8 @@ def test_each_night_ends_with_the_champion_that_it_should(mlflow_server, monkeyp
         lrpipe.predict(CHAMPION, "month.yaml", "scored", partition_by="date", keep=["a", "b", "y"], overrides=tonight)
         lrpipe.evaluate(CHAMPION, "month.yaml", overrides=tonight, unset=["evaluate.gates"])
 
-    # Nothing for the bad night or the retry, and one for the backfill.
-    assert len(registry.search_model_versions("name = 'month'")) == 30
+    # Nothing for the bad night, the retry or the backfill, whose rows and settings are those of night 9.
+    assert len(registry.search_model_versions("name = 'month'")) == 29
     evaluations = logged_runs("month-evaluations", mlflow_server)
     for night, (champion, evaluation) in enumerate(zip(CHAMPIONS, evaluations, strict=True), 1):
         file = f"scored/date={day(night)}/predictions.parquet"

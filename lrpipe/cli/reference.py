@@ -95,6 +95,8 @@ def _yes_or_no(is_so: bool) -> str:
 def json_schema() -> str:
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()}
     schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["extends"]}]
+    for section in schema["$defs"].values():  # the config that is extended may give what a section needs
+        section.pop("required", None)
     return json.dumps(schema, indent=1, ensure_ascii=False) + "\n"
 
 
