@@ -3,6 +3,7 @@ stages:
   fit:
     foreach:
       housing: housing
+      housing_auto: housing
       textbook: textbook
       forecast: housing
       search: housing

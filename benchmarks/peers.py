@@ -101,6 +101,14 @@ def sgd(path):
     return scaled(path, SGDRegressor(penalty=None, random_state=0))
 
 
+def boosting(path):
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    train, test, numbers = polars_sides(path)
+    model = HistGradientBoostingRegressor().fit(train[numbers].to_numpy(), train["y"].to_numpy())
+    return test["y"].to_numpy(), model.predict(test[numbers].to_numpy()), None
+
+
 def copy(path):
     """Not a peer: the floor for `predict`, which is Polars copying a file with three columns added."""
     import polars as pl

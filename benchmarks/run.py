@@ -5,7 +5,9 @@ import shutil
 import sys
 from pathlib import Path
 
+from accuracy import against_boosting, coverage_by_fifth
 from cluster import cost_of_a_partition
+from curves import against_curve_fitters
 from features import every_feature
 from nightly import next_night, with_more_history
 from timing import LRPIPE, PEERS, ROUNDS, in_turn, ratio, spelt, timed
@@ -68,6 +70,9 @@ def main(parts: list[str]) -> None:
         "predict": against_copy,
         "nightly": next_night,
         "history": with_more_history,
+        "accuracy": against_boosting,
+        "coverage": coverage_by_fifth,
+        "curves": against_curve_fitters,
         "scale": at_ten_times,
         "features": every_feature,
         "cluster": cost_of_a_partition,

@@ -12,6 +12,8 @@ from lrpipe.inputs.source import Data, Workplace
 from lrpipe.stages.checked import Checked
 from lrpipe.stages.evaluate import Evaluation, evaluate
 from lrpipe.stages.fit import fit, on_every_row, plan
+from lrpipe.stages.fit.auto import as_read, choose
+from lrpipe.stages.fit.learning import summary_in
 from lrpipe.stages.load import Loaded, load, totals_to_drop
 from lrpipe.stages.scan import scan
 from lrpipe.stages.split import splitter
@@ -26,11 +28,11 @@ def read(config: Config, data: "Data | None", workplace: Workplace, will_fit: bo
 
 
 def _validate_split_and_scan(loaded: Loaded, will_fit: bool) -> Checked:
-    config, kinds = loaded.config, loaded.spec.kinds
+    config, kinds = as_read(loaded.config, loaded.spec.kinds), loaded.spec.kinds
     validate = validator(config, loaded.spec, loaded.rules)
     split = splitter(loaded)
     planned = plan(config, kinds, will_fit)
-    scanned = scan(loaded, validate, split, planned.bases, planned.sides_to_keep)
+    scanned = scan(loaded, validate, split, planned.scanned_bases, planned.sides_to_keep)
 
     # Only a whole column shows which rows are totals or repeats, so data that has some is read again without them.
     if not len(loaded.totals):
@@ -39,7 +41,7 @@ def _validate_split_and_scan(loaded: Loaded, will_fit: bool) -> Checked:
             return _validate_split_and_scan(loaded.without(totals), will_fit)
     if repeats := find_repeats(scanned.flagged.keys, validate.unique, loaded.source.workplace.scratch):
         validate = replace(validate, repeats=repeats)
-        again = scan(loaded, validate, split, planned.bases, planned.sides_to_keep)
+        again = scan(loaded, validate, split, planned.scanned_bases, planned.sides_to_keep)
         scanned = replace(again, reused=again.reused & scanned.reused)
     return Checked(loaded, validate.rules, planned, scanned, verdict(scanned.flagged, scanned.row_counts, config))
 
@@ -47,19 +49,38 @@ def _validate_split_and_scan(loaded: Loaded, will_fit: bool) -> Checked:
 def finish(checked: Checked, predictions: Path) -> Evaluation:
     """Return the model, fitted and evaluated. Its predictions for the held-out rows are written to a file."""
     checked.accept()
+    account = None
+    if checked.loaded.config.search == "auto":
+        chosen, account = choose(checked.loaded.config, checked.loaded.spec.kinds, checked.scanned)
+        checked = _as_chosen(checked, chosen)
     fitted = fit(checked.plan, checked.scanned, checked.loaded.spec, checked.rules)
     evaluation = evaluate(fitted, checked.scanned, checked.validation, checked.findings(), predictions)
+    evaluation = replace(evaluation, auto=account)
     is_refitted = fitted.config.fit.refit and checked.scanned.row_counts.test
     return _refitted(evaluation, checked) if is_refitted else evaluation
 
 
+def _as_chosen(checked: Checked, config: Config) -> Checked:
+    """Return what reading the data would have given, had the config been the one that `search: auto` chose."""
+    loaded, scanned = checked.loaded, checked.scanned
+    planned = plan(config, loaded.spec.kinds)
+    summary = summary_in(planned.scanned_bases[0], scanned.summaries[0], scanned.train)
+    rules = validator(config, loaded.spec, loaded.rules).rules
+    return replace(checked, rules=rules, plan=planned, scanned=replace(scanned, summaries=(summary,)))
+
+
 def _refitted(evaluation: Evaluation, checked: Checked) -> Evaluation:
     """Return the same metrics, with the model and the coefficients that all the rows give."""
-    planned, scanned = on_every_row(evaluation.config, evaluation.model.layout.basis, checked.plan, checked.scanned)
+    planned, scanned = on_every_row(evaluation.config, checked.loaded.spec.kinds, checked.plan, checked.scanned)
     replace(checked, plan=planned, scanned=scanned).accept()
     fitted = fit(planned, scanned, checked.loaded.spec, checked.rules)
     times, statistics = scanned.times.split, fitted.statistics
     model = fitted.model.as_refit_of(evaluation.model, last_time=times[1] if times else None)
     return replace(
-        evaluation, model=model, coefficients=statistics.coefficients, feature_tests=statistics.feature_tests
+        evaluation,
+        model=model,
+        coefficients=statistics.coefficients,
+        feature_tests=statistics.feature_tests,
+        importance=fitted.importance,
+        effects=fitted.effects,
     )

@@ -177,6 +177,9 @@ def predict(
         typer.Option(metavar="PATH", help="The .csv, .tsv or .parquet file to write, or the folder of partitions."),
     ],
     level: Annotated[float | None, typer.Option(help="The level of the intervals. Default: the model's own.")] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add a base, and each feature's effect on each row.")
+    ] = False,
     max_unscored: MaxUnscored = 0.05,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Write this input column, and not all. Repeatable.")
@@ -207,6 +210,7 @@ def predict(
             out,
             level=level,
             max_unscored=max_unscored,
+            explain=explain,
             keep=keep or (),
             partition_by=partition_by,
             allow_empty=allow_empty,

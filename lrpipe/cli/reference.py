@@ -79,13 +79,34 @@ def page() -> str:
             section = key.split(".")[0]
             lines += ["", f"## {section}", "", "| Key | Default | Meaning |", "|---|---|---|"]
         lines.append(_row(key, field))
-    lines += ["", "## What combines", "", "| `fit.model` | `gd` | `batch_size` | `by` | `std_errors` | Intervals |"]
-    lines.append("|---|---|---|---|---|---|")
+    lines += [
+        "",
+        "## What combines",
+        "",
+        "| `fit.model` | `gd` | `batch_size` | `by` | `smooth`, `shrink` | `std_errors` | Intervals |",
+    ]
+    lines.append("|---" * 7 + "|")
     for name, traits in traits_by_model().items():
-        allowed = (traits.allows_descent, traits.allows_mini_batches, traits.allows_groups)
-        cells = [*map(_yes_or_no, allowed), ", ".join(traits.std_errors) or "none", _yes_or_no(traits.has_intervals)]
+        allowed = (
+            traits.allows_descent,
+            traits.allows_mini_batches,
+            traits.allows_groups,
+            traits.allows_learned_penalties,
+        )
+        cells = [
+            *map(_yes_or_no, allowed),
+            ", ".join(traits.std_errors) or "none",
+            "calibrated, classical" if traits.has_classical_intervals else "calibrated",
+        ]
         lines.append(f"| `{name}` | {' | '.join(cells)} |")
-    return "\n".join([*lines, "", "`fit.by` also needs the exact solver, and errors that are not clustered.", ""])
+    return "\n".join(
+        [
+            *lines,
+            "",
+            "`fit.by`, `smooth` and `shrink` need the exact solver. With `fit.by`, errors cannot be clustered.",
+            "",
+        ]
+    )
 
 
 def _yes_or_no(is_so: bool) -> str:

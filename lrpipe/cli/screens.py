@@ -57,8 +57,12 @@ def result(found: "Result") -> None:
         say(f"Files: {found.record['data']['files_read']:,} read, {reused:,} unchanged since an earlier run")
     for line in tables.selection_lines(found):
         say(line)
+    if chosen := tables.auto(found):
+        table(*chosen)
+    if found.auto:
+        say(tables.auto_note(found))
     table(*tables.metrics(found))
-    table(*tables.brief_coefficients(found, _MOST_TERMS))
+    table(*tables.terms(found, _MOST_TERMS))
     if slices := tables.slices(found.slices, _MOST_SLICES):
         table(*slices)
     _outcome(found.findings, found.gates, found.folder)

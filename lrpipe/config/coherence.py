@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from lrpipe.config.document import Key
 from lrpipe.config.metrics import METRICS
-from lrpipe.config.settings import ALIAS, Config
+from lrpipe.config.settings import ALIAS, Config, Feature
 from lrpipe.wording import quoted, suggestion
 
 Conflict = tuple[Key, str]  # a setting, and what is wrong with it
@@ -53,6 +53,9 @@ def conflicts(config: Config) -> Iterator[Conflict]:
         if name == config.target.column or name in config.fit.by:
             role = "the target" if name == config.target.column else "in fit.by"
             yield ("features", name), f"is {role}, so it cannot be a feature. Remove it."
+    for name, options in config.all_features().items():
+        for option, complaint in _feature_conflicts(options):
+            yield ("features", name, option), complaint
     pairs = [frozenset(pair) for pair in config.interactions]
     if any(len(pair) == 1 for pair in pairs) or len(set(pairs)) < len(pairs):
         yield ("interactions",), "each pair must be two different columns, once. For a square, set degree: 2."
@@ -62,6 +65,19 @@ def conflicts(config: Config) -> Iterator[Conflict]:
         elif not gate.changed():
             yield ("evaluate", "gates", name), "needs min, max or both."
     yield from _track_conflicts(config)
+
+
+def _feature_conflicts(options: Feature) -> Iterator[tuple[str, str]]:
+    if options.smooth and options.degree > 1:
+        yield "degree", "cannot be given with smooth, which finds the shape itself. Keep one."
+    if options.period and not options.smooth:
+        yield "period", "applies only with smooth: true. Add that."
+    if options.period and (options.clip or options.transform != "none"):
+        yield "period", "cannot be given with clip or transform, which would break the cycle. Keep one."
+    if options.transform == "log" and not isinstance(options.missing, str) and options.missing <= 0:
+        yield "missing", "must be above 0 under transform: log. Raise it, or set missing: indicator."
+    if options.shrink and options.reference:
+        yield "reference", "cannot be given with shrink, which measures every level from the average. Keep one."
 
 
 def alias_complaint(alias: str) -> str | None:

@@ -96,7 +96,7 @@ def _candidates(config: Config, document: Document) -> list[Config]:
 
 def _needless(config: Config, configs: list[Config], document: Document) -> list[Conflict]:
     """Return the settings that were given, but apply to none of the candidates."""
-    given = {key for key, value in flattened(document.value).items() if value is not None} | {*config.search}
+    given = {key for key, value in flattened(document.value).items() if value is not None} | {*config.grid}
     given |= {key.rpartition(".")[0] for key in given}
     unused = [key for key in inapplicable(configs) if ".".join(key) in given]
     return [(key, f"applies only with {APPLIES[key][0]}. Remove it, or change that.") for key in unused]
@@ -106,6 +106,10 @@ def _problem(error: ErrorDetails) -> Conflict:
     # pydantic adds the names of a union's members to the location.
     key = tuple(str(part) for part in error["loc"] if not re.fullmatch(r"\[key\]|.*-.*\[.*\]", str(part)))
     value = error["input"]
+    if key[:2] == ("search", "word"):
+        return key[:1], f"must be auto, or a mapping of keys to lists of values (found {quoted(value)})."
+    if key[:2] == ("search", "grid"):
+        key = (key[0], *key[2:])
     if error["type"] == "extra_forbidden":
         return key, f"is not a setting.{value}"
     if error["type"] == "missing":
@@ -137,7 +141,7 @@ def _completed(config: Config, configs: list[Config], document: Document) -> Con
         database = f"sqlite:///{_located(file[1], document, ('load', 'database'))}"
     if validation.schema_file:
         validation = validation.model_copy(update={"schema_file": _schema_text(validation, document)})
-    if split.folds is None and (config.search or any(each.fit.finds_alpha for each in configs)):
+    if split.folds is None and (config.grid or any(each.fit.finds_alpha for each in configs)):
         split = split.model_copy(update={"folds": 5})
     load = load.model_copy(update={"path": paths, "database": database, "as_of": load.as_of})
     return config.model_copy(update={"load": load, "validation": validation, "split": split})

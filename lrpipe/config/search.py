@@ -25,7 +25,7 @@ class Candidate:
 
 def search_problems(config: Config) -> Iterator[Conflict]:
     """Yield the key and the complaint for each thing that is wrong with the config's `search`."""
-    for key in config.search:
+    for key in config.grid:
         is_searchable = any(f"{key}.".startswith(f"{start}.") for start in _SEARCHABLE)
         if key in _FIXED or not is_searchable:
             yield (
@@ -35,19 +35,19 @@ def search_problems(config: Config) -> Iterator[Conflict]:
             )
         elif key.startswith("features.") and config.features is None:
             yield ("search", key), "needs the features to be listed. Add features: [...]."
-    size = math.prod(map(len, config.search.values()))
+    size = math.prod(map(len, config.grid.values()))
     if size > limits.CANDIDATES:
         yield ("search",), f"has {size:,} candidates; the limit is {limits.CANDIDATES}. Try fewer values."
 
 
 def candidates(config: Config) -> list[Candidate]:
     """Return every distinct combination of the searched values. A config with no search is its own only candidate."""
-    if not config.search:
+    if not config.grid:
         return [Candidate(config, {})]
     base = config.model_dump(exclude_unset=True, exclude={"search"})
     found: dict[str, Candidate] = {}
-    for values in itertools.product(*config.search.values()):
-        choices = dict(zip(config.search, values, strict=True))
+    for values in itertools.product(*config.grid.values()):
+        choices = dict(zip(config.grid, values, strict=True))
         raw = base
         for key, value in choices.items():
             raw = with_value(raw, key, value)

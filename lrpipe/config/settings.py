@@ -4,7 +4,16 @@ import codecs
 import os
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, ValidationError, WrapValidator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    StrictBool,
+    Tag,
+    ValidationError,
+    WrapValidator,
+)
 
 from lrpipe import limits
 from lrpipe.config.base import Name, Names, Scalar, Section, Text, as_list, refuse
@@ -173,13 +182,26 @@ class Target(Section):
     """With `log`, the fit is on the logarithm. Predictions and metrics stay in the column's units."""
 
 
+Missing = Literal["error", "mean", "indicator"] | float
+
+
 class Feature(Section):
     type: Literal["numeric", "categorical"] | None = None
     """Default: text and booleans are categorical; numbers and dates are numeric."""
     degree: int = Field(default=1, ge=1, le=limits.DEGREE)
     """Numeric: the highest power."""
-    missing: Annotated[Literal["error", "mean"] | float, _one_of("error, mean or a number")] = "error"
-    """Numeric: refuse a missing value, or fill it with the training mean or with a number."""
+    smooth: Annotated[StrictBool | Annotated[int, Field(ge=4, le=100)], _one_of("true, or 4 to 100 knots")] = False
+    """Numeric: a curve whose smoothness is learned. A number gives its knots, of which `true` has 12."""
+    period: float | None = Field(default=None, gt=0)
+    """Numeric, with `smooth`: the length of a cycle, such as 24 for an hour of the day. The curve's ends join."""
+    transform: Literal["none", "log"] = "none"
+    """Numeric: with `log`, the terms are made of the logarithm."""
+    clip: float | None = Field(default=None, gt=0, lt=0.5)
+    """Numeric: values are held within the training rows' quantiles that are this share from each end."""
+    missing: Annotated[Missing, _one_of("error, mean, indicator or a number")] = "error"
+    """Numeric: refuse a missing value, fill it with the training mean or a number, or give it its own `indicator`."""
+    shrink: bool = False
+    """Categorical: the levels' effects are pulled toward their average, by an amount that is learned."""
     reference: Name | None = None
     """Categorical: the level that the others are compared with. Default: the first in sorted order."""
     min_count: int = Field(default=1, ge=1, lt=2**53)
@@ -189,9 +211,13 @@ class Feature(Section):
     case: Literal["fold", "keep"] | None = None
     """Categorical: whether levels that differ only in letter case are one. Default: refuse them."""
 
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self.smooth or self.shrink)
 
-NUMERIC_OPTIONS = ("degree", "missing")
-CATEGORICAL_OPTIONS = ("reference", "min_count", "unseen", "case")
+
+NUMERIC_OPTIONS = ("degree", "smooth", "period", "transform", "clip", "missing")
+CATEGORICAL_OPTIONS = ("shrink", "reference", "min_count", "unseen", "case")
 
 
 class Fit(Section):
@@ -201,6 +227,8 @@ class Fit(Section):
     """Direct solution, or gradient descent."""
     intercept: bool = True
     """Whether the model has a constant term."""
+    shrink: bool = False
+    """Whether every slope and level is pulled toward 0 by a learned amount: one for each feature."""
     refit: bool = False
     """Whether the shipped model is fitted on the held-out rows too, once they have given the metrics."""
     weights: Name | None = None
@@ -251,6 +279,8 @@ class Evaluate(Section):
     """`classical`, `hc1`, `hc3` or `{cluster: COLUMN}`."""
     level: float = Field(default=0.95, gt=0, lt=1)
     """The level of confidence and prediction intervals."""
+    intervals: Literal["calibrated", "classical"] | None = None
+    """Prediction intervals. Default: classical for least squares on under 1,000 rows, and otherwise calibrated."""
     slices: Names = ()
     """Columns for each of whose values the held-out metrics are given."""
     gates: dict[str, Gate] = {}
@@ -281,6 +311,8 @@ class Track(Section):
 
 
 Features = dict[Name, Feature]
+_Grid = dict[str, Annotated[list[Any], Field(min_length=1)]]
+_SEARCH = Discriminator(lambda value: "grid" if isinstance(value, dict) else "word")
 
 
 class Config(Section):
@@ -303,9 +335,14 @@ class Config(Section):
     """Pairs of columns whose product is a term. Both also become features."""
     fit: Fit = Fit()
     evaluate: Evaluate = Evaluate()
-    search: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
-    """Dotted keys, each with a list of values to try. The lowest `cv_mse` wins."""
+    search: Annotated[Annotated[_Grid, Tag("grid")] | Annotated[Literal["auto"], Tag("word")], _SEARCH] = {}
+    """`auto`, or dotted keys that each have a list of values to try, of which the lowest `cv_mse` wins."""
     track: Track = Track()
+
+    @property
+    def grid(self) -> _Grid:
+        """The searched keys and their values."""
+        return {} if self.search == "auto" else self.search
 
     def all_features(self) -> Features:
         """Return the listed features, then columns that only an interaction names."""

@@ -12,20 +12,30 @@ from lrpipe.config.search import candidates
 from lrpipe.config.settings import CATEGORICAL_OPTIONS, NUMERIC_OPTIONS, Config
 from lrpipe.wording import without_secrets
 
+_CHOSEN_BY_AUTO = ("target", "features", "interactions", "fit")
 
-def as_mapping(config: Config) -> dict[str, Any]:
-    """Return the config as plain values, without its secrets or the settings that have no effect."""
-    raw = config.model_dump(mode="json", exclude_none=True)
+
+def as_mapping(config: Config, is_brief: bool = False) -> dict[str, Any]:
+    """Return the config as plain values, without its secrets or the settings that have no effect.
+
+    A brief one leaves out the defaults too, as does the model's part of one in which `search: auto` would obey them.
+    """
+    raw = config.model_dump(mode="json", exclude_none=True, exclude_defaults=is_brief)
+    if config.search == "auto":
+        given = config.model_dump(mode="json", exclude_none=True, exclude_unset=True)
+        raw = {key: given.get(key) if key in _CHOSEN_BY_AUTO else value for key, value in raw.items()}
+        raw = {key: value for key, value in raw.items() if value is not None}
     for section, name in inapplicable([candidate.config for candidate in candidates(config)]):
-        raw[section].pop(name, None)
+        raw.get(section, {}).pop(name, None)
     for options in raw.get("features", {}).values():
         unused = {"numeric": CATEGORICAL_OPTIONS, "categorical": NUMERIC_OPTIONS}.get(options.get("type"), ())
         for name in unused:
             options.pop(name, None)
+    raw.setdefault("load", {})["as_of"] = str(config.load.as_of)
     paths = [without_secrets(path) for path in config.load.path]
     raw["load"]["path"] = paths[0] if len(paths) == 1 else paths
     for section, name in (("load", "database"), ("track", "uri")):
-        if name in raw[section]:
+        if name in raw.get(section, {}):
             raw[section][name] = without_secrets(raw[section][name])
     return raw
 

@@ -1,7 +1,7 @@
 """The columns in which rows are summarised and scored.
 
-A basis is fixed before the data is read, so it holds nothing that a fold must relearn: powers, a flag for a missing
-value, and one column for every level. `terms.py` maps a model's terms onto it.
+A basis holds nothing that a fold must relearn: powers, splines, a flag for a missing value, and one column for every
+level. `terms.py` maps a model's terms onto it.
 """
 
 import math
@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from lrpipe import limits, memory
 from lrpipe.config.base import Section
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Config
-from lrpipe.design.features import CodedFeature, DenseFeature, FeatureKind, feature_for
+from lrpipe.design.features import CodedFeature, DenseFeature, FeatureKind, Polynomial, feature_for
 from lrpipe.design.features.dense import Dense
 from lrpipe.design.scale import Scale, scale_for
 from lrpipe.errors import DataError
@@ -39,13 +40,31 @@ class Basis(Section):
     @staticmethod
     def of(config: Config, kinds: Mapping[str, Kind]) -> "Basis":
         return Basis(
-            features=tuple(feature_for(name, each, kinds[name]) for name, each in config.all_features().items()),
+            features=tuple(
+                feature_for(name, each, kinds[name], config.fit.shrink) for name, each in config.all_features().items()
+            ),
             interactions=config.interactions,
             target=config.target.column,
             scale=scale_for(config.target),
             weights=config.fit.weights,
             by=config.fit.by,
         )
+
+    def as_scanned(self) -> "Basis":
+        """Return the basis of the scan, which sees numbers as they are. Any other is summarised in a later pass."""
+        if not any(each.is_transformed or each.needs_quantiles for each in self.dense):
+            return self
+        plain = {each.name: Polynomial(name=each.name, missing=each.missing) for each in self.dense}
+        return self.with_features(plain, interactions=())
+
+    def with_features(self, changed: Mapping[str, FeatureKind], **others: Any) -> "Basis":
+        features = tuple((self.named | {**changed}).values())
+        settings: dict[str, Any] = {name: getattr(self, name) for name in Basis.model_fields}
+        settings.update(features=features, **others)
+        return Basis(**settings)
+
+    def is_penalised(self, effect: Effect) -> bool:
+        return any(self.named[name].is_penalised for name in effect)
 
     @cached_property
     def named(self) -> dict[str, FeatureKind]:
@@ -143,6 +162,11 @@ class Layout:
     def numbers(self) -> Array:
         """The place of each dense feature's first column, and then the target's."""
         return np.array([*(self.index[each.name,][0] for each in self.basis.dense), self.width])
+
+    @cached_property
+    def of_numbers(self) -> Array:
+        """The places of all the dense features' own columns, which follow the constant."""
+        return self.constant + 1 + np.arange(sum(self.index[each.name,].size for each in self.basis.dense))
 
     @cached_property
     def group_numbers(self) -> dict[Group, int]:

@@ -169,7 +169,7 @@ def _additions(layout: Layout) -> Iterator[tuple[Array, Array, Array, int]]:
 def _shift_products(layout: Layout, side: int) -> Iterator[tuple[Array, Array, Array, int]]:
     members = {pair[side] for pair in layout.basis.interactions}
     for at, each in enumerate(layout.basis.dense):
-        if each.name in members:
+        if each.name in members and 0 in each.interacting(0):  # products of own columns never move
             for products, partners in _products(layout, side, each.name):
                 yield products[0], partners, np.array([at]), 1
                 if each.has_flag:

@@ -34,6 +34,11 @@ class Encoded:
     def inputs(self) -> Rows:
         return self.rows.without_last()
 
+    def number(self, at: int) -> Array:
+        """Return one dense feature's x. A missing value is at the centre."""
+        z = self.rows.dense[self.layout.numbers[at] - self.layout.constant]
+        return z * self.rows.pick(self.centring.scales[:, at]) + self.rows.pick(self.centring.centres[:, at])
+
     @property
     def weights_or_ones(self) -> Array:
         return np.ones(len(self.rows)) if self.weights is None else self.weights
@@ -148,7 +153,8 @@ def encode(frame: pl.DataFrame, layout: Layout, centring: Centring, scoring: boo
 
 
 def _numbers(frame: pl.DataFrame, basis: Basis) -> list[Array]:
-    return [as_numbers(frame.get_column(each)).to_numpy() for each in basis.dense_labels]
+    cells = (as_numbers(frame.get_column(each)).to_numpy() for each in basis.dense_labels)
+    return [each.transformed(values) for each, values in zip(basis.dense, cells, strict=True)]
 
 
 def _codes(labelled: Mapping[str, tuple[list[Level], Array]], layout: Layout) -> dict[str, Array]:

@@ -25,6 +25,9 @@ class Identity(Section):
     def from_fitted(self, values: Array) -> Array:
         return values
 
+    def as_effect(self, change: Array) -> Array:
+        return change
+
 
 class Log(Section):
     """exp(fit) is a median. It is multiplied by Duan's smearing factor, the mean of exp(residual), to give a mean."""
@@ -43,6 +46,10 @@ class Log(Section):
     def from_fitted(self, values: Array) -> Array:
         with np.errstate(over="ignore"):  # what overflows is refused where it is used
             return np.exp(values)
+
+    def as_effect(self, change: Array) -> Array:
+        """Return a change in the fit as a percentage of the target."""
+        return 100 * (self.from_fitted(change) - 1)
 
 
 Scale = Annotated[Identity | Log, Field(discriminator="kind")]

@@ -18,6 +18,9 @@ interaction's map is the Kronecker product of its members', placed at those colu
 
 The way back is `reporting`, which turns coefficients of the basis into the ones that users read: those of raw,
 uncentred x, x² and x·y. It is built from each feature's own in the same way.
+
+An interaction with a smooth or a shrunk category is simpler. Its penalty tells it apart from its members, so it needs
+no reference and no centring, and its terms are its own columns.
 """
 
 import itertools
@@ -26,10 +29,10 @@ from functools import reduce
 
 import numpy as np
 
-from lrpipe.config.settings import Features
-from lrpipe.design.basis import Effect, Layout
-from lrpipe.design.centring import Centring
+from lrpipe.config.settings import Config
+from lrpipe.design.basis import Effect
 from lrpipe.design.features.coding import Coding, Learning
+from lrpipe.design.summary import Summary
 from lrpipe.numeric import Array
 
 INTERCEPT = "(Intercept)"
@@ -42,6 +45,8 @@ class Terms:
     in_basis: Array  # groups × columns × terms. A term that a group lacks, such as its reference, is all zero
     reporting: Array  # groups × terms × columns
     units: Array  # groups × terms: what divides the reported coefficients, to undo the numbers' scales
+    priors: Array  # each term's prior variance, beside the others of its effect; 0 for one with no penalty
+    blocks: Array  # for each term, a number that it shares with those that have the same learned penalty
 
     @property
     def present(self) -> Array:
@@ -49,14 +54,13 @@ class Terms:
         return np.asarray(self.in_basis.any(axis=1))
 
 
-def learn_terms(
-    layout: Layout, centring: Centring, sums: Array, features: Features, intercept: bool, centred: bool = True
-) -> Terms:
-    """Return the terms for training rows with these sums, as groups × columns.
+def learn_terms(summary: Summary, sums: Array, config: Config, centred: bool = True) -> Terms:
+    """Return the terms for those of a summary's rows that have these sums, as groups × columns.
 
     With an intercept, and unless `centred` is off, a number is measured from its mean before any power or product.
     """
-    codings = _codings(layout, centring, sums, features, intercept, centred and intercept)
+    layout, intercept = summary.layout, config.fit.intercept
+    codings = _codings(summary, sums, config, centred and intercept)
     names, effects = [INTERCEPT], list[Effect]([()])
     places: dict[Effect, Array] = {(): np.array(0)}  # of each effect's terms, with an axis for each of its members
     for effect, members in codings.items():
@@ -69,9 +73,18 @@ def learn_terms(
     in_basis, reporting = np.zeros((groups, layout.width, len(names))), np.zeros((groups, len(names), layout.width))
     in_basis[:, layout.constant, 0] = intercept
     reporting[:, 0, layout.constant] = 1.0
-    units = np.ones((groups, len(names)))
+    units, priors = np.ones((groups, len(names))), np.zeros(len(names))
     for effect, members in codings.items():
         own_columns, own_terms = layout.index[effect].ravel(), places[effect].ravel()
+        if len(members) == 1 and members[0].priors is not None:
+            priors[own_terms] = members[0].priors
+        if len(members) == 2 and layout.basis.is_penalised(effect):
+            priors[own_terms] = np.outer(*(each.priors for each in members if each.priors is not None)).ravel()
+            has_rows = sums[:, own_columns] > 0 if own_columns[0] < layout.indicators else True
+            in_basis[:, own_columns, own_terms] = reporting[:, own_terms, own_columns] = (
+                priors[own_terms] > 0
+            ) & has_rows
+            continue
         # Each member's map loses its column for the constant, since only the effect's own terms are being defined.
         columns = _with_margins(layout.index, effect, [layout.interacting(name) for name in effect])
         in_basis[:, columns[:, None], own_terms] = reduce(_kronecker, [each.in_basis[:, :, 1:] for each in members])
@@ -79,32 +92,54 @@ def learn_terms(
         terms = _with_margins(places, effect, margins)
         reporting[:, terms[:, None], own_columns] = reduce(_kronecker, [each.reporting[:, :, 1:] for each in members])
         units[:, own_terms] = reduce(_kronecker, [each.units[:, None] for each in members])[:, 0]
-    return Terms(names, effects, in_basis, reporting, units)
+    blocks = {effect: at for at, effect in enumerate(places)}
+    if config.fit.shrink:
+        priors[1:][priors[1:] == 0] = 1.0
+        blocks |= dict.fromkeys(filter(layout.basis.is_penalised, layout.basis.interactions), len(blocks))
+    return Terms(names, effects, in_basis, reporting, units, priors, np.array([blocks[each] for each in effects]))
 
 
-def _codings(
-    layout: Layout, centring: Centring, sums: Array, features: Features, intercept: bool, centred: bool
-) -> dict[Effect, list[Coding]]:
+def _codings(summary: Summary, sums: Array, config: Config, centred: bool) -> dict[Effect, list[Coding]]:
     """Return the coding of each member of each effect but the constant."""
+    layout, centring, features, intercept = (
+        summary.layout,
+        summary.centring,
+        config.all_features(),
+        config.fit.intercept,
+    )
+    spans = (-summary.extremes.sum(axis=1) / centring.scales.mean(axis=0)).tolist()
     dense = {each.name: at for at, each in enumerate(layout.basis.dense)}
-    with_every_level = None if intercept else next(iter(layout.levels), None)  # the first category, as in R
+    unshrunk = [each.name for each in layout.basis.coded if not each.is_penalised]
+    with_every_level = None if intercept else next(iter(unshrunk), None)  # the first category, as in R
 
-    def coding(name: str, is_alone: bool) -> Coding:
+    def learning(name: str, is_alone: bool) -> Learning:
         number = dense.get(name, -1)
-        learning = Learning(
+        return Learning(
             options=features[name],
             sums=sums[:, layout.index[name,]],
             rows=sums[:, layout.constant],
             levels=layout.levels.get(name, ()),
             centre=centring.centres[:, number],
             scale=centring.scales[:, number],
+            span=spans[number],
             is_alone=is_alone,
             is_centred=centred,
             has_reference=not (is_alone and name == with_every_level),
+            shrinks_everything=config.fit.shrink,
         )
-        return layout.basis.named[name].coding(learning)
 
-    return {effect: [coding(name, len(effect) == 1) for name in effect] for effect in layout.basis.effects[1:]}
+    def coding(name: str, is_alone: bool) -> Coding:
+        return layout.basis.named[name].coding(learning(name, is_alone))
+
+    def in_penalised_pair(name: str) -> Coding:
+        names, priors = zip(*layout.basis.named[name].priors_in_pair(learning(name, False)), strict=True)
+        return Coding(list(names), np.empty(0), np.empty(0), np.empty(0), np.array(priors))
+
+    codings = {(name,): [coding(name, is_alone=True)] for name in layout.basis.named}
+    return codings | {
+        pair: [in_penalised_pair(name) if layout.basis.is_penalised(pair) else coding(name, False) for name in pair]
+        for pair in layout.basis.interactions
+    }
 
 
 def _kronecker(left: Array, right: Array) -> Array:

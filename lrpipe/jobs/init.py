@@ -184,3 +184,5 @@ def _lines(loaded: Loaded, kept: Mapping[str, _Profile], left_out: Mapping[str, 
         yield "fit: {model: ridge, alpha: 0.1}  # there are more terms than rows"
     else:
         yield "fit: {model: ols}  # or ridge, lasso, elastic_net, huber"
+    if rows >= 50:
+        yield "# search: auto  # chooses the scale, curves, shrinkage and interactions, wherever none is set above"

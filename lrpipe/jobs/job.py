@@ -61,7 +61,7 @@ class Job:
             "git_commit": _git_commit(file.absolute().parent if file else Path.cwd()),
             "tracking_uri": saved,
             "register": config.track.register_as,
-            "searched": list(config.search),
+            "searched": list(config.grid),
             "tags": dict(config.track.tags),
         }
         if typed:

@@ -12,7 +12,7 @@ from lrpipe.inputs.cells import DTYPES, convert
 from lrpipe.inputs.kinds import lossless_kind, written
 from lrpipe.inputs.source import Source
 from lrpipe.io.header import folded
-from lrpipe.model.scoring import OUTPUT, beside
+from lrpipe.model.scoring import beside
 from lrpipe.stream.columns import column
 
 
@@ -33,10 +33,9 @@ class KeptColumns:
         """Return these columns of a source in the types that they are read in, given the kinds of a model's inputs."""
         return KeptColumns(_common_types(source, names), _read_as(names, inputs), source.dialect, {})
 
-    @property
-    def schema(self) -> pl.Schema:
-        """The output's columns: these, and then the model's."""
-        return _before_the_models({**self.dtypes, **{name: DTYPES[kind] for name, kind in self.parsed.items()}})
+    def schema(self, scored: pl.Schema) -> pl.Schema:
+        """Return the output's columns: these, and then the model's."""
+        return _before_the_models({**self.dtypes, **{name: DTYPES[kind] for name, kind in self.parsed.items()}}, scored)
 
     def typed(self, source: Source, earlier: Mapping[str, pl.DataType]) -> "KeptColumns":
         """Return them with a kind for each column of text: the one it had in `earlier` output, or else a guess."""
@@ -107,12 +106,12 @@ def _read_as(names: Sequence[str], inputs: Mapping[str, Kind]) -> dict[str, Kind
     return {name: known[folded(name)] for name in names if folded(name) in known}
 
 
-def _before_the_models(dtypes: Mapping[str, pl.DataType]) -> pl.Schema:
-    return beside([pl.Series(name, dtype=each) for name, each in dtypes.items()], OUTPUT.to_frame()).schema
+def _before_the_models(dtypes: Mapping[str, pl.DataType], scored: pl.Schema) -> pl.Schema:
+    return beside([pl.Series(name, dtype=each) for name, each in dtypes.items()], scored.to_frame()).schema
 
 
-def schema_without_rows(dtypes: Mapping[str, pl.DataType], inputs: Mapping[str, Kind]) -> pl.Schema:
+def schema_without_rows(dtypes: Mapping[str, pl.DataType], inputs: Mapping[str, Kind], scored: pl.Schema) -> pl.Schema:
     """Return the output's columns where no value shows what text stands for. The model knows that of its inputs."""
     read_as = _read_as(list(dtypes), inputs)
     known = {name: DTYPES[kind] for name, kind in read_as.items() if dtypes[name] == pl.String}
-    return _before_the_models({**dtypes, **known})
+    return _before_the_models({**dtypes, **known}, scored)

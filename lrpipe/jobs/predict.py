@@ -60,6 +60,7 @@ def predict(
     *,
     level: float | None = None,
     max_unscored: float = 0.05,
+    explain: bool = False,
     keep: Sequence[str] = (),
     partition_by: str | None = None,
     allow_empty: bool = False,
@@ -71,6 +72,7 @@ def predict(
     """Score a frame, a path, or the rows that a config chooses, into `out`, which is left as it was on any error.
 
     Without `keep`, every column is written. `level` is by default the `evaluate.level` of the model's run.
+    `explain` adds a base and each feature's effect.
     """
     if not isinstance(model, Model):
         _refuse_failed_run(os.fspath(model))
@@ -89,14 +91,16 @@ def predict(
             source = open_for(model, config, given.data, workplace, named, every_column=True)
             _check(model, source, target, out)
             chosen = _as_in_header(named, source)
-            scorer = model.scorer(source.header, model.level if level is None else level)
+            scorer = model.scorer(source.header, model.level if level is None else level, explain)
             kept = KeptColumns.of(source, chosen if keep else source.header, scorer.spec.inputs)
             dtypes, passed_over = kept.dtypes, source.opened.passed_over
             tally = _write(scorer, config, source, kept, target, scratch)
         except NoRows as error:
             if not allow_empty:
                 raise error.with_way_out() from error
-            _write_no_rows(schema_without_rows(dtypes, model.spec.inputs), target, scratch)
+            _write_no_rows(
+                schema_without_rows(dtypes, model.spec.inputs, model.scorer(explain=explain).output), target, scratch
+            )
             return Scored(provenance, passed_over=passed_over, partitions=target.partitions)
         if tally.unscored > max_unscored * tally.rows * (1 + 1e-12):
             raise _save_failed_rows(tally, max_unscored, source, target, scratch)
@@ -128,7 +132,7 @@ def _refuse_failed_run(reference: str) -> None:
 def _why_no_intervals(model: Model) -> str:
     if model.intervals:
         return f"they need the weights column, {model.layout.basis.weights}"
-    return "only fit.model: ols has them"
+    return "the model was saved without any"
 
 
 def _check(model: Model, source: Source, target: Out, out: Path) -> None:
@@ -159,7 +163,7 @@ def _write(scorer: Scorer, config: Config, source: Source, kept: KeptColumns, ta
     while True:
         total: Tally | None = None
         try:
-            with target.writer(scratch, kept.schema) as write:
+            with target.writer(scratch, kept.schema(scorer.output)) as write:
                 batches = rows.map(partial(scored_batch, scorer, kept, target.is_parquet), "Scoring")
                 for frame, tally in filter(None, batches):
                     write(frame)

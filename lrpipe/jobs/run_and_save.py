@@ -108,7 +108,8 @@ def _with_model(record: Record, checked: Checked, result: Evaluation, job: Job) 
         "title": title(config, tuple(dict.fromkeys(keys)), record["id"]),
         "data": {**record["data"], "held_out": xxhash.xxh3_64_hexdigest(repr(held_out).encode())},
         "parameters": record["parameters"]
-        | {f"search.{key}": as_inline(values) for key, values in job.config.search.items()},
+        | {f"search.{key}": as_inline(values) for key, values in job.config.grid.items()}
+        | ({"search": "auto"} if result.auto else {}),
         "inputs": [{"name": name, "required": name in required} for name in required | optional],
         "period": period_of(checked, result),
     }

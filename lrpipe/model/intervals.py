@@ -4,51 +4,101 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
+from lrpipe.config.base import Section
+from lrpipe.design.encoding import Encoded
 from lrpipe.numeric import Array
 from lrpipe.numeric.inference import leverage_forms, t_quantile
 from lrpipe.numeric.rows import Rows
 
+NORMAL_SCORES = np.linspace(-4, 4, 33)  # the probabilities at which calibrated errors are stored
+
 
 @dataclass(frozen=True)
-class ClassicalIntervals:
-    """fit ± t·sigma·√(1/weight + leverage), which assumes errors that are normal and of one size."""
+class _Scaled:
+    """fit + multiple·√(1/weight + leverage), with one multiple for each end."""
 
     sigma: Array  # for each group
-    df_resid: Array
-    factor: Array  # groups × columns × columns: upper-triangular K, where a row's leverage is ‖x'K‖²
+    factor: Array | None  # groups × columns × columns: upper-triangular K, where a row's leverage is ‖x'K‖²
     first_dense: int  # the place of the first column that is not coded
 
-    def bounds(self, rows: Rows, fitted: Array, weights: Array | float, level: float) -> tuple[Array, Array]:
-        """Return each row's lower and upper bound."""
-        half = self._half_widths(rows, weights, level)
-        with np.errstate(invalid="ignore"):
-            return fitted - half, fitted + half
+    def _multiples(self, encoded: Encoded, fitted: Array, level: float) -> tuple[Array, Array]:
+        raise NotImplementedError
 
-    def misses(self, rows: Rows, fitted: Array, targets: Array, weights: Array, level: float) -> Array:
+    def bounds(self, encoded: Encoded, fitted: Array, weights: Array | float, level: float) -> tuple[Array, Array]:
+        """Return each row's lower and upper bound."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            low, high = self._multiples(encoded, fitted, level)
+            sizes = self._sizes(encoded.inputs, weights)
+            return fitted + low * sizes, fitted + high * sizes
+
+    def misses(self, encoded: Encoded, fitted: Array, targets: Array, weights: Array, level: float) -> Array:
         """Return 1 for each row whose target is outside its interval, and 0 for each whose target is inside."""
-        errors, least = np.abs(targets - fitted), rows.pick(self._margins(level))
-        result = np.where(np.isnan(errors + least), np.nan, 0.0)
-        # Leverage only widens an interval, so it is needed just for the rows that miss without it.
-        doubtful = np.flatnonzero(errors * np.sqrt(weights) > least)
-        result[doubtful] = errors[doubtful] > self._half_widths(rows.take(doubtful), weights[doubtful], level)
+        errors = targets - fitted
+        low, high = (np.broadcast_to(each, len(errors)) for each in self._multiples(encoded, fitted, level))
+        result, weighted = np.where(np.isnan(errors + low), np.nan, 0.0), errors * np.sqrt(weights)
+        # Leverage only widens an interval that holds the fit, so it is needed just for the rows that miss without it.
+        doubtful = np.flatnonzero((weighted < low) | (weighted > high) | (low > 0) | (high < 0))
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = errors[doubtful] / self._sizes(encoded.inputs.take(doubtful), weights[doubtful])
+        result[doubtful] += (scores < low[doubtful]) | (scores > high[doubtful])
         return result
 
     def leverage(self, rows: Rows) -> Array:
         """Return x'(X'WX)⁻¹x for each row x."""
-        return rows.quadratic(*self._forms)
+        return _undefined(rows) if self._forms is None else rows.quadratic(*self._forms)
 
-    def _margins(self, level: float) -> Array:
-        """Return, for each group, the half-width for a row with weight 1 and no leverage."""
-        return t_quantile(self.df_resid, level) * self.sigma
-
-    def _half_widths(self, rows: Rows, weights: Array | float, level: float) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return rows.pick(self._margins(level)) * np.sqrt(1 / weights + self.leverage(rows))
+    def _sizes(self, rows: Rows, weights: Array | float) -> Array:
+        return np.asarray(np.sqrt(1 / weights + (0.0 if self.factor is None else self.leverage(rows))))
 
     @cached_property
-    def _forms(self) -> tuple[Array, Array]:
-        return leverage_forms(self.factor, self.first_dense)
+    def _forms(self) -> tuple[Array, Array] | None:
+        return None if self.factor is None else leverage_forms(self.factor, self.first_dense)
+
+
+@dataclass(frozen=True)
+class ClassicalIntervals(_Scaled):
+    """The multiples are ±t·sigma, which assumes errors that are normal and of one size."""
+
+    df_resid: Array
+
+    def _multiples(self, encoded: Encoded, fitted: Array, level: float) -> tuple[Array, Array]:
+        margins = encoded.rows.pick(t_quantile(self.df_resid, level) * self.sigma)
+        return -margins, margins
+
+
+class Spread(Section):
+    """How the size of the errors changes with a feature, or with the fit itself if there is no name."""
+
+    name: str | None = None
+    points: tuple[float, ...] = ()  # of a number, between which the sizes are interpolated
+    sizes: tuple[float, ...]  # at each point, or for each code of a category
+
+    def of(self, encoded: Encoded, fitted: Array) -> Array:
+        if self.name and self.name in encoded.codes:
+            return np.array(self.sizes)[encoded.codes[self.name]]
+        names = [each.name for each in encoded.layout.basis.dense]
+        values = fitted if self.name is None else encoded.number(names.index(self.name))
+        return np.asarray(np.interp(values, self.points, self.sizes))
+
+
+@dataclass(frozen=True)
+class CalibratedIntervals(_Scaled):
+    """The multiples are sigma, times the spreads, times quantiles of similar rows' out-of-sample errors."""
+
+    spreads: tuple[Spread, ...]
+    points: Array  # values of the fit
+    quantiles: Array  # points × NORMAL_SCORES
+
+    def _multiples(self, encoded: Encoded, fitted: Array, level: float) -> tuple[Array, Array]:
+        sizes = encoded.rows.pick(self.sigma)
+        for spread in self.spreads:
+            sizes = sizes * spread.of(encoded, fitted)
+        score = special.ndtri((1 + level) / 2)
+        ends = np.array([np.interp([-score, score], NORMAL_SCORES, each) for each in self.quantiles])
+        ends *= max(score / NORMAL_SCORES[-1], 1.0)
+        return sizes * np.interp(fitted, self.points, ends[:, 0]), sizes * np.interp(fitted, self.points, ends[:, 1])
 
 
 @dataclass(frozen=True)
@@ -56,17 +106,17 @@ class NoIntervals:
     def __bool__(self) -> bool:
         return False
 
-    def bounds(self, rows: Rows, fitted: Array, weights: Array | float, level: float) -> tuple[Array, Array]:
-        return _undefined(rows), _undefined(rows)
+    def bounds(self, encoded: Encoded, fitted: Array, weights: Array | float, level: float) -> tuple[Array, Array]:
+        return _undefined(encoded.rows), _undefined(encoded.rows)
 
-    def misses(self, rows: Rows, fitted: Array, targets: Array, weights: Array, level: float) -> Array:
-        return _undefined(rows)
+    def misses(self, encoded: Encoded, fitted: Array, targets: Array, weights: Array, level: float) -> Array:
+        return _undefined(encoded.rows)
 
     def leverage(self, rows: Rows) -> Array:
         return _undefined(rows)
 
 
-Intervals = ClassicalIntervals | NoIntervals
+Intervals = ClassicalIntervals | CalibratedIntervals | NoIntervals
 
 
 def _undefined(rows: Rows) -> Array:

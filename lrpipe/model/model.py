@@ -5,22 +5,25 @@ from dataclasses import dataclass, fields, replace
 from datetime import date
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from lrpipe.config.periods import today
 from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Load
-from lrpipe.errors import ConfigError
+from lrpipe.design.group_keys import with_group_keys
+from lrpipe.errors import ConfigError, DataError
 from lrpipe.inputs.checks import checks_for
 from lrpipe.inputs.prepare import Prepare
 from lrpipe.inputs.source import Workplace, open_source
 from lrpipe.inputs.spec import InputSpec
 from lrpipe.io.frames import Frame, as_polars
 from lrpipe.io.header import folded
+from lrpipe.model.effects import Effects
 from lrpipe.model.intervals import NoIntervals
 from lrpipe.model.lineage import Lineage
 from lrpipe.model.regression import Regression
-from lrpipe.model.scoring import OUTPUT, Scorer, beside
+from lrpipe.model.scoring import Scorer, beside
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,7 +32,7 @@ class Model(Regression):
     rules: Mapping[str, tuple[Rule, ...]]
     lineage: Lineage
     level: float  # of its intervals, unless another is asked for
-    rank: int | None  # this and the next are None in a model of format 1
+    rank: int | float | None  # this and the next are None in a model of format 1
     target_mean: float | None  # of the training rows
     before_refit: Regression | None = None
 
@@ -53,33 +56,58 @@ class Model(Regression):
         fit = {field.name: getattr(self.before_refit, field.name) for field in fields(Regression)}
         return replace(self, **fit, before_refit=None)
 
-    def predict(self, data: Frame, level: float | None = None, as_of: date | None = None) -> pl.DataFrame:
+    def predict(
+        self, data: Frame, level: float | None = None, as_of: date | None = None, explain: bool = False
+    ) -> pl.DataFrame:
         """Return the input's columns, then `prediction`, `lower`, `upper` and `note`, with one row for each row.
 
         `level` is by default the run's `evaluate.level`. `as_of` is `current_date` in formulas, and by default today.
+        `explain` adds `base` and each `effect_NAME`, which add up to the prediction, or under a log multiply to it.
         """
         frame = as_polars(data)
+        return beside(frame.get_columns(), self._scored(frame, self.level if level is None else level, as_of, explain))
+
+    def _scored(self, frame: pl.DataFrame, level: float | None, as_of: date | None, explain: bool) -> pl.DataFrame:
         source = open_source(Load(**self.spec.dialect.model_dump()), frame, Workplace(Path()), self.inputs)
         source.places(self.inputs, source.first)  # refuses a missing column even if there are no rows
-        scorer, parts = self.scorer(source.header, self.level if level is None else level), [OUTPUT.to_frame()]
+        scorer = self.scorer(source.header, level, explain)
+        parts = [scorer.output.to_frame()]
         if frame.height:
             parts += source.stream(Prepare(scorer.spec, as_of=as_of or today())).map(
                 lambda batch: scorer(batch)[0], "Scoring"
             )
-        return beside(frame.get_columns(), pl.concat(parts))
+        return pl.concat(parts)
 
-    def scorer(self, header: Sequence[str] = (), level: float | None = None) -> Scorer:
+    def importance(self, data: Frame) -> pl.DataFrame:
+        """Return the SD of each effect over some rows, largest first. Under a log, it is a percentage."""
+        effects = Effects(self)
+        parts = self._scored(as_polars(data), None, None, explain=True).select(effects.column_names).drop_nulls()
+        if parts.is_empty():
+            raise DataError(
+                "none of the rows could be scored.", "model.predict gives the reason for each, in its note."
+            )
+        return effects.importance(self.layout.basis.scale.to_fitted(parts.to_numpy()[:, 1:]).std(axis=0))
+
+    def effects(self) -> pl.DataFrame:
+        """Return each feature's `effect` at some of its values, or at each of its levels. Under a log, it is in %."""
+        effects = Effects(self)
+        groups = np.flatnonzero(self.has_model)
+        tables = [effects.table(list(effects.shapes(int(group))), {}).drop("conf_low", "conf_high") for group in groups]
+        return with_group_keys(pl.concat(tables), self.layout, groups.repeat([each.height for each in tables]))
+
+    def scorer(self, header: Sequence[str] = (), level: float | None = None, explain: bool = False) -> Scorer:
         """Return what scores batches of a table with these columns. Without a level, it gives no intervals."""
         if level is not None and not 0 < level < 1:
             raise ConfigError(f"the level {level} is not between 0 and 1.", "For 95% intervals, give 0.95.")
         basis = self.layout.basis
         spec = self.spec.only(basis.columns())
         checks = {name: checks_for(name, self.rules.get(name, ()), kind) for name, kind in spec.kinds.items()}
+        plain = Scorer(self, spec, checks, None, Effects(self) if explain else None)
         if not level or not self.intervals:
-            return Scorer(self, spec, checks, level=None)
+            return plain
         if basis.weights:  # a new row's variance depends on its own weight
             weighted = self.spec.only([*basis.columns(), basis.weights])
             if not {*map(folded, weighted.inputs)} <= {*map(folded, header)}:
-                return Scorer(self, spec, checks, level=None)
+                return plain
             spec = weighted
-        return Scorer(self, spec, checks, level)
+        return replace(plain, spec=spec, level=level)

@@ -46,6 +46,7 @@ class Regression:
     ranges: Mapping[str, FeatureRange]
     strict: tuple[str, ...]  # categories whose unseen levels cannot be scored
     intervals: Intervals
+    means: Array | None  # groups × each dense feature's columns in turn, in the training rows; None in format 1
 
     def score(self, frame: pl.DataFrame) -> Scores:
         encoded = encode(frame, self.layout, self.centring, scoring=True)
@@ -62,4 +63,8 @@ class Regression:
         indicators = [effect for effect, columns in layout.index.items() if columns.flat[0] < layout.indicators]
         groups = 0 if rows.keys is None else rows.keys
         masks = (self.counts[groups, part.start + part.codes] == 0 for part in rows.coded[: len(indicators)])
-        return {effect: mask for effect, mask in zip(indicators, masks, strict=True) if mask.any()}
+        found = {effect: mask for effect, mask in zip(indicators, masks, strict=True) if mask.any()}
+        # In a penalised interaction, a pair of levels with no rows is only the extreme of one with few.
+        return {
+            effect: mask for effect, mask in found.items() if len(effect) == 1 or not layout.basis.is_penalised(effect)
+        }

@@ -1,6 +1,6 @@
 """From raw rows to predictions, intervals and notes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from lrpipe.inputs.checks import ColumnChecks
 from lrpipe.inputs.faults import faults_in, reasons
 from lrpipe.inputs.levels import respelt
 from lrpipe.inputs.spec import InputSpec
+from lrpipe.model.effects import Effects
 from lrpipe.model.regression import Regression, Scores
 from lrpipe.numeric import Array
 from lrpipe.stream.batch import Batch
@@ -28,9 +29,14 @@ class Scorer:
     spec: InputSpec
     checks: dict[str, ColumnChecks]
     level: float | None  # of the intervals, or None if there are none
+    effects: Effects | None = None  # if the predictions are to be explained
+
+    @property
+    def output(self) -> pl.Schema:
+        return pl.Schema({**OUTPUT, **dict.fromkeys(self.effects.column_names if self.effects else (), pl.Float64())})
 
     def __call__(self, batch: Batch) -> tuple[pl.DataFrame, Scores]:
-        """Return the `OUTPUT` columns for a batch of prepared rows, and the scores behind them."""
+        """Return the `output` columns for a batch of prepared rows, and the scores behind them."""
         frame = self.with_known_spellings(batch)
         scores = self.model.score(frame)
         refusals = [*self._faults(batch), *self._unseen(frame, scores, strict=True), *self._groups(frame, scores)]
@@ -39,12 +45,20 @@ class Scorer:
             is_refused[rows] = True
         overflows = ~is_refused & ~np.isfinite(scores.prediction)
         refusals.append((np.flatnonzero(overflows), "the prediction is too large to hold"))
-        columns = [
-            pl.Series(name, np.where(is_refused | overflows, np.nan, values), nan_to_null=True)
-            for name, values in zip(OUTPUT, (scores.prediction, *self._bounds(frame, scores)), strict=False)
+
+        def scored(names: Iterable[str], columns: Iterable[Array]) -> list[pl.Series]:
+            masked = (np.where(is_refused | overflows, np.nan, values) for values in columns)
+            return [pl.Series(name, values, nan_to_null=True) for name, values in zip(names, masked, strict=False)]
+
+        columns = scored(OUTPUT, (scores.prediction, *self._bounds(frame, scores)))
+        parts = scored(self.effects.column_names, self.effects.of_rows(scores)) if self.effects else []
+        notes = [
+            *refusals,
+            *self._unseen(frame, scores, strict=False),
+            *self._extrapolations(frame),
+            *self._new_gaps(frame),
         ]
-        notes = [*refusals, *self._unseen(frame, scores, strict=False), *self._extrapolations(frame)]
-        return pl.DataFrame([*columns, _joined(notes, frame.height)]), scores
+        return pl.DataFrame([*columns, _joined(notes, frame.height), *parts]), scores
 
     def _bounds(self, frame: pl.DataFrame, scores: Scores) -> list[Array]:
         """Return the lower and upper bounds in the target's units. A row with an unseen level has none."""
@@ -53,7 +67,7 @@ class Scorer:
         basis = self.model.layout.basis
         weights = weights_in(frame, basis)
         weights = np.where((weights > 0) & ~scores.any_unseen, weights, np.nan)
-        ends = self.model.intervals.bounds(scores.encoded.inputs, scores.fitted, weights, self.level)
+        ends = self.model.intervals.bounds(scores.encoded, scores.fitted, weights, self.level)
         return [basis.scale.from_fitted(end) for end in ends]
 
     def with_known_spellings(self, batch: Batch) -> pl.DataFrame:
@@ -108,6 +122,14 @@ class Scorer:
                     f"{name} is outside the training range",
                 )
 
+    def _new_gaps(self, frame: pl.DataFrame) -> Iterator[Note]:
+        layout, means = self.model.layout, self.model.means
+        for each in layout.basis.dense:
+            if each.has_flag and means is not None and (cells := column(frame, each.name)).has_nulls():
+                flag = layout.index[each.name,][each.degree] - layout.of_numbers[0]
+                if not means[:, flag].any():
+                    yield cells.is_null().arg_true().to_numpy(), f"{each.name} is missing, as it never was in training"
+
 
 def _spelt(frame: pl.DataFrame, names: Sequence[str], rows: Array) -> pl.Series:
     return side_by_side(f"{name}=" + as_text(column(frame, name).gather(rows)).fill_null("(null)") for name in names)
@@ -124,6 +146,6 @@ def _joined(notes: list[Note], height: int) -> pl.Series:
 
 def beside(inputs: Sequence[pl.Series], scored: pl.DataFrame) -> pl.DataFrame:
     """Return the input's columns and then the scored ones. One with an output's name is kept, as `input_note`."""
-    taken = {each.name for each in inputs}
-    kept = [each.alias(free_name(each.name, taken, "input_")) if each.name in OUTPUT else each for each in inputs]
+    taken, outputs = {each.name for each in inputs}, set(scored.columns)
+    kept = [each.alias(free_name(each.name, taken, "input_")) if each.name in outputs else each for each in inputs]
     return pl.DataFrame([*kept, *scored])

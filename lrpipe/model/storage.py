@@ -2,7 +2,7 @@
 
 import base64
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic_core
@@ -14,7 +14,14 @@ from lrpipe.design.basis import Basis, Layout
 from lrpipe.design.centring import Centring
 from lrpipe.errors import DataError, LrpipeError
 from lrpipe.inputs.spec import InputSpec
-from lrpipe.model.intervals import ClassicalIntervals, Intervals, NoIntervals
+from lrpipe.model.intervals import (
+    NORMAL_SCORES,
+    CalibratedIntervals,
+    ClassicalIntervals,
+    Intervals,
+    NoIntervals,
+    Spread,
+)
 from lrpipe.model.lineage import Lineage
 from lrpipe.model.migrations import migrated
 from lrpipe.model.model import Model
@@ -28,8 +35,17 @@ FORMAT = 2
 class _Classical(Section):
     kind: Literal["classical"] = "classical"
     sigma: list[float]
-    df_resid: list[int]
+    df_resid: list[int | float]
     factor: str  # each group's upper triangle by rows, as little-endian float64 in base64
+
+
+class _Calibrated(Section):
+    kind: Literal["calibrated"] = "calibrated"
+    sigma: list[float]
+    factor: str | None = None
+    spreads: tuple[Spread, ...]
+    points: Annotated[list[float], Field(min_length=1)]
+    quantiles: list[list[float]]
 
 
 class _Fit(Section):
@@ -43,7 +59,8 @@ class _Fit(Section):
     counts: list[list[int]]
     ranges: dict[str, FeatureRange]
     strict: tuple[str, ...]
-    intervals: _Classical | None = None
+    intervals: _Classical | _Calibrated | None = None
+    means: list[list[float]] | None = None
 
 
 class _Header(Section):
@@ -53,35 +70,62 @@ class _Header(Section):
     basis: Basis
     lineage: Lineage
     level: float = Field(default=0.95, gt=0, lt=1)
-    rank: int | None = None
+    rank: int | float | None = None
     target_mean: float | None = None
 
 
+class _EarlierFit(_Fit):
+    basis: Basis | None = None  # if its knots or clips differ
+
+
 class _File(_Fit, _Header):
-    before_refit: _Fit | None = None
+    before_refit: _EarlierFit | None = None
 
 
 def _upper(width: int) -> Array:
     return np.triu(np.ones((width, width), bool))
 
 
-def _stored(intervals: Intervals) -> _Classical | None:
+def _packed(factor: Array | None) -> Any:
+    if factor is None:
+        return None
+    return base64.b64encode(factor[:, _upper(factor.shape[1])].astype("<f8").tobytes()).decode()
+
+
+def _unpacked(packed: str | None, layout: Layout) -> Array | None:
+    if packed is None:
+        return None
+    groups, width = len(layout.groups), layout.width
+    factor = np.zeros((groups, width, width))
+    factor[:, _upper(width)] = np.frombuffer(base64.b64decode(packed), "<f8").reshape(groups, -1)
+    return factor
+
+
+def _stored(intervals: Intervals) -> _Classical | _Calibrated | None:
     match intervals:
-        case ClassicalIntervals(sigma, df_resid, factor):
-            packed = base64.b64encode(factor[:, _upper(factor.shape[1])].astype("<f8").tobytes()).decode()
-            return _Classical(sigma=np.nan_to_num(sigma).tolist(), df_resid=df_resid.tolist(), factor=packed)
+        case ClassicalIntervals(sigma, factor, _, df_resid):
+            return _Classical(sigma=np.nan_to_num(sigma).tolist(), df_resid=df_resid.tolist(), factor=_packed(factor))
+        case CalibratedIntervals(sigma, factor, _, spreads, points, quantiles):
+            return _Calibrated(
+                sigma=sigma.tolist(),
+                factor=_packed(factor),
+                spreads=spreads,
+                points=points.tolist(),
+                quantiles=quantiles.tolist(),
+            )
         case NoIntervals():
             return None
 
 
-def _restored(stored: _Classical | None, layout: Layout) -> Intervals:
+def _restored(stored: _Classical | _Calibrated | None, layout: Layout) -> Intervals:
     if stored is None:
         return NoIntervals()
-    groups, width = len(layout.groups), layout.width
-    factor = np.zeros((groups, width, width))
-    factor[:, _upper(width)] = np.frombuffer(base64.b64decode(stored.factor), "<f8").reshape(groups, -1)
-    sigma, df_resid = np.reshape(stored.sigma, groups), np.reshape(stored.df_resid, groups)
-    return ClassicalIntervals(sigma, df_resid, factor, layout.constant)
+    groups = len(layout.groups)
+    shared = np.reshape(stored.sigma, groups), _unpacked(stored.factor, layout), layout.constant
+    if isinstance(stored, _Classical):
+        return ClassicalIntervals(*shared, np.reshape(stored.df_resid, groups))
+    quantiles = np.reshape(stored.quantiles, (len(stored.points), len(NORMAL_SCORES)))
+    return CalibratedIntervals(*shared, stored.spreads, np.array(stored.points), quantiles)
 
 
 def _stored_fit(fit: Regression) -> _Fit:
@@ -97,7 +141,15 @@ def _stored_fit(fit: Regression) -> _Fit:
         ranges=dict(fit.ranges),
         strict=fit.strict,
         intervals=_stored(fit.intervals),
+        means=None if fit.means is None else fit.means.tolist(),
     )
+
+
+def _stored_before_refit(model: Model) -> _EarlierFit | None:
+    if (fit := model.before_refit) is None:
+        return None
+    basis = None if fit.layout.basis.is_like(model.layout.basis) else fit.layout.basis
+    return _EarlierFit.model_construct(**dict(_stored_fit(fit)), basis=basis)
 
 
 def dump_model(model: Model) -> bytes:
@@ -111,7 +163,7 @@ def dump_model(model: Model) -> bytes:
         rank=model.rank,
         target_mean=model.target_mean,
         **dict(_stored_fit(model)),
-        before_refit=_stored_fit(model.before_refit) if model.before_refit else None,
+        before_refit=_stored_before_refit(model),
     )
     return file.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"
 
@@ -145,7 +197,9 @@ def _model(file: _File) -> Model:
         level=file.level,
         rank=file.rank,
         target_mean=file.target_mean,
-        before_refit=_regression(file.before_refit, file.basis) if file.before_refit else None,
+        before_refit=_regression(file.before_refit, file.before_refit.basis or file.basis)
+        if file.before_refit
+        else None,
     )
 
 
@@ -163,4 +217,5 @@ def _regression(fit: _Fit, basis: Basis) -> Regression:
         ranges=fit.ranges,
         strict=fit.strict,
         intervals=_restored(fit.intervals, layout),
+        means=None if fit.means is None else np.reshape(fit.means, (groups, len(layout.of_numbers))),
     )

@@ -42,6 +42,24 @@ def wald(estimates: Array, covariance: Array, kept: Array, df_resid: Array, sets
     return {"df": count, "f_statistic": statistic, "p_value": p_value}
 
 
+def allowing_for_penalties(
+    tests: dict[str, Array], inverse: Array, penalties: Array, kept: Array, df_resid: Array, sets: list[list[int]]
+) -> dict[str, Array]:
+    """Return `wald`'s tests with effective degrees of freedom, given a root of (X'X + S)⁻¹ and the diagonal of S.
+
+    If a set has no effect, b'V⁻¹b is a sum of χ²₁ variables, weighted by the eigenvalues of the set's part of
+    I − (X'X + S)⁻¹S. Their sum is its degrees of freedom, and Satterthwaite's approximation gives the p-value.
+    """
+    edf, square_sums = np.zeros((2, *tests["df"].shape))
+    for at, each in enumerate(sets):
+        scaled = inverse[:, each] * np.sqrt(penalties[:, each, None])
+        unshrunk = (np.eye(len(each)) - scaled @ scaled.mT) * kept[:, each, None]
+        edf[:, at], square_sums[:, at] = diagonal(unshrunk).sum(axis=1), (unshrunk**2).sum(axis=(1, 2))
+    statistic = ratio(tests["f_statistic"] * tests["df"], edf)
+    p_value = special.fdtrc(ratio(edf**2, square_sums), df_resid[:, None], statistic)
+    return {"df": edf, "f_statistic": statistic, "p_value": p_value}
+
+
 def information_criteria(sse: Array, rows: Array, rank: Array, log_weights: Array) -> dict[str, Array]:
     """Return each group's `aic` and `bic`, counting the coefficients but not the variance, as statsmodels does.
 

@@ -23,6 +23,12 @@ class Decomposition:
     inverse: Array  # R⁻¹: groups × terms × terms
     kept: Array  # groups × terms: False where a term is left out
 
+    penalties = None
+
+    def along_terms(self, root: GramRoot, change: Array) -> Array:
+        """Return the terms' coefficients (groups × terms) that make this change to the inputs' coefficients."""
+        return apply(self.inverse, apply(self.q, apply(root.inputs, change)))
+
     def solve(self, root: GramRoot, start: Array) -> Array:
         """Return the inputs' coefficients (groups × inputs) that minimise SSE, moving from `start` along the terms."""
         coefficients = start

@@ -63,7 +63,7 @@ class Errors:
         sst = self.sse_around(mean).sum(keepdims=True)
         return Errors(self.rows.sum(keepdims=True), weight, mean, sst, self.sse.sum(keepdims=True))
 
-    def metrics(self, rank: Array | int = 1) -> dict[str, Array]:
+    def metrics(self, rank: Array | float = 1) -> dict[str, Array]:
         """Return each group's `mse`, `rmse`, `r2` and `adj_r2`. R² is NaN where the target is constant.
 
         R² = 1 − SSE/SST, and adjusted R² = 1 − (SSE/SST)·(rows − 1)/(rows − rank).

@@ -79,6 +79,22 @@ class Rows:
         keys = None if self.keys is None else self.keys[which]
         return Rows(tuple(coded), dense, self.width, keys, self.key_count)
 
+    @property
+    def _is_faster_dense(self) -> bool:
+        """Whether there are many categories of few levels, for which one matrix product beats many grouped sums."""
+        is_wide = len(self.coded) + len(self.dense) >= 32
+        return is_wide and 0 < self.first_dense <= 32 * len(self.coded) and self.key_count <= 10
+
+    def _dense_tiles(self) -> Iterator[tuple[slice, "Rows"]]:
+        """Yield some of the rows at a time, with every column dense."""
+        for tile in tiles(len(self), self.width, fewest=2048):
+            some = self.take(tile)
+            dense, each = np.zeros((self.width, len(some))), np.arange(len(some))
+            dense[self.first_dense :] = some.dense
+            for part in some.coded:
+                dense[part.start + part.codes, each] = 1.0 if part.values is None else part.values
+            yield tile, replace(some, coded=(), dense=dense)
+
     def by_key(self) -> Iterator[tuple[int, Array | slice, "Rows"]]:
         """Yield each key that has rows, with the positions of those rows and the rows themselves."""
         if self.keys is None:
@@ -121,6 +137,8 @@ class Rows:
             for key, positions, rows in self.by_key():
                 result[:, positions] = rows.transformed(matrices[key : key + 1])
             return result
+        if self._is_faster_dense and len(self):
+            return np.hstack([rows.transformed(matrices) for _, rows in self._dense_tiles()])
         result = matrices[0, self.first_dense :].T @ self.dense
         for part in self.coded:
             result += _product(matrices[0, part.columns].T.take(part.codes, axis=1), part.values)
@@ -143,6 +161,10 @@ class Rows:
         if not self.coded:
             return self._dense_gram(weights)
         result = np.zeros((self.key_count, self.width, self.width))
+        if self._is_faster_dense:
+            for tile, rows in self._dense_tiles():
+                result += rows.gram(None if weights is None else weights[tile])
+            return result
         first = self.first_dense
         result[:, first:, first:] = self._dense_gram(weights)
         for at, part in enumerate(self.coded):

@@ -15,6 +15,8 @@ import numpy as np
 from lrpipe.numeric import Array
 
 WIDTH, HEIGHT = 460, 330
+MOST_NAMES = 15  # on an axis
+BLUE, ORANGE, GREY, DARK = "#2563eb", "#ea580c", "#94a3b8", "#0f172a"
 _EPOCH = date(1970, 1, 1)
 
 
@@ -25,7 +27,7 @@ class Mark:
     shape: Literal["dots", "line", "guide", "band", "bars"]
     x: Array
     y: Array
-    colour: str = "#2563eb"
+    colour: str = BLUE
     legend: str = ""
     size: float = 2.3
 
@@ -49,6 +51,11 @@ class Chart:
     x: Axis
     y: Axis
     marks: Sequence[Mark]
+
+
+def guide(x: Any, y: Any) -> Mark:
+    """Return a reference line through the points."""
+    return Mark("guide", np.array(x, float), np.array(y, float), DARK)
 
 
 def _round_steps(low: float, high: float, most: int) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,16 +10,14 @@ from scipy import special
 from lrpipe.inputs.cells import as_numbers
 from lrpipe.numeric import Array
 from lrpipe.numeric.splitmix import lowest
-from lrpipe.report.chart import Axis, Chart, Mark
-from lrpipe.report.tables import target_name
+from lrpipe.report.chart import BLUE, DARK, GREY, MOST_NAMES, ORANGE, Axis, Chart, Mark, guide
+from lrpipe.report.tables import has_learned_penalties, target_name
 from lrpipe.stages.evaluate.evaluation import Evaluation
 from lrpipe.stream.columns import ROW, column, label
 from lrpipe.stream.sample import draws_for
 
 PLOTTED_ROWS = 1500
-BLUE, ORANGE, GREY, DARK = "#2563eb", "#ea580c", "#94a3b8", "#0f172a"
 _SERIES = (BLUE, "#0d9488", "#9333ea", "#ca8a04", "#db2777")
-_MOST_TERMS = 15
 
 
 @dataclass(frozen=True)
@@ -45,11 +42,6 @@ class _Sample:
 
 def dot_size(values: Array) -> float:
     return 2.3 if len(values) > 200 else 3.5
-
-
-def _guide(x: Any, y: Any) -> Mark:
-    """Return a reference line through the points."""
-    return Mark("guide", np.array(x, float), np.array(y, float), DARK)
 
 
 def _ends(values: Array) -> list[float]:
@@ -89,7 +81,7 @@ def _fit(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
         scores = model.score(pl.DataFrame({label(name): grid}))
         marks = [*sample.dots(x, sample["actual"]), Mark("line", grid, scores.prediction, DARK, "fit")]
         caption = "The data and the fitted line."
-        lower, upper = model.intervals.bounds(scores.encoded.inputs, scores.fitted, 1.0, result.config.evaluate.level)
+        lower, upper = model.intervals.bounds(scores.encoded, scores.fitted, 1.0, result.config.evaluate.level)
         if not np.isnan(lower).any() and not basis.weights:
             outline = basis.scale.from_fitted(np.r_[lower, upper[::-1]])
             marks.insert(0, Mark("band", np.r_[grid, grid[::-1]], outline, GREY))
@@ -107,7 +99,7 @@ def predicted_against_actual(target: str, actual: Array, prediction: Array, dots
         "A perfect model would put every row on the line.",
         Axis(f"actual {target}"),
         Axis(f"predicted {target}"),
-        [*dots, _guide(ends, ends)],
+        [*dots, guide(ends, ends)],
     )
 
 
@@ -115,7 +107,7 @@ def _residuals(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
     """Yield residuals against fitted, then the normal Q-Q plot and residuals over time where they apply."""
     name, residuals = target_name(result), sample["residual"]
     y_axis = Axis(f"{'weighted ' if result.config.fit.weights else ''}residual of {name}")
-    marks = [*sample.dots(sample["fitted"], residuals), _guide(_ends(sample["fitted"]), [0, 0])]
+    marks = [*sample.dots(sample["fitted"], residuals), guide(_ends(sample["fitted"]), [0, 0])]
     yield Chart(
         "residuals",
         "Residuals against fitted",
@@ -129,7 +121,7 @@ def _residuals(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
         normal = special.ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
         low, middle, high = np.quantile(ordered, [0.25, 0.5, 0.75])
         # The slope is a robust SD: a normal distribution's quartiles are 1.349 SDs apart.
-        line = _guide(_ends(normal), middle + np.array(_ends(normal)) * (high - low) / 1.349)
+        line = guide(_ends(normal), middle + np.array(_ends(normal)) * (high - low) / 1.349)
         marks = [Mark("dots", normal, ordered, BLUE, "training", dot_size(ordered)), line]
         yield Chart(
             "qq",
@@ -151,7 +143,7 @@ def _residuals(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
         x = as_numbers(cells).to_numpy()
         marks = [
             *sample.dots(x, residuals),
-            _guide([np.nanmin(x, initial=np.inf), np.nanmax(x, initial=-np.inf)], [0, 0]),
+            guide([np.nanmin(x, initial=np.inf), np.nanmax(x, initial=-np.inf)], [0, 0]),
         ]
         yield Chart(
             "time",
@@ -177,7 +169,7 @@ def _influence(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
         marks = [
             Mark("dots", leverage[~influential], studentised[~influential], BLUE, "training", dot_size(cook)),
             Mark("dots", leverage[influential], studentised[influential], "#be123c", "most influential", 4),
-            _guide(_ends(leverage), [0, 0]),
+            guide(_ends(leverage), [0, 0]),
         ]
         caption = "Rows far to the right and far from 0 steer the fit. "
         caption += f"The largest Cook's distance shown is {cook.max():.2g}; near 1 is a concern."
@@ -195,14 +187,14 @@ def _influence(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
 def _coefficients(result: Evaluation) -> Iterator[Chart]:
     """Yield the largest standardised coefficients with their intervals, unless there is a model for each group."""
     table = result.coefficients.filter(pl.col("std_estimate") != 0)
-    if result.config.fit.by or table.is_empty():
+    if result.config.fit.by or table.is_empty() or has_learned_penalties(result):
         return
-    table = table.sort(-pl.col("std_estimate").abs(), maintain_order=True).head(_MOST_TERMS)
+    table = table.sort(-pl.col("std_estimate").abs(), maintain_order=True).head(MOST_NAMES)
     positions = -np.arange(table.height)  # from the top down
     scale = (table["std_estimate"] / table["estimate"]).to_numpy()
     ends = table.select("conf_low", "conf_high").to_numpy() * scale[:, None]
     marks = [
-        _guide([0, 0], [0.5, 0.5 - table.height]),
+        guide([0, 0], [0.5, 0.5 - table.height]),
         Mark("bars", ends.ravel(), positions.repeat(2), BLUE),
         Mark("dots", table["std_estimate"].to_numpy(), positions, DARK, size=3.5),
     ]
@@ -249,7 +241,7 @@ def _search(trials: pl.DataFrame, measure: str) -> Chart:
     names = [", ".join(str(row[key]) for key in keys if row[key] is not None) for row in best.iter_rows(named=True)]
     caption = f"Labels give {', '.join(keys)}. " if keys else ""
     if best.height == trials.height:
-        scores = best["cv_mse"].to_numpy()[:_MOST_TERMS]
+        scores = best["cv_mse"].to_numpy()[:MOST_NAMES]
         positions = -np.arange(len(scores))
         marks = [
             Mark("dots", scores[1:], positions[1:], size=4),
@@ -260,7 +252,7 @@ def _search(trials: pl.DataFrame, measure: str) -> Chart:
             "The search",
             f"{caption}Lower is better.",
             Axis(measure),
-            Axis("", names=names[:_MOST_TERMS]),
+            Axis("", names=names[:MOST_NAMES]),
             marks,
         )
     marks = []

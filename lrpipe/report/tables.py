@@ -1,6 +1,8 @@
 """A result in words and small tables, which the terminal and the report share."""
 
+import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -28,9 +30,20 @@ def target_name(result: Evaluation) -> str:
     return basis.scale.label(basis.target)
 
 
+def effect_units(result: Evaluation) -> str:
+    basis = result.model.layout.basis
+    return basis.target if basis.scale.is_linear else f"% of {basis.target}"
+
+
+def has_learned_penalties(result: Evaluation) -> bool:
+    return result.config.fit.shrink or any(each.is_penalised for each in result.model.layout.basis.features)
+
+
 def headline(result: Evaluation) -> str:
     fit, metrics = result.config.fit, result.metrics
     text = f"{estimator_for(fit).traits.title} for {target_name(result)}"
+    if has_learned_penalties(result):
+        text += f", with {figure(metrics['rank'], 3)} effective degrees of freedom"
     if fit.alpha:
         text += f", alpha {figure(fit.alpha)}"
     if fit.solver == "gd":
@@ -49,10 +62,38 @@ def selection_lines(result: Evaluation) -> Iterator[str]:
         yield "The coefficients are refitted on the held-out rows too, and the metrics are from before that"
 
 
+def auto(result: Evaluation) -> Table | None:
+    if not result.auto or not result.auto.steps:
+        return None
+    words, errors = zip(*result.auto.steps, strict=True)
+    changes = ["", *(f"{now / then - 1:+.1%}" if 0 < then < math.inf else "" for then, now in pairwise(errors))]
+    return Table(
+        ["search: auto", "RMSE", "change"], [list(row) for row in zip(words, map(figure, errors), changes, strict=True)]
+    )
+
+
+def auto_note(result: Evaluation) -> str:
+    if not result.auto:
+        return ""
+    if not result.auto.steps:
+        return f"search: auto changed nothing, as {result.auto.rows} were too few to judge by."
+    note = f"Out of sample, on {result.auto.rows}. The outcome is in {files.CHOSEN}."
+    if result.auto.is_limited:
+        note += " Curves, shrinkage and interactions were not tried: they need one model, by exact least squares."
+    return note
+
+
+def coverage(result: Evaluation) -> Table | None:
+    if result.coverage is None:
+        return None
+    rows = [[f"up to {figure(top)}", figure(count), _share(share)] for top, count, share in result.coverage.iter_rows()]
+    return Table(["prediction", "rows", f"inside the {result.model.level * 100:g}% interval"], rows)
+
+
 def equation(result: Evaluation) -> list[str]:
     """Return the model's equation, in parts that a line may break between."""
-    if result.config.fit.by:
-        names = list(result.config.all_features()) or ["1"]
+    if result.config.fit.by or has_learned_penalties(result):
+        names = [_as_function(result, name) for name in result.importance["feature"]] or ["1"]
         more = ["+ …"] if len(names) > _EQUATION_TERMS else []
         return [f"{target_name(result)} ~ {names[0]}", *(f"+ {name}" for name in names[1:_EQUATION_TERMS]), *more]
     used = result.coefficients.filter(pl.col("estimate") != 0)
@@ -65,6 +106,11 @@ def equation(result: Evaluation) -> list[str]:
     if left_out := used.height - len(parts):
         parts.append(f"+ {counted(left_out, 'smaller term')}")
     return [f"{target_name(result)} = {first}", *parts[1:]]
+
+
+def _as_function(result: Evaluation, name: str) -> str:
+    is_curve = name in result.model.ranges and result.model.layout.basis.named[name].is_penalised
+    return f"f({name})" if is_curve else name
 
 
 def metrics(result: Evaluation) -> Table:
@@ -137,7 +183,17 @@ def coefficients(result: Evaluation, most: int) -> Table:
     )
 
 
-def brief_coefficients(result: Evaluation, most: int) -> Table:
+def terms(result: Evaluation, most: int) -> Table:
+    """Return the model for a screen. The coefficients of curves mean little one by one, so those show by feature."""
+    if not has_learned_penalties(result) or result.config.fit.by or result.feature_tests is None:
+        return _brief_coefficients(result, most)
+    table = result.importance.join(result.feature_tests, "feature", "left", maintain_order="left")
+    rows = [[name, figure(size, 3), figure(df, 3), p_value(p)] for name, size, df, _, p in table.iter_rows()]
+    header = ["feature", f"importance, {effect_units(result)}", "df", "p"]
+    return _cut(Table(header, rows), most // 2, table.height, files.IMPORTANCE)
+
+
+def _brief_coefficients(result: Evaluation, most: int) -> Table:
     """Return the coefficients for a screen, where a category of many levels takes one line, with its F test."""
     if result.config.fit.by:
         return _across_groups(result, most)
@@ -171,8 +227,10 @@ def _across_groups(result: Evaluation, most: int) -> Table:
 def feature_tests(result: Evaluation, most: int) -> Table | None:
     if result.feature_tests is None or result.config.fit.by:
         return None
-    rows = [[name, figure(df), figure(f), p_value(p)] for name, df, f, p in result.feature_tests.head(most).iter_rows()]
-    return _cut(Table(["feature", "terms", "F", "p"], rows), most, result.feature_tests.height, files.FEATURE_TESTS)
+    rows = [
+        [name, figure(df, 3), figure(f), p_value(p)] for name, df, f, p in result.feature_tests.head(most).iter_rows()
+    ]
+    return _cut(Table(["feature", "df", "F", "p"], rows), most, result.feature_tests.height, files.FEATURE_TESTS)
 
 
 def _share(value: float | None) -> str:

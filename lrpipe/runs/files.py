@@ -2,12 +2,16 @@
 
 RECORD = "run.json"
 CONFIG = "config.yaml"
+CHOSEN = "chosen.yaml"
 METRICS = "metrics.json"
 MODEL = "model.json"
 VALIDATION = "validation.json"
 REPORT = "report.html"
 COEFFICIENTS = "coefficients.csv"
 FEATURE_TESTS = "feature_tests.csv"
+IMPORTANCE = "importance.csv"
+EFFECTS = "effects.csv"
+COVERAGE = "coverage.csv"
 GROUPS = "groups.csv"
 SLICES = "slices.csv"
 DRIFT = "drift.csv"
@@ -18,6 +22,7 @@ REJECTED = "rejected.parquet"
 PLOTS = "plots"
 
 _PLOTS = ("fit", "predicted", "residuals", "qq", "coefficients", "influence", "cost", "search", "groups", "time")
+EFFECT_PLOTS = tuple(f"effect_{rank}" for rank in range(1, 9))  # of the most important features
 
 
 def plot(name: str) -> str:
@@ -25,9 +30,9 @@ def plot(name: str) -> str:
 
 
 UPLOADED = (
-    *(RECORD, CONFIG, METRICS, MODEL, VALIDATION, REPORT),
-    *(COEFFICIENTS, FEATURE_TESTS, GROUPS, SLICES, DRIFT, CANDIDATES, HISTORY),
-    *map(plot, _PLOTS),
+    *(RECORD, CONFIG, CHOSEN, METRICS, MODEL, VALIDATION, REPORT),
+    *(COEFFICIENTS, FEATURE_TESTS, IMPORTANCE, EFFECTS, COVERAGE, GROUPS, SLICES, DRIFT, CANDIDATES, HISTORY),
+    *map(plot, (*_PLOTS, "importance", *EFFECT_PLOTS)),
 )
 PRIVATE = (PREDICTIONS, REJECTED)  # users' rows, which never go to MLflow
 OURS = frozenset({*UPLOADED, *PRIVATE, PLOTS})  # a folder that holds anything else is never replaced

@@ -53,9 +53,14 @@ def _located(rejected: pl.DataFrame, scanned: Scan) -> pl.DataFrame:
 
 def write_result(folder: Path, result: Evaluation, page: str, plots: Mapping[str, str]) -> None:
     (folder / files.MODEL).write_bytes(dump_model(result.model))
+    if result.auto:
+        (folder / files.CHOSEN).write_text(as_yaml(as_mapping(result.config, is_brief=True)), encoding="utf-8")
     tables = {
         files.COEFFICIENTS: result.coefficients,
         files.FEATURE_TESTS: result.feature_tests,
+        files.IMPORTANCE: result.importance,
+        files.EFFECTS: result.effects,
+        files.COVERAGE: result.coverage,
         files.GROUPS: result.groups,
         files.SLICES: result.slices,
         files.CANDIDATES: result.candidates,

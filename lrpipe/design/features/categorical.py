@@ -12,14 +12,15 @@ from lrpipe.inputs.levels import Level, factorise, without_case
 from lrpipe.numeric import Array, ratio
 
 
-class Categorical(Section):
+class Category(Section):
     """Its first column is for unseen levels, and then each level has one."""
 
-    kind: Literal["categorical"] = "categorical"
+    kind: str
     name: str
     fold_case: bool = False
 
     options: ClassVar[tuple[str, ...]] = CATEGORICAL_OPTIONS
+    is_penalised: ClassVar[bool] = False
 
     def width(self, levels: int) -> int:
         return 1 + levels
@@ -27,6 +28,13 @@ class Categorical(Section):
     def interacting(self, levels: int) -> list[int]:
         """Return the places of the columns that an interaction multiplies, which is all of them."""
         return list(range(1 + levels))
+
+    def priors_in_pair(self, learning: Learning) -> list[tuple[str, float]]:
+        """Return a name and a prior variance for each of those columns, in a penalised interaction. 0 leaves it out."""
+        return [("", 0.0), *((self._term(level), 1.0) for level in learning.levels)]
+
+    def _term(self, level: Level) -> str:
+        return f"{self.name}={'(null)' if level is None else level}"
 
     def spelt(self, level: Level) -> Level:
         return without_case(level) if self.fold_case and level else level
@@ -55,7 +63,7 @@ class Categorical(Section):
         group, empty = np.nonzero(np.column_stack([np.zeros(groups), counts]) == 0)
         in_basis[group, 1 + empty] = average[group]
         in_basis[:, 0, 0] = reporting[:, 0, 0] = 1.0
-        names = [f"{self.name}={'(null)' if level is None else level}" for level in (*learning.levels, "(other)")]
+        names = [self._term(level) for level in (*learning.levels, "(other)")]
         return Coding(names, in_basis, reporting, np.ones((groups, size + 1)))
 
     def _terms_and_pool(self, learning: Learning, counts: Array) -> tuple[Array, Array]:
@@ -71,3 +79,7 @@ class Categorical(Section):
             is_pooled &= has_term.any(axis=1, keepdims=True)  # a pool of every level is its own reference
             has_term[np.arange(len(counts)), reference] = False
         return has_term, is_pooled
+
+
+class Categorical(Category):
+    kind: Literal["categorical"] = "categorical"

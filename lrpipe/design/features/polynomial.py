@@ -29,8 +29,11 @@ class Polynomial(Dense):
             difference = (mean - origin)[:, None] ** powers - (-origin)[:, None] ** powers
             in_basis = np.concatenate([in_basis, difference[:, None, :]], axis=1)
             reporting = np.concatenate([reporting, np.zeros((len(sums), degree + 1, 1))], axis=2)
-        names = [self.name, *(f"{self.name}^{power}" for power in powers[2:])]
-        return Coding(names, in_basis, reporting, learning.scale[:, None] ** powers[1:])
+        names = [self.label, *(f"{self.label}^{power}" for power in powers[2:])]
+        coding = Coding(names, in_basis, reporting, learning.scale[:, None] ** powers[1:])
+        if self.missing == "indicator" and learning.is_alone:
+            return coding.with_indicator(self.name, degree, mean[:, None] ** np.append(powers[1:], 0))
+        return coding
 
 
 def _shifted_powers(shift: Array, degree: int) -> Array:

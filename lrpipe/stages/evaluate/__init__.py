@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from lrpipe.design.encoding import actual, fitted_scale, weights_in
+from lrpipe.design.group_keys import with_group_keys
 from lrpipe.model.lineage import FileHoldout, file_checksum, stored_by_day
 from lrpipe.numeric import Array
 from lrpipe.numeric.metrics import Errors
@@ -18,7 +19,6 @@ from lrpipe.stages.evaluate.findings import findings
 from lrpipe.stages.evaluate.gates import apply_gates
 from lrpipe.stages.evaluate.held_out import HeldOut, HeldOutPass, plain_numbers
 from lrpipe.stages.fit import Fitted
-from lrpipe.stages.fit.statistics import with_group_keys
 from lrpipe.stages.scan import Scan
 from lrpipe.stages.validate.verdict import Validation
 from lrpipe.stream.row_counts import RowCounts
@@ -46,6 +46,9 @@ def evaluate(
         metrics=metrics,
         coefficients=fitted.statistics.coefficients,
         feature_tests=fitted.statistics.feature_tests,
+        importance=fitted.importance,
+        effects=fitted.effects,
+        coverage=held.coverage.by_fifth(),
         groups=_groups(fitted, held.accuracy.errors) if model.layout.basis.by else None,
         slices=slices_table(held.slices),
         candidates=table if table is not None and table.height > 1 else None,
@@ -105,7 +108,9 @@ def _groups(fitted: Fitted, test: Errors) -> pl.DataFrame:
 
 def _diagnostics(fitted: Fitted, train: pl.DataFrame, test: pl.DataFrame) -> Diagnostics:
     model, basis, frame = fitted.model, fitted.model.layout.basis, pl.concat([train, test], rechunk=True)
-    scores, weights, target = model.score(frame), weights_in(frame, basis), fitted_scale(frame, basis)
+    scores, weights = model.score(frame), weights_in(frame, basis)
+    with np.errstate(divide="ignore", invalid="ignore"):  # `search: auto` takes a log without seeing held-out rows
+        target = fitted_scale(frame, basis)
     leverage = model.intervals.leverage(scores.encoded.inputs)
     rows = pl.DataFrame(
         {
@@ -118,5 +123,5 @@ def _diagnostics(fitted: Fitted, train: pl.DataFrame, test: pl.DataFrame) -> Dia
             "leverage": leverage * weights,
         }
     )
-    scored = ~np.isnan(scores.fitted)
+    scored = np.isfinite(target - scores.fitted)
     return Diagnostics(rows.filter(scored), frame.filter(scored), fitted.statistics.residual_rms)

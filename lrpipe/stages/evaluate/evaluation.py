@@ -9,6 +9,7 @@ import polars as pl
 from lrpipe.config.settings import Config
 from lrpipe.model.model import Model
 from lrpipe.stages.evaluate.gates import GateResult
+from lrpipe.stages.fit.auto import Account
 from lrpipe.stages.validate import Validation
 
 
@@ -36,6 +37,12 @@ class Evaluation:
     metrics: Mapping[str, float | None]
     coefficients: pl.DataFrame
     feature_tests: pl.DataFrame | None
+    importance: pl.DataFrame
+    """The SD of each feature's and interaction's effect, largest first. Under a log, it is a percentage."""
+    effects: pl.DataFrame | None
+    """Each feature's `effect` at some of its values or at each of its levels, with a band."""
+    coverage: pl.DataFrame | None
+    """The share of held-out rows inside their intervals, for each fifth of them by prediction."""
     groups: pl.DataFrame | None
     slices: pl.DataFrame | None
     candidates: pl.DataFrame | None
@@ -49,3 +56,5 @@ class Evaluation:
     daily_checksums: Mapping[str, int]
     """In a window, those of each day's held-out rows, by which a later run can tell that they have not moved."""
     findings: Sequence[Finding] = ()
+    auto: Account | None = None
+    """What `search: auto` chose. `config` is then the outcome."""

@@ -21,6 +21,7 @@ from lrpipe.model.regression import Scores
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.splitmix import lowest
 from lrpipe.stages.evaluate.accuracy import Accuracy, Outcomes, Slices
+from lrpipe.stages.evaluate.coverage import Coverage
 from lrpipe.stream.batch import Batch
 from lrpipe.stream.columns import POSITION, POSITION_BITS, ROW, column
 from lrpipe.stream.merging import by_key
@@ -35,6 +36,7 @@ _WORST_ROWS = 10
 @dataclass(frozen=True)
 class HeldOut:
     accuracy: Accuracy  # of each group
+    coverage: Coverage
     slices: Mapping[str, Slices]
     sums: Counter[str]
     profile: Profile | None
@@ -47,6 +49,7 @@ class HeldOut:
     def __add__(self, other: "HeldOut") -> "HeldOut":
         return HeldOut(
             self.accuracy + other.accuracy,
+            self.coverage + other.coverage,
             by_key(self.slices, other.slices),
             self.sums + other.sums,
             self.profile + other.profile if self.profile and other.profile else None,
@@ -62,8 +65,10 @@ class HeldOut:
         accuracy = self.accuracy.pooled()
         errors = accuracy.errors
         mean_only = replace(errors, sse=errors.sse_around(_baseline(model))).metrics()
+        fifths = self.coverage.by_fifth()
         found = {
             **accuracy.metrics(np.array(model.rank or np.nan)),
+            "test_coverage_min": None if fifths is None else fifths["coverage"].min(),
             **{f"baseline_{name}": mean_only[name] for name in ("mse", "rmse", "r2")},
             "baseline_mae": ratio(self.sums["baseline_absolute"], errors.weight * (model.target_mean is not None)),
             "rows_unseen": int(self.sums["unseen"]),
@@ -131,6 +136,7 @@ class HeldOutPass:
         )
         return HeldOut(
             Accuracy.of(outcomes, rows.keys, rows.key_count),
+            Coverage.of(scores.prediction, outcomes.misses),
             {name: Slices.of(name, column(frame, name), outcomes) for name in self.slices},
             Counter(sums),
             Profile.of(model, frame, scores) if self.measures_drift else None,
@@ -155,7 +161,7 @@ class HeldOutPass:
         model = self.model
         with np.errstate(divide="ignore", invalid="ignore"):  # a saved model of a log may meet an actual of 0 or less
             targets = np.fmax(model.layout.basis.scale.to_fitted(values), -np.inf)
-        misses = model.intervals.misses(scores.encoded.inputs, scores.fitted, targets, weights, model.level)
+        misses = model.intervals.misses(scores.encoded, scores.fitted, targets, weights, model.level)
         return np.where(scores.any_unseen, np.nan, misses)
 
     def _refuse_strict(self, frame: pl.DataFrame, scores: Scores) -> None:

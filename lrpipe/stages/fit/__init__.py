@@ -4,18 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Config
 from lrpipe.design.summary import Summary
 from lrpipe.inputs.spec import InputSpec
-from lrpipe.model.intervals import NoIntervals
+from lrpipe.model.effects import Effects
 from lrpipe.model.lineage import Lineage
 from lrpipe.model.model import Model
 from lrpipe.model.regression import FeatureRange
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.metrics import Errors
+from lrpipe.stages.fit.calibration import intervals_for
 from lrpipe.stages.fit.estimators import estimator_for
+from lrpipe.stages.fit.explaining import effects_of, importance_of
+from lrpipe.stages.fit.learning import summary_in
 from lrpipe.stages.fit.planning import Plan, check_training_rows, plan
 from lrpipe.stages.fit.problem import Problem
 from lrpipe.stages.fit.refit import on_every_row
@@ -36,10 +40,13 @@ class Fitted:
     costs: list[float] | None  # at each iteration of gradient descent
     statistics: Statistics
     selection: Selection | None
+    importance: pl.DataFrame
+    effects: pl.DataFrame | None
 
 
 def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple[Rule, ...]]) -> Fitted:
-    trainings = [prepare(summary, scanned.train) for summary in scanned.summaries]
+    summaries = (summary_in(*each, scanned.train) for each in zip(planned.bases, scanned.summaries, strict=True))
+    trainings = [prepare(summary, scanned.train) for summary in summaries]
     choice = select([(candidate, trainings[basis]) for candidate, basis in planned.candidates])
     config, training = choice.config, choice.training
     estimator, problem = estimator_for(config.fit), Problem.of(training, config, training.everything)
@@ -48,7 +55,8 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
     (errors,) = training.errors([solution.coefficients], [smearing], training.everything)
     inference = estimator.inference(problem, solution)
     statistics = describe(problem, solution, inference)
-    layout, times = training.summary.layout, scanned.times.trained
+    layout, times, sums = training.summary.layout, scanned.times.trained, training.sums(training.everything)
+    place = next(at for at, each in enumerate(trainings) if each is training)
     model = Model(
         spec=_portable(spec, config, layout.basis.columns()),
         rules={name: rules[name] for name in spec.only(layout.basis.columns()).kinds},
@@ -57,18 +65,21 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
         coefficients=solution.coefficients * solution.has_model[:, None],
         has_model=solution.has_model,
         smearing=np.where(solution.has_model, smearing, 1.0),
-        counts=training.sums(training.everything)[:, : layout.indicators].astype(np.int64),
-        ranges=_ranges(training.summary),
+        counts=sums[:, : layout.indicators].astype(np.int64),
+        ranges=_ranges(scanned.summaries[place]),
         strict=tuple(name for name, options in config.all_features().items() if options.unseen == "error"),
-        intervals=inference.intervals if inference else NoIntervals(),
+        intervals=intervals_for(problem, solution, inference, scanned.large_sample),
+        means=ratio(sums[:, layout.of_numbers], sums[:, layout.constant, None], 0.0),
         lineage=Lineage(
             split=config.split, split_formula=spec.formulas(config.split.column), last_time=times[1] if times else None
         ),
         level=config.evaluate.level,
-        rank=int(solution.rank[solution.has_model].sum()),
+        rank=solution.rank[solution.has_model].sum().item(),
         target_mean=float(errors.pooled().mean[0]),
     )
-    return Fitted(config, model, errors, solution.rank, solution.costs, statistics, choice.selection)
+    effects = Effects(model)
+    explained = importance_of(effects, problem), effects_of(effects, problem, inference)
+    return Fitted(config, model, errors, solution.rank, solution.costs, statistics, choice.selection, *explained)
 
 
 def _portable(spec: InputSpec, config: Config, columns: Sequence[str]) -> InputSpec:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import get_args
 
 from lrpipe.config.coherence import Conflict
+from lrpipe.config.document import Key
 from lrpipe.config.settings import Config, Fit
 from lrpipe.design.scale import scale_for
 from lrpipe.stages.fit.covariance import covariance_for
@@ -29,16 +30,32 @@ def fit_conflicts(config: Config) -> Iterator[Conflict]:
         yield ("fit", "batch_size"), needs(lambda each: each.allows_mini_batches)
     if "std_errors" in config.evaluate.changed() and covariance.name not in traits.std_errors:
         yield ("evaluate", "std_errors"), needs(lambda each: covariance.name in each.std_errors)
+    if config.evaluate.intervals == "classical" and not traits.has_classical_intervals:
+        yield ("evaluate", "intervals"), "classical " + needs(lambda each: each.has_classical_intervals)
+    for key in _learned_penalties(config):
+        if not traits.allows_learned_penalties:
+            yield key, needs(lambda each: each.allows_learned_penalties)
+        elif fit.solver == "gd":
+            yield key, "needs fit.solver: exact."
     if fit.by and not traits.allows_groups:
         yield ("fit", "by"), needs(lambda each: each.allows_groups)
     elif fit.by and (fit.solver == "gd" or not covariance.allows_groups):
         yield ("fit", "by"), "needs fit.solver: exact, and standard errors that are not clustered."
 
 
+def _learned_penalties(config: Config) -> Iterator[Key]:
+    if config.fit.shrink:
+        yield "fit", "shrink"
+    for name, options in config.all_features().items():
+        if options.is_penalised:
+            yield "features", name, "smooth" if options.smooth else "shrink"
+
+
 def needs_rows(config: Config) -> bool:
     """Return whether the fit is sure to need the training rows themselves, and not only their summary."""
     return (
-        not scale_for(config.target).is_linear
+        config.search == "auto"
+        or not scale_for(config.target).is_linear
         or estimator_for(config.fit).traits.needs_rows
         or covariance_for(config.evaluate).needs_rows
         or config.fit.batch_size is not None

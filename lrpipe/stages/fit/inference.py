@@ -10,10 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from lrpipe.model.intervals import Intervals
 from lrpipe.numeric import Array, ratio, squares
 from lrpipe.numeric.inference import interval_factor
 from lrpipe.numeric.least_squares import Decomposition
+from lrpipe.numeric.penalised_terms import PenalisedFit
 from lrpipe.stages.fit.problem import Problem, Solution
 
 
@@ -32,7 +32,7 @@ class LinearFit:
     solution: Solution
 
     @property
-    def qr(self) -> Decomposition:
+    def qr(self) -> Decomposition | PenalisedFit:
         assert self.solution.decomposition
         return self.solution.decomposition
 
@@ -62,7 +62,7 @@ class LinearFit:
 
     @property
     def df_resid(self) -> Array:
-        return (self.problem.row_counts - self.solution.rank).astype(np.int64)
+        return np.asarray(self.problem.row_counts.astype(np.int64) - self.solution.rank)
 
     @property
     def residual_variance(self) -> Array:
@@ -77,6 +77,8 @@ class LinearFit:
         """Return (X'X)⁻¹ S'S (X'X)⁻¹ × correction, given the scores S as groups × any number × basis columns."""
         along_q = scores @ self.orthonormal
         meat = along_q.mT @ along_q * correction[:, None, None]
+        if (penalties := self.qr.penalties) is not None:  # as in the classical covariance, this allows for their bias
+            meat += self.qr.inverse.mT * penalties[:, None, :] @ self.qr.inverse * self.residual_variance[:, None, None]
         variances = np.maximum((self.to_table @ meat * self.to_table).sum(axis=2), 0.0)
         return Sampling(variances, self.qr.inverse @ meat @ self.qr.inverse.mT, df)
 
@@ -85,5 +87,4 @@ class LinearFit:
 class Inference:
     fit: LinearFit
     sampling: Sampling
-    intervals: Intervals
     criteria: Mapping[str, Array]  # such as the AIC, for each group

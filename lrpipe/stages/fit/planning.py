@@ -11,7 +11,7 @@ from lrpipe.config.rules import Kind
 from lrpipe.config.search import Candidate, candidates
 from lrpipe.config.settings import CATEGORICAL_OPTIONS, Config, Dialect, Feature
 from lrpipe.design.basis import Basis
-from lrpipe.design.features import Categorical
+from lrpipe.design.features import CodedFeature
 from lrpipe.design.summary import Summary
 from lrpipe.errors import DataError
 from lrpipe.inputs.kinds import Value, written
@@ -27,6 +27,10 @@ class Plan:
     candidates: tuple[tuple[Candidate, int], ...]  # each with its place in `bases`
     sides_to_keep: tuple[Side, ...]  # those whose rows are sure to be needed after the scan
 
+    @property
+    def scanned_bases(self) -> tuple[Basis, ...]:
+        return tuple(each.as_scanned() for each in self.bases)
+
 
 def plan(config: Config, kinds: Mapping[str, Kind], will_fit: bool = True) -> Plan:
     """Return the bases that the config's candidates need. Candidates with the same terms share one."""
@@ -37,7 +41,10 @@ def plan(config: Config, kinds: Mapping[str, Kind], will_fit: bool = True) -> Pl
         found.append((candidate, place))
     sides: tuple[Side, ...] = ()
     if will_fit:
-        sides = ("test", "train") if any(needs_rows(candidate.config) for candidate, _ in found) else ("test",)
+        has_later_passes = any(each.as_scanned() is not each for each in bases) or any(
+            needs_rows(each.config) for each, _ in found
+        )
+        sides = ("test", "train") if has_later_passes else ("test",)
     return Plan(tuple(bases), tuple(found), sides)
 
 
@@ -69,7 +76,7 @@ def check_training_rows(
                 raise DataError(problem, "Take it out of features.")
 
 
-def _check_levels(where: str, feature: Categorical, options: Feature, summary: Summary, is_guessed: bool) -> None:
+def _check_levels(where: str, feature: CodedFeature, options: Feature, summary: Summary, is_guessed: bool) -> None:
     """Refuse a category that is likely not what was meant. `is_guessed` is whether only its text made it one."""
     name = feature.name
     levels, counts = summary.layout.levels[name], summary.counts(name)

@@ -11,6 +11,7 @@ from lrpipe.errors import FitError
 from lrpipe.numeric import Array
 from lrpipe.numeric.gram_root import GramRoot
 from lrpipe.numeric.least_squares import Decomposition
+from lrpipe.numeric.penalised_terms import PenalisedFit
 from lrpipe.stages.fit.training import Folds, Training
 
 
@@ -22,6 +23,7 @@ class Problem:
     config: Config
     folds: Folds
     terms: Terms
+    tolerance: float = 1e-3  # of the learned penalties, in degrees of freedom
 
     @staticmethod
     def of(training: Training, config: Config, folds: Folds) -> "Problem":
@@ -53,9 +55,11 @@ class Problem:
 class Solution:
     coefficients: Array  # groups × the basis's centred columns; `terms.reporting` turns them into the terms' own
     used: Array  # groups × terms: whether each term is in the model, and was not left out as dependent
-    rank: Array  # for each group
+    rank: Array  # for each group; the effective degrees of freedom, if penalties were learned
     has_model: Array  # whether each group had the rows for a model
     costs: list[float] | None = None  # at each iteration of gradient descent
-    decomposition: Decomposition | None = None  # the QR of the terms, if the estimator made one
+    decomposition: Decomposition | PenalisedFit | None = None  # of the terms, if the estimator made one
     variance: Array | None = None  # for each group, what multiplies (X'X)⁻¹, if only the fit itself can tell
+    alpha: float = 0.0
+    is_active: Array | None = None  # groups × terms: those that a penalty did not set to zero
     outlier_limit: float = math.inf  # the size past which a weighted residual is an outlier's, if the fit resists them

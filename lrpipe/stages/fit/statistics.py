@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from lrpipe.design.basis import Layout
+from lrpipe.design.group_keys import with_group_keys
 from lrpipe.design.terms import Terms
 from lrpipe.numeric import Array, apply, ratio, squares
-from lrpipe.numeric.inference import t_p_value, t_quantile, wald
+from lrpipe.numeric.inference import allowing_for_penalties, t_p_value, t_quantile, wald
 from lrpipe.stages.fit.inference import Inference
 from lrpipe.stages.fit.problem import Problem, Solution
-from lrpipe.stream.columns import free_name, label
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ def _coefficient_table(problem: Problem, solution: Solution, inference: Inferenc
         "std_estimate": np.where(is_slope, estimates * np.sqrt(ratio(around_mean, problem.root.sst[:, None])), np.nan),
         "vif": np.where(is_slope, unit_variances * (around_mean if config.fit.intercept else around_zero), np.nan),
     }
+    for name in ("statistic", "p_value", "vif"):  # a penalised term is tested only with the rest of its feature
+        columns[name] = np.where(_is_penalised(problem), np.nan, columns[name])
     columns = {name: np.where(solution.used, values, np.nan) for name, values in columns.items()}
     labels: dict[str, Sequence[str | None]] = {
         "term": terms.names,
@@ -62,10 +64,17 @@ def _coefficient_table(problem: Problem, solution: Solution, inference: Inferenc
     return _table(problem.training.layout, terms.present & solution.has_model[:, None], labels, columns)
 
 
+def _is_penalised(problem: Problem) -> Array:
+    """Return a mask of the terms that have a penalty, or that are the straight part of a smooth."""
+    terms, basis = problem.terms, problem.training.layout.basis
+    curves = {each.label for each in basis.dense if each.is_penalised}
+    return np.asarray((terms.priors > 0) | [name in curves for name in terms.names])
+
+
 def _sums_of_squares(problem: Problem) -> tuple[Array, Array]:
     """Return each uncentred term's sum of squares around its mean, and around zero (groups × terms)."""
     root, basis, terms = problem.root, problem.training.layout.basis, problem.terms
-    has_products = basis.interactions or any(each.degree > 1 for each in basis.dense)
+    has_products = not all(map(basis.is_penalised, basis.interactions)) or any(each.degree > 1 for each in basis.dense)
     if problem.config.fit.intercept and has_products:
         terms = problem.training.terms(problem.config, problem.folds, centred=False)
     columns = root.inputs @ terms.in_basis
@@ -77,14 +86,23 @@ def _joint_tests(inference: Inference) -> tuple[pl.DataFrame | None, dict[str, A
     problem, solution, qr = inference.fit.problem, inference.fit.solution, inference.fit.qr
     root, terms, covariance, df = problem.root, problem.terms, inference.sampling.covariance, inference.sampling.df
     mean_only = root.constant_fit(root.target_mean if problem.config.fit.intercept else 0.0)
-    estimates = apply(qr.inverse, apply(qr.q, apply(root.inputs, solution.coefficients - mean_only)))
-    all_slopes = wald(estimates, covariance, qr.kept, df, [list(range(1, len(terms.names)))])
+    estimates = qr.along_terms(root, solution.coefficients - mean_only)
+
+    def test(sets: list[list[int]]) -> dict[str, Array]:
+        found = wald(estimates, covariance, qr.kept, df, sets)
+        return (
+            found
+            if qr.penalties is None
+            else allowing_for_penalties(found, qr.inverse, qr.penalties, qr.kept, df, sets)
+        )
+
+    all_slopes = test([list(range(1, len(terms.names)))])
     overall = {"f_statistic": all_slopes["f_statistic"][:, 0], "f_p_value": all_slopes["p_value"][:, 0]}
     overall.update(inference.criteria)
     covered = _terms_by_feature(terms)
     if not covered:
         return None, overall
-    tests = wald(estimates, covariance, qr.kept, df, list(covered.values()))
+    tests = test(list(covered.values()))
     is_tested = (tests["df"] > 0) & solution.has_model[:, None]
     return _table(problem.training.layout, is_tested, {"feature": list(covered)}, tests), overall
 
@@ -106,12 +124,3 @@ def _table(
     first, *others = (pl.Series(name, each, pl.String).gather(which) for name, each in labels.items())
     numbers = [pl.Series(name, each[shown] + 0, nan_to_null=True) for name, each in columns.items()]  # −0 + 0 is 0
     return with_group_keys(pl.DataFrame([first, *numbers, *others]), layout, groups)
-
-
-def with_group_keys(frame: pl.DataFrame, layout: Layout, groups: Array) -> pl.DataFrame:
-    """Return the frame with the `fit.by` columns in front, given each row's group."""
-    keys = [
-        pl.Series(free_name(label(name), frame.columns, "by_"), levels, pl.String).gather(groups)
-        for name, levels in layout.keys.items()
-    ]
-    return pl.DataFrame([*keys, *frame])

@@ -62,6 +62,7 @@ class Training:
     rows: Stream
     gram: Array  # groups × folds × columns × columns: the summary's cross-products, or the whitened rows'
     whitened: Whitening | None = None
+    least_share: float = 1e-10  # of a term's length that must be its own, for it to count as independent
     _roots: dict[Folds, GramRoot] = field(default_factory=dict)
 
     @property
@@ -82,8 +83,7 @@ class Training:
 
     def terms(self, config: Config, folds: Folds, centred: bool = True) -> Terms:
         """Return the model's terms, with the means, references and pooled levels that these folds give them."""
-        features, intercept = config.all_features(), config.fit.intercept
-        return learn_terms(self.layout, self.centring, self.sums(folds), features, intercept, centred=centred)
+        return learn_terms(self.summary, self.sums(folds), config, centred)
 
     def count(self, folds: Folds) -> Array:
         """Return the number of rows in each group."""
@@ -169,6 +169,8 @@ def prepare(summary: Summary, rows: Stream) -> Training:
     layout, training = summary.layout, Training(summary, rows, summary.gram)
     gram, counts = summary.gram.sum(axis=1), training.count(training.everything)
     _check_magnitudes(summary, gram)
+    if any(each.is_penalised for each in layout.basis.features):
+        return unrefined(summary, rows)
     # Indicators only count, which is exact. Whitening starts after them, or after slopes by level if many.
     first = layout.indicators if layout.constant - layout.indicators <= _DENSE_COLUMNS else layout.constant
     inexact = np.setdiff1d(np.arange(first, layout.width + 1), layout.constant)
@@ -182,6 +184,21 @@ def prepare(summary: Summary, rows: Stream) -> Training:
         partial(_whitened_gram, whitened, len(training.everything)), training.everything, "Refining"
     )
     return Training(summary, rows, refined, whitened)
+
+
+def unrefined(summary: Summary, rows: Stream) -> Training:
+    """Return the training rows with no second pass, which a model with learned penalties has no use for.
+
+    Penalised columns may overlap completely, and so do any that outnumber the rows. That would unsettle their root, so
+    each gets a tiny part of its own.
+    """
+    layout, gram = summary.layout, summary.gram.copy()
+    is_wide = summary.sums[:, :, layout.constant].sum() <= layout.width - layout.indicators
+    for effect, columns in layout.index.items():
+        if effect and (is_wide or layout.basis.is_penalised(effect)):
+            own = columns.ravel() if is_wide else np.setdiff1d(columns, layout.numbers)
+            gram[:, :, own, own] *= 1 + 1e-10
+    return Training(summary, rows, gram, least_share=1e-6)
 
 
 def _check_magnitudes(summary: Summary, gram: Array) -> None:

@@ -19,6 +19,7 @@ from lrpipe.stages.split import Splitter
 from lrpipe.stages.validate import Validator
 from lrpipe.stream.columns import files_of
 from lrpipe.stream.row_counts import RowCounts
+from lrpipe.stream.sample import Sampler
 from lrpipe.stream.spill import SpillFile
 from lrpipe.stream.stream import Stream
 
@@ -30,6 +31,7 @@ class Scan:
     row_counts: RowCounts
     summaries: tuple[Summary, ...]  # one for each basis
     sample: pl.DataFrame  # of the training rows
+    large_sample: pl.DataFrame  # of the same, for calibrating intervals and for `search: auto`
     times: Times
     totals: Mapping[int, TotalsScreen]  # by file
     flagged: Flagged[SpillFile]
@@ -51,7 +53,9 @@ def scan(
     flagged = Flagged(new_file(), new_file(), new_file(), new_file())
     kept = {} if workplace.cluster else {side: new_file() for side in keep}
     saved = None if "train" in keep else _saved_scans(loaded, validate, split, bases)  # or every file is read anyway
-    scanner = Scanner(bases, loaded.config.split, loaded.window, loaded.measures[0], samples_each_file=bool(saved))
+    scanner = Scanner(
+        bases, loaded.config.split, loaded.window, loaded.measures[0], Sampler(is_large=not saved), bool(saved)
+    )
     uncached = loaded.files_with_totals.union(*map(files_of, validate.repeats.values()))
     origins = list(loaded.source.tables)
 
@@ -67,11 +71,13 @@ def scan(
     def again(side: Side) -> Stream:
         return kept[side].stream(rows.progress) if side in kept else rows.then(partial(only, side))
 
+    counts = whole.row_counts
     spilled = tuple(partition for each in kept.values() for partition in each.partitions())
     return Scan(
-        replace(whole.row_counts, origins=tuple(origins)),
+        replace(counts, origins=tuple(origins)),
         tuple(summary.settled() for summary in whole.summaries),
         whole.sample.rows(),
+        whole.sample.most_rows(counts.by_file.values(), counts.train / max(counts.read, 1)),
         whole.times,
         whole.totals,
         flagged,

@@ -1,7 +1,7 @@
 """All that a run learns from reading a file, as a value whose size does not depend on the number of rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import cast
 
@@ -71,8 +71,8 @@ class Scanner:
     split: Split
     window: DateWindow | None
     measure: str  # the column that would show a row of totals
-    samples_each_file: bool = False  # so that a file's scan holds beside any other files, which takes a little longer
-    sampler: Sampler = field(default_factory=Sampler)
+    sampler: Sampler
+    samples_each_file: bool  # so that a file's scan holds beside any other files, which takes a little longer
 
     def __call__(self, batch: Batch) -> FileScan:
         """Return the scan of a batch that has been validated and split."""

@@ -119,7 +119,7 @@ class SavedScans:
         return SavedScan(facts, recalled, now.first_fold - then.first_fold)
 
     def save(self, origin: Origin, scanned: FileScan, flagged: Frames) -> None:
-        counts, (totals,), sample = scanned.row_counts, scanned.totals.values(), scanned.sample.settled()
+        counts, (totals,), sample = scanned.row_counts, scanned.totals.values(), scanned.sample.small()
         facts = _Facts(
             counts.read,
             counts.dropped,

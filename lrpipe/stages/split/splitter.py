@@ -54,7 +54,7 @@ class Splitter:
     def _group(self, batch: Batch) -> Array:
         """Return each row's fold, or HELD_OUT, drawn by its key so that a group stays together."""
         keys = column(batch.frame, self.settings.column or "")
-        draws = splitmix64(_key_numbers(keys), self.settings.seed)
+        draws = splitmix64(key_numbers(keys), self.settings.seed)
         folds = (splitmix64(draws) % np.uint64(self.settings.folds or 1)).astype(np.int8)
         return np.where(draws < np.uint64(self.settings.test * 2**64), HELD_OUT, folds)
 
@@ -77,7 +77,7 @@ class Splitter:
         return np.where((words == "test")[codes], HELD_OUT, self._folds(batch.start + offsets, batch))
 
 
-def _key_numbers(keys: pl.Series) -> Array:
+def key_numbers(keys: pl.Series) -> Array:
     """Return one integer for each key, the same whether it is stored as 7, 7.0 or "007", and in any letter case."""
     if keys.dtype == pl.Int64:
         return keys.to_numpy()

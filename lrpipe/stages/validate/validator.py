@@ -176,6 +176,8 @@ def _with_roles(config: Config, kinds: Mapping[str, Kind], declared: Mapping[str
     }
     needed |= {*config.roles()}
     positive = {config.fit.weights, *(each.target.column for each in configs if scale_for(each.target).needs_positive)}
+    # A clip comes before the logarithm, and lifts what is too low.
+    positive |= {name for name, options in features if options.transform == "log" and not options.clip}
     rules = {}
     for name in kinds:
         rule = declared.get(name, Rule(nullable=True))

@@ -1,7 +1,8 @@
-"""The estimators. Each has its `traits`, and three methods.
+"""The estimators. Each has its `traits`, and four methods.
 
 - `alphas(problem)` returns the penalties to try, in falling order, or [0] if it has none.
 - `solve(problem, alphas)` returns a solution for each of them.
+- `hat_root(problem, solution)` returns K (groups × columns × any), such that a row's leverage is weight·‖x'K‖².
 - `inference(problem, solution)` returns what is known of the estimates' uncertainty, or None.
 """
 

@@ -12,7 +12,6 @@ import polars as pl
 
 from lrpipe.design.encoding import Encoded
 from lrpipe.errors import FitError
-from lrpipe.model.intervals import NoIntervals
 from lrpipe.numeric import Array, apply, ratio, squares
 from lrpipe.numeric.gram_root import Whitening
 from lrpipe.numeric.quantiles import Quantiles
@@ -50,7 +49,10 @@ class Huber:
     def inference(self, problem: Problem, solution: Solution) -> Inference:
         assert solution.variance is not None
         fit, normal_tests = LinearFit(problem, solution), np.full(1, np.inf)
-        return Inference(fit, fit.with_variance(solution.variance, df=normal_tests), NoIntervals(), criteria={})
+        return Inference(fit, fit.with_variance(solution.variance, df=normal_tests), criteria={})
+
+    def hat_root(self, problem: Problem, solution: Solution) -> Array:
+        return LinearFit(problem, solution).orthonormal
 
 
 def _reweight(problem: Problem, coefficients: Array, rank: int) -> tuple[Array, Array, float, list[float]]:

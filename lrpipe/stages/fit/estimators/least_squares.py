@@ -1,4 +1,4 @@
-"""Ordinary or weighted least squares, which minimises SSE."""
+"""Ordinary or weighted least squares, which minimises SSE plus the learned penalties of any smooths."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrpipe.errors import FitError
-from lrpipe.model.intervals import ClassicalIntervals
 from lrpipe.numeric import Array, ratio, squares
 from lrpipe.numeric.gram_root import GramRoot
 from lrpipe.numeric.inference import information_criteria
 from lrpipe.numeric.least_squares import decompose
+from lrpipe.numeric.penalised_terms import Priors, fit_penalised
 from lrpipe.numeric.standardised import standardise
 from lrpipe.stages.fit.covariance import covariance_for
 from lrpipe.stages.fit.descent import by_descent
@@ -30,22 +30,24 @@ class LeastSquares:
         allows_groups=True,
         std_errors=("classical", "hc1", "hc3", "cluster"),
         statistic="t",
-        has_intervals=True,
+        has_classical_intervals=True,
+        allows_learned_penalties=True,
     )
 
     def alphas(self, problem: Problem) -> list[float]:
         return [0.0]
 
     def solve(self, problem: Problem, alphas: Sequence[float]) -> list[Solution]:
-        return [least_squares(problem, problem.root)]
+        return [_with_penalties(problem) if problem.terms.priors.any() else least_squares(problem, problem.root)]
+
+    def hat_root(self, problem: Problem, solution: Solution) -> Array:
+        return LinearFit(problem, solution).orthonormal
 
     def inference(self, problem: Problem, solution: Solution) -> Inference:
         fit, training = LinearFit(problem, solution), problem.training
-        sigma = np.sqrt(fit.residual_variance)
         return Inference(
             fit,
             covariance_for(problem.config.evaluate).sampling(fit),
-            ClassicalIntervals(sigma, fit.df_resid, fit.leverage_factor, training.layout.constant),
             information_criteria(fit.sse, problem.row_counts, solution.rank, training.summary.log_weights),
         )
 
@@ -55,7 +57,7 @@ def least_squares(problem: Problem, root: GramRoot) -> Solution:
     settings, terms = problem.config.fit, problem.terms
     qr = decompose(root, terms.in_basis, terms.reporting, _rank_tolerance(problem.training, root))
     rank = qr.kept.sum(axis=1)
-    has_model = _has_enough_rows(problem, rank)
+    has_model = _has_enough_rows(problem, rank, terms.present)
     if settings.solver == "gd":
         scaled = standardise(root, qr.terms * qr.kept[:, None, :], settings.intercept)
         coefficients, costs = by_descent(scaled, root, settings, 0.0, problem.rows)
@@ -65,9 +67,23 @@ def least_squares(problem: Problem, root: GramRoot) -> Solution:
     return Solution(coefficients, qr.kept, rank, has_model, costs, qr)
 
 
-def _has_enough_rows(problem: Problem, rank: Array) -> Array:
+def _with_penalties(problem: Problem) -> Solution:
+    """Return the solution for a model with smooths or shrunk categories."""
+    root, terms = problem.root, problem.terms
+    is_free = terms.priors == 0
+    tolerance = _rank_tolerance(problem.training, root)
+    free = decompose(root, terms.in_basis[:, :, is_free], terms.reporting[:, is_free], tolerance)
+    has_model = _has_enough_rows(problem, free.kept.sum(axis=1), terms.present[:, is_free])
+    start = root.constant_fit(root.target_mean if problem.config.fit.intercept else 0.0)
+    # Much of an interaction's surface is far from any row. Bounding its variance keeps it from exploding there.
+    priors = Priors(terms.priors, terms.blocks, is_bounded=np.array([len(each) == 2 for each in terms.effects]))
+    fit = fit_penalised(root, free, start, terms.in_basis, priors, problem.row_counts, problem.tolerance)
+    return Solution(fit.coefficients, fit.kept, fit.edf.sum(axis=1), has_model, decomposition=fit)
+
+
+def _has_enough_rows(problem: Problem, rank: Array, present: Array) -> Array:
     """Return whether each group has the rows for a model, or refuse the fit if none has."""
-    is_grouped, rows, wanted = bool(problem.config.fit.by), problem.row_counts, problem.terms.present.sum(axis=1)
+    is_grouped, rows, wanted = bool(problem.config.fit.by), problem.row_counts, present.sum(axis=1)
     # One model may pass exactly through its rows. Among many, such a group is too small to trust.
     has_enough = rows > rank
     if not is_grouped:
@@ -92,4 +108,6 @@ def _rank_tolerance(training: Training, root: GramRoot) -> Array:
     sds = np.sqrt(ratio(squares(root.centred(columns), 1), root.weight[:, None], 0.0))
     distances = ratio(np.abs(means), sds, 0.0)
     distances[distances > 1e14] = 0.0  # a constant column says nothing of the others
-    return np.clip(16 * np.finfo(float).eps * distances.max(axis=1, initial=0.0), 1e-10, 1e-7)
+    return np.asarray(
+        np.clip(16 * np.finfo(float).eps * distances.max(axis=1, initial=0.0), 0, 1e-7).clip(training.least_share)
+    )

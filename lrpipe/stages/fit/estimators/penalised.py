@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrpipe.errors import FitError
+from lrpipe.numeric import Array, ratio
+from lrpipe.numeric.decompose import cholesky, invert
 from lrpipe.numeric.penalised import alpha_path, solve_path
 from lrpipe.numeric.standardised import Standardised, standardise
 from lrpipe.stages.fit.descent import by_descent
@@ -42,15 +44,29 @@ class Penalised:
         if settings.solver == "gd":
             for alpha in alphas:
                 coefficients, costs = by_descent(scaled, problem.root, settings, alpha, problem.rows)
-                solutions.append(Solution(coefficients, used, used.sum(axis=1), has_model, costs))
+                solutions.append(Solution(coefficients, used, used.sum(axis=1), has_model, costs, alpha=alpha))
         else:
-            for slopes in solve_path(scaled.hessian, scaled.xty, np.array(alphas), self.l1_ratio):
+            path = solve_path(scaled.hessian, scaled.xty, np.array(alphas), self.l1_ratio)
+            for alpha, slopes in zip(alphas, path, strict=True):
                 rank = ((slopes != 0) & scaled.used).sum(axis=1) + int(settings.intercept)
-                solutions.append(Solution(scaled.coefficients(slopes), used, rank, has_model))
+                solutions.append(
+                    Solution(scaled.coefficients(slopes), used, rank, has_model, alpha=alpha, is_active=slopes != 0)
+                )
         return solutions
 
+    def hat_root(self, problem: Problem, solution: Solution) -> Array:
+        """That of a ridge on the terms that are not zero, which is exact until one enters or leaves."""
+        scaled, root = _standardised(problem), problem.root
+        is_active = scaled.used if solution.is_active is None else scaled.used & solution.is_active
+        some = np.flatnonzero(is_active.any(axis=0))
+        curvature = scaled.hessian[:, some[:, None], some] + solution.alpha * (1 - self.l1_ratio) * np.eye(len(some))
+        curvature *= is_active[:, some, None] & is_active[:, None, some]
+        slopes = scaled.terms[:, :, some] @ invert(cholesky(curvature))
+        mixes = np.concatenate([root.constant_fit(problem.config.fit.intercept)[:, :, None], slopes], axis=2)
+        return ratio(mixes, np.sqrt(root.weight)[:, None, None], 0.0)
+
     def inference(self, problem: Problem, solution: Solution) -> None:
-        """Shrunken estimates are biased, so the usual tests and intervals would mislead."""
+        """Shrunken estimates are biased, so the usual tests would mislead."""
 
 
 def _standardised(problem: Problem) -> Standardised:

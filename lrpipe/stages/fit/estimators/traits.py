@@ -10,7 +10,8 @@ class Traits:
     allows_descent: bool = False
     allows_mini_batches: bool = False
     allows_groups: bool = False
+    allows_learned_penalties: bool = False  # those of `smooth` and `shrink`
     std_errors: tuple[str, ...] = ()  # the names of the covariances that it takes
     statistic: str | None = None  # what its tests' statistic is called, if it has tests
-    has_intervals: bool = False
+    has_classical_intervals: bool = False
     resists_outliers: bool = False

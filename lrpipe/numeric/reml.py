@@ -1,0 +1,67 @@
+"""How hard to penalise each block of terms, learned from their cross-products by restricted maximum likelihood.
+
+Block j's coefficients are taken to be normal, with θⱼ times the variance σ² of the errors. The fit is then a ridge
+with penalty 1/θⱼ. At the best θⱼ, the coefficients' sum of squares is θⱼ·σ² times their effective degrees of freedom.
+Fellner and Schall's update multiplies each θⱼ by the ratio of those two.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrpipe.numeric import Array, ratio, squares
+
+_MOST_UPDATES = 200
+_MOST_SIGNAL = 1e10  # of θ times a block's sum of squares, past which the penalty would be lost in rounding
+
+
+@dataclass(frozen=True)
+class Ridge:
+    variances: Array  # each term's θ
+    coefficients: Array
+    inverse: Array  # a square root of (gram + diag(1/θ))⁻¹
+    edf: Array  # each term's effective degrees of freedom
+
+
+def _ridge(gram: Array, xty: Array, variances: Array) -> Ridge:
+    from scipy.linalg import lapack  # slow to import, and needed by few runs
+
+    sds = np.sqrt(variances)
+    scaled = gram * sds[:, None]
+    scaled *= sds
+    scaled[np.diag_indices(len(sds))] += 1.0
+    inverse = lapack.dtrtri(np.linalg.cholesky(scaled).T, overwrite_c=True)[0]
+    edf = np.maximum(1 - squares(inverse, 1), 0.0)
+    inverse *= sds[:, None]
+    return Ridge(variances, inverse @ (xty @ inverse), inverse, edf)
+
+
+def learn_ridge(
+    gram: Array, xty: Array, yty: float, df: float, blocks: Array, bounds: Array, tolerance: float
+) -> Ridge:
+    """Return the ridge whose penalties maximise the restricted likelihood.
+
+    The terms and the target have had the unpenalised terms taken out, which leaves `df` degrees of freedom. `blocks`
+    numbers each term's block from 0, and `bounds` has each block's greatest θσ². The updates stop when no block is
+    `tolerance` degrees of freedom from balance.
+    """
+    sizes, lengths = np.bincount(blocks), np.bincount(blocks, gram.diagonal())
+    precise, variances = ratio(_MOST_SIGNAL, lengths, 1.0), ratio(10.0 * sizes, lengths, 1.0)
+    is_live, last_steps, boosts = lengths > 0, np.zeros(len(sizes)), np.ones(len(sizes))
+    for _ in range(_MOST_UPDATES):
+        if not len(live := np.flatnonzero(is_live[blocks])):
+            break
+        fit = _ridge(gram[live][:, live], xty[live], variances[blocks[live]])
+        error_variance = max(yty - fit.coefficients @ xty[live], 1e-13 * yty) / max(df, 1.0)
+        edf = np.bincount(blocks[live], fit.edf, len(sizes))
+        found = ratio(np.bincount(blocks[live], fit.coefficients**2, len(sizes)), variances * error_variance, 0.0)
+        most = np.clip(ratio(bounds, error_variance, np.inf), 1e-30 * precise, precise)
+        steps = np.log(np.clip(ratio(found, edf, 0.0), 1e-3, np.minimum(1e3, most / variances)))
+        if (edf * np.abs(steps)).max() < tolerance:
+            break
+        # The plain update creeps, so a block that keeps moving one way takes longer steps.
+        boosts = np.where(steps * last_steps > 0, np.minimum(boosts * 1.6, 16.0), 1.0)
+        boosted = np.where(np.abs(steps) > 2, steps, np.clip(steps * boosts, -2, 2))
+        variances, last_steps = np.minimum(variances * np.exp(boosted * is_live), most), steps
+        is_live &= (edf > tolerance) | (steps > 0)  # a block that has been penalised away need not be solved for
+    return _ridge(gram, xty, variances[blocks])

@@ -1,0 +1,61 @@
+"""Which interactions would explain what a model leaves."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from lrpipe.design.features.curve import Curve
+from lrpipe.numeric import Array
+from lrpipe.numeric.product_screen import ProductScreen
+from lrpipe.stages.fit.auto.trials import Trial
+
+_MOST_ROWS = 6000
+_MOST_FEATURES = 18
+_LEAST_GAIN = 0.0005  # in log-likelihood for each row, which is about that share of the RMSE
+
+Pair = tuple[str, str]
+
+
+def pairs_among_strongest(trial: Trial, features: int, most_columns: int) -> list[Pair]:
+    """Return the pairs, of no more than so many columns, among the features that have the largest effects."""
+    layout = trial.problem.training.layout
+    strongest = sorted(layout.basis.named, key=lambda name: -trial.sizes[name,])[:features]
+    pairs = itertools.combinations((name for name in layout.basis.named if name in strongest), 2)
+    return [(a, b) for a, b in pairs if len(layout.interacting(a)) * len(layout.interacting(b)) <= most_columns]
+
+
+def promising_pairs(trial: Trial, most_columns: int) -> Iterator[Pair]:
+    """Yield new pairs, each the one that best explains the residuals that those before it leave."""
+    rows = trial.rows
+    pairs = [each for each in pairs_among_strongest(trial, _MOST_FEATURES, most_columns) if each not in trial.edf]
+    # The rows are evenly spaced by the target, so their order has no say.
+    some = np.argsort(rows.fitted + rows.residuals, kind="stable")[:: -(-len(rows.fitted) // _MOST_ROWS)]
+    roots = np.sqrt(rows.encoded.weights_or_ones[some])
+    residuals = rows.residuals[some] * roots
+    limit = np.quantile(np.abs(residuals), 0.99)  # so that no pair is chosen for a few wild rows
+    if not pairs or not limit:
+        return
+    residuals = np.clip(residuals, -limit, limit)
+    columns = {name: _columns(trial, name, some) for name in {*itertools.chain(*pairs)}}
+    screens = {(a, b): ProductScreen.of(columns[a], columns[b], roots) for a, b in pairs}
+    gains = {pair: screen.fit(residuals)[0] for pair, screen in screens.items()}
+    threshold = max(np.log(len(pairs)) + 1, _LEAST_GAIN * len(some))  # the best of many pairs gains that by chance
+    while gains and gains[pair := max(gains, key=gains.__getitem__)] >= threshold:
+        del gains[pair]
+        gain, explained = screens[pair].fit(residuals)
+        if gain < max(gains.values(), default=0.0):  # an earlier pair has taken some of its gain
+            gains[pair] = gain
+        elif gain >= threshold:
+            residuals = residuals - explained
+            yield pair
+
+
+def _columns(trial: Trial, name: str, some: Array) -> Array:
+    """Return the columns of a feature that an interaction multiplies, times their prior SDs, as columns × rows."""
+    encoded = trial.rows.encoded
+    layout, feature = encoded.layout, encoded.layout.basis.named[name]
+    if name in encoded.codes:
+        return np.equal.outer(1 + np.arange(len(layout.levels[name])), encoded.codes[name][some]).astype(float)
+    columns = encoded.rows.dense[layout.interacting(name) - layout.constant][:, some]
+    return columns * np.sqrt(feature.pair_priors())[:, None] if isinstance(feature, Curve) else columns[:1]

@@ -1,0 +1,96 @@
+"""Trying a config on a sample of the training rows, and measuring its out-of-sample error."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from lrpipe.config.rules import Kind
+from lrpipe.config.settings import Config
+from lrpipe.design.basis import Basis, Effect
+from lrpipe.design.encoding import actual
+from lrpipe.design.summary import summarise
+from lrpipe.numeric import Array
+from lrpipe.numeric.penalised_terms import PenalisedFit
+from lrpipe.stages.fit.estimators import estimator_for
+from lrpipe.stages.fit.learning import Histograms
+from lrpipe.stages.fit.out_of_sample import OutOfSample, out_of_sample
+from lrpipe.stages.fit.problem import Problem, Solution
+from lrpipe.stages.fit.training import unrefined
+from lrpipe.stream.stream import Stream
+
+_TOLERANCE = 0.05  # of the penalties, which is looser than in the fit that is kept
+
+
+@dataclass(frozen=True)
+class Trial:
+    problem: Problem
+    solution: Solution
+    rows: OutOfSample
+    losses: Array  # each row's weighted squared error out of sample, in the target's units; NaN if it has none
+
+    @property
+    def config(self) -> Config:
+        return self.problem.config
+
+    @cached_property
+    def rmse(self) -> float:
+        known = ~np.isnan(self.losses)
+        if known.mean() < 0.2:
+            return np.inf
+        return float(np.sqrt(self.losses[known].sum() / self.rows.encoded.weights_or_ones[known].sum()))
+
+    def beats(self, other: "Trial", by: float, standard_errors: float) -> bool:
+        """Return whether its RMSE is lower by this share, and its rows' losses by this many standard errors."""
+        gains = (other.losses - self.losses)[np.isfinite(other.losses + self.losses)]
+        if np.isinf(other.rmse) or len(gains) < 2:
+            return self.rmse < other.rmse
+        # One huge gain is no reason for doubt, though it would swell the standard error as much as the mean.
+        gains = np.minimum(gains, max(-gains.min(), np.quantile(gains, 0.99)))
+        return self.rmse < other.rmse * (1 - by) and gains.mean() >= standard_errors * gains.std() / len(gains) ** 0.5
+
+    @cached_property
+    def sizes(self) -> dict[Effect, float]:
+        """Each effect's sum of squares about its mean."""
+        root, coefficients, found = self.problem.root, self.solution.coefficients, {}
+        for effect, columns in self.problem.training.layout.index.items():
+            values = root.inputs[:, :, columns.ravel()] @ coefficients[:, columns.ravel(), None]
+            found[effect] = float((root.centred(values) ** 2).sum())
+        return found
+
+    @cached_property
+    def edf(self) -> dict[Effect, float]:
+        """The effective degrees of freedom of each effect's penalised terms."""
+        terms, fit = self.problem.terms, self.solution.decomposition
+        found = dict.fromkeys(terms.effects, 0.0)
+        if isinstance(fit, PenalisedFit):
+            for effect, each in zip(terms.effects, fit.edf[0] * (terms.priors > 0), strict=True):
+                found[effect] += each
+        return found
+
+
+@dataclass(frozen=True)
+class TrialRows:
+    frame: pl.DataFrame
+    kinds: Mapping[str, Kind]
+    histograms: Histograms
+
+    def basis(self, config: Config) -> Basis:
+        return self.histograms.teach(Basis.of(config, self.kinds))
+
+    def trial(self, config: Config) -> Trial:
+        basis = self.basis(config)
+        summary = summarise(self.frame, basis, folds=1).settled()
+        problem = Problem.of(unrefined(summary, Stream(())), config, (0,))
+        problem = replace(problem, tolerance=_TOLERANCE)
+        (solution,) = estimator_for(config.fit).solve(problem, [config.fit.alpha or 0.0])
+        rows = out_of_sample(problem, solution, self.frame)
+        weights, scale = rows.encoded.weights_or_ones, basis.scale
+        with np.errstate(over="ignore", invalid="ignore"):
+            smearing = (
+                1.0 if scale.is_linear else np.nansum(weights * scale.from_fitted(rows.residuals)) / weights.sum()
+            )
+            predictions = scale.from_fitted(rows.fitted + rows.residuals - rows.errors) * smearing
+            return Trial(problem, solution, rows, weights * (actual(self.frame, basis) - predictions) ** 2)

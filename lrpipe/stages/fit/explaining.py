@@ -1,0 +1,38 @@
+"""A fit's importance and effects, with what only the fit knows: the cross-products and the covariance."""
+
+import numpy as np
+import polars as pl
+
+from lrpipe.model.effects import Effects
+from lrpipe.numeric import squares
+from lrpipe.numeric.inference import t_quantile
+from lrpipe.stages.fit.inference import Inference
+from lrpipe.stages.fit.problem import Problem
+
+_MOST_BANDS = 300  # levels of a category
+
+
+def importance_of(effects: Effects, problem: Problem) -> pl.DataFrame:
+    """Return each effect's SD over the training rows, within their groups."""
+    root, has_model = problem.root, effects.model.has_model
+    values = [root.inputs[:, :, places] @ each[:, :, None] for places, each in effects.maps.values()]
+    sums = has_model @ squares(root.centred(np.concatenate([root.inputs[:, :, :0], *values], axis=2)), 1)
+    return effects.importance(np.sqrt(sums / (has_model @ root.weight)))
+
+
+def effects_of(effects: Effects, problem: Problem, inference: Inference | None) -> pl.DataFrame | None:
+    """Return each feature's effect with its band, unless there is a model for each group."""
+    if problem.config.fit.by:
+        return None
+    shapes, margins = list(effects.shapes()), {}
+    if inference:
+        sampling, terms = inference.sampling, inference.fit.qr.terms[0]
+        quantile = t_quantile(sampling.df, problem.config.evaluate.level)
+        for shape in shapes:
+            if len(shape.effects) <= _MOST_BANDS or shape.columns is not None:
+                places, contrasts = effects.contrasts(shape)
+                own = np.flatnonzero(terms[places].any(axis=0))
+                of_terms = contrasts @ terms[places][:, own]
+                variances = (of_terms @ sampling.covariance[0][own[:, None], own] * of_terms).sum(axis=1)
+                margins[shape.name] = quantile * np.sqrt(np.maximum(variances, 0.0))
+    return effects.table(shapes, margins)

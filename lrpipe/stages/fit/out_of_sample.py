@@ -1,0 +1,98 @@
+"""The errors that a fit would make on training rows if it had not seen them, worked out without fitting again.
+
+With leverage h, leaving one row out divides its residual by 1 − h. Leaving out rows L moves the coefficients by
+−K(I − C'C)⁻¹C'r, where K is the hat root, C = X_L·K and r holds their residuals. Any penalties stay as they were.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from lrpipe import memory
+from lrpipe.config.settings import Split
+from lrpipe.design.encoding import Encoded, encode
+from lrpipe.inputs.cells import as_times
+from lrpipe.numeric import Array, even_parts, ratio, squares
+from lrpipe.numeric.splitmix import splitmix64
+from lrpipe.stages.fit.estimators import estimator_for
+from lrpipe.stages.fit.problem import Problem, Solution
+from lrpipe.stages.split.splitter import key_numbers
+from lrpipe.stream.columns import column
+
+_FOLDS = 5
+_NEGLIGIBLE_LEVERAGE = 0.002  # on average
+
+
+@dataclass(frozen=True)
+class OutOfSample:
+    """Each array has a value for each row, on the fitted scale."""
+
+    encoded: Encoded
+    fitted: Array
+    residuals: Array
+    leverage: Array
+    errors: Array  # NaN for a row that cannot be predicted without itself
+
+
+def out_of_sample(problem: Problem, solution: Solution, frame: pl.DataFrame) -> OutOfSample:
+    """Return the errors of some training rows. If that is all of them, they are left out as in the split."""
+    training, config = problem.training, problem.config
+    encoded = encode(frame, training.layout, training.centring)
+    fitted = encoded.inputs.times(solution.coefficients)
+    residuals = encoded.rows.dense[-1] + encoded.rows.pick(training.centring.target) - fitted
+    residuals[~np.broadcast_to(encoded.rows.pick(solution.has_model), len(fitted))] = np.nan
+    rank, rows = float(solution.rank.sum()), problem.row_counts.sum()
+    folds = _folds(config.split, frame, rank) if frame.height == rows and not config.fit.by else None
+    if folds is None and rank < _NEGLIGIBLE_LEVERAGE * rows and frame.height < rows:
+        return OutOfSample(encoded, fitted, residuals, np.zeros(len(fitted)), residuals)
+    hat_root = estimator_for(config.fit).hat_root(problem, solution)
+    leverage = np.concatenate([squares(part, 0) for _, part in _mixed(encoded, hat_root, np.arange(frame.height))])
+    is_alone = leverage > 1 - 1e-7  # as the only row of a level is
+    errors = ratio(residuals, np.where(is_alone, 0.0, 1 - leverage))
+    if folds is not None:
+        errors = _by_fold(encoded, hat_root, residuals, folds, is_forward=config.split.method == "time")
+    return OutOfSample(encoded, fitted, residuals, leverage, np.where(is_alone, np.nan, errors))
+
+
+def _mixed(encoded: Encoded, hat_root: Array, places: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield a few of the places at a time, with C' for their rows."""
+    weights = encoded.weights_or_ones
+    for part in even_parts(len(places), max(memory.PASS_TILE_CELLS // hat_root.shape[2], 1)):
+        some = places[part]
+        yield some, encoded.inputs.take(some).transformed(hat_root) * np.sqrt(weights[some])
+
+
+def _folds(split: Split, frame: pl.DataFrame, rank: float) -> Array | None:
+    """Return each row's fold, or None if rows are best left out one at a time.
+
+    In time, the folds are of the later half of the rows, and the earlier half is in fold −1.
+    """
+    if split.method == "group":
+        keys, places = np.unique(splitmix64(key_numbers(column(frame, split.column or ""))), return_inverse=True)
+        folds = places % _FOLDS if len(keys) >= _FOLDS else None
+    elif split.method == "time":
+        times = as_times(column(frame, split.column or ""))
+        folds = np.searchsorted(np.quantile(times, np.linspace(0.5, 1, _FOLDS + 1)[:-1], method="lower"), times) - 1
+    else:
+        folds = None
+    has_enough = folds is not None and (folds >= 0).sum() >= frame.height / 5 and frame.height >= 4 * rank
+    return folds if has_enough else None
+
+
+def _by_fold(encoded: Encoded, hat_root: Array, residuals: Array, folds: Array, is_forward: bool) -> Array:
+    """Return each fold's errors when it is left out, with all the later ones too if `is_forward`."""
+    size, weighted = hat_root.shape[2], residuals * np.sqrt(encoded.weights_or_ones)
+    errors, kept, gradient = np.full(len(residuals), np.nan), np.eye(size), np.zeros(size)
+    for fold in reversed(range(_FOLDS)):
+        if not is_forward:
+            kept, gradient = np.eye(size), np.zeros(size)
+        places = np.flatnonzero(folds == fold)
+        for some, mixed in _mixed(encoded, hat_root, places):
+            kept -= mixed @ mixed.T
+            gradient += mixed @ weighted[some]
+        # The nudge leaves alone what only these rows determine, such as the effect of a level that is new.
+        change = hat_root @ np.linalg.solve(kept + 1e-7 * np.eye(size), gradient)
+        errors[places] = residuals[places] + encoded.inputs.take(places).times(change)
+    return errors
