@@ -15,13 +15,14 @@ from lrpipe.config.settings import Split
 from lrpipe.design.encoding import Encoded, encode
 from lrpipe.inputs.cells import as_times
 from lrpipe.numeric import Array, even_parts, ratio, squares
-from lrpipe.numeric.splitmix import splitmix64
+from lrpipe.numeric.splitmix import lowest, splitmix64
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.problem import Problem, Solution
 from lrpipe.stages.split.splitter import key_numbers
 from lrpipe.stream.columns import column
 
 _FOLDS = 5
+_EXACT_ROWS = 3000
 _NEGLIGIBLE_LEVERAGE = 0.002  # on average
 
 
@@ -48,12 +49,23 @@ def out_of_sample(problem: Problem, solution: Solution, frame: pl.DataFrame) -> 
     if folds is None and rank < _NEGLIGIBLE_LEVERAGE * rows and frame.height < rows:
         return OutOfSample(encoded, fitted, residuals, np.zeros(len(fitted)), residuals)
     hat_root = estimator_for(config.fit).hat_root(problem, solution)
-    leverage = np.concatenate([squares(part, 0) for _, part in _mixed(encoded, hat_root, np.arange(frame.height))])
+    leverage = _leverage(encoded, hat_root, residuals, rank * frame.height / rows)
     is_alone = leverage > 1 - 1e-7  # as the only row of a level is
     errors = ratio(residuals, np.where(is_alone, 0.0, 1 - leverage))
     if folds is not None:
         errors = _by_fold(encoded, hat_root, residuals, folds, is_forward=config.split.method == "time")
     return OutOfSample(encoded, fitted, residuals, leverage, np.where(is_alone, np.nan, errors))
+
+
+def _leverage(encoded: Encoded, hat_root: Array, residuals: Array, total: float) -> Array:
+    """Return each row's leverage, given their total. In a wide model, rows with small residuals get the average."""
+    places = np.arange(len(residuals))
+    if encoded.rows.keys is None and hat_root.shape[2] > 100 and len(places) > max(_EXACT_ROWS, 10 * total):
+        places = lowest(-np.abs(residuals), _EXACT_ROWS)
+    exact = np.concatenate([squares(part, 0) for _, part in _mixed(encoded, hat_root, places)])
+    leverage = np.full(len(residuals), max(total - exact.sum(), 0.0) / max(len(residuals) - len(places), 1))
+    leverage[places] = exact
+    return leverage
 
 
 def _mixed(encoded: Encoded, hat_root: Array, places: Array) -> Iterator[tuple[Array, Array]]:

@@ -24,7 +24,7 @@ from lrpipe.stream.threads import thread_map
 __all__ = ["Account", "as_read", "choose"]
 
 _LEAST_GAIN = 0.003  # of the RMSE, for anything that makes a model harder to read
-_MORE_ROUNDS = 2
+_MORE_ROUNDS = 3
 _FEW_ROWS = 5000
 
 
@@ -48,7 +48,7 @@ def choose(given: Config, kinds: Mapping[str, Kind], scanned: Scan) -> tuple[Con
     if "transform" not in given.target.model_fields_set and scanned.summaries[0].extremes[-1, 0] > 0:
         scales.append(with_section(scales[0], "target", transform="log"))
 
-    spare_columns = 800 if scanned.row_counts.train < 500_000 else 300  # each costs time on every row
+    spare_columns = 1000 if scanned.row_counts.train < 500_000 else 300  # each costs time on every row
     paths = list(thread_map(partial(_first_steps, steps, is_limited, spare_columns), scales))
     if not all(paths):
         return start, account_of(start, start, [], scanned.row_counts.train, frame.height, is_limited)
@@ -59,7 +59,7 @@ def choose(given: Config, kinds: Mapping[str, Kind], scanned: Scan) -> tuple[Con
         path = [paths[0][0], _Stage("log", path[0].trial), *path[1:]]
 
     best = min((each.trial for each in path), key=lambda trial: trial.rmse)
-    last = next(at for at, each in enumerate(path) if not best.beats(each.trial, _LEAST_GAIN, standard_errors=1))
+    last = next(at for at, each in enumerate(path) if not best.beats(each.trial, _LEAST_GAIN, standard_errors=0.5))
     chosen = steps.tidied(path[last].trial)
     chosen = chosen.model_copy(update={"fit": fit}) if is_limited else chosen
     errors = [(each.choice, each.trial.rmse) for each in path[: last + 1]]
@@ -109,7 +109,7 @@ def _with_rounds(steps: Steps, path: _Path, rounds: int, spare_columns: int) -> 
         if config.features == last.config.features and {*config.interactions} <= {*last.config.interactions}:
             break
         trial = steps.rows.trial(config)
-        if not trial.beats(last, _LEAST_GAIN, standard_errors=1.5):
+        if not trial.beats(last, _LEAST_GAIN, standard_errors=0.5):
             break
         path = [*path, _Stage("detail", trial)]
     return path

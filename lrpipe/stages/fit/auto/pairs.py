@@ -12,7 +12,9 @@ from lrpipe.stages.fit.auto.trials import Trial
 
 _MOST_ROWS = 6000
 _MOST_FEATURES = 18
-_LEAST_GAIN = 0.0005  # in log-likelihood for each row, which is about that share of the RMSE
+# What a pair must gain in log-likelihood. A gain of 0.01 for each row lowers the RMSE by about 1%.
+_CHANCE = 0.65  # times the log of the number of pairs
+_LEAST_GAIN, _GAIN_FOR_A_COLUMN = 0.0002, 0.00004  # for each row
 
 Pair = tuple[str, str]
 
@@ -39,14 +41,19 @@ def promising_pairs(trial: Trial, most_columns: int) -> Iterator[Pair]:
     residuals = np.clip(residuals, -limit, limit)
     columns = {name: _columns(trial, name, some) for name in {*itertools.chain(*pairs)}}
     screens = {(a, b): ProductScreen.of(columns[a], columns[b], roots) for a, b in pairs}
-    gains = {pair: screen.fit(residuals)[0] for pair, screen in screens.items()}
-    threshold = max(np.log(len(pairs)) + 1, _LEAST_GAIN * len(some))  # the best of many pairs gains that by chance
-    while gains and gains[pair := max(gains, key=gains.__getitem__)] >= threshold:
+    by_chance = _CHANCE * np.log(len(pairs) + 10)
+    costs = {
+        pair: max(by_chance, len(some) * (_LEAST_GAIN + _GAIN_FOR_A_COLUMN * len(screen.strengths)))
+        for pair, screen in screens.items()
+    }
+    gains = {pair: screen.fit(residuals)[0] - costs[pair] for pair, screen in screens.items()}
+    while gains and gains[pair := max(gains, key=gains.__getitem__)] > 0:
         del gains[pair]
         gain, explained = screens[pair].fit(residuals)
+        gain -= costs[pair]
         if gain < max(gains.values(), default=0.0):  # an earlier pair has taken some of its gain
             gains[pair] = gain
-        elif gain >= threshold:
+        elif gain > 0:
             residuals = residuals - explained
             yield pair
 

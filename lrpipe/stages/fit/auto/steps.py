@@ -22,7 +22,7 @@ _FEWEST_MISSING = 5  # rows, for an indicator
 _MOST_CURVES = 50
 _MOST_KNOTS = 48
 _PAIRS_IN_A_ROUND, _COLUMNS_OF_A_PAIR = 8, 250
-_WEB_FEATURES, _WEB_PAIRS, _COLUMNS_OF_A_WEB_PAIR = 8, 12, 100
+_WEB_FEATURES, _WEB_PAIRS, _COLUMNS_OF_A_WEB_PAIR = 8, 16, 100
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,13 @@ class Steps:
 
         if self.may_add_pairs:
             config = self._without_idle_pairs(trial)
-            for pair in itertools.islice(promising_pairs(trial, _COLUMNS_OF_A_PAIR), _PAIRS_IN_A_ROUND):
-                if fits(wider := with_pairs(config, [*config.interactions, pair])):
-                    config = wider
         for name, knots in self._short_of_knots(trial):
             if fits(wider := with_options(config, [name], smooth=2 * knots)):
                 config = wider
+        if self.may_add_pairs:
+            for pair in itertools.islice(promising_pairs(trial, _COLUMNS_OF_A_PAIR), _PAIRS_IN_A_ROUND):
+                if fits(wider := with_pairs(config, [*config.interactions, pair])):
+                    config = wider
         return config
 
     def _short_of_knots(self, trial: Trial) -> Iterator[tuple[str, int]]:
