@@ -11,7 +11,7 @@ from lrpipe.numeric.quantiles import Quantiles
 from lrpipe.numeric.splines import line_and_waves, spread_out
 
 _MOST_WAVES_IN_PAIRS = 12
-_LINE_PRIOR = 0.3  # beside the smoothest wave's 1, when fit.shrink penalises the line too
+_LINE_PRIOR = 0.5  # beside the smoothest wave's 1, when fit.shrink penalises the line too
 
 
 class Spline(Curve):
@@ -43,7 +43,7 @@ class Spline(Curve):
 
     def pair_priors(self) -> list[float]:
         waves = min(self.size // 3, _MOST_WAVES_IN_PAIRS, len(self.knots) - 1, self.own_width - 1)
-        return [1.0, *(wave**-2.0 for wave in range(1, waves + 1))]
+        return [1.0, *(wave**-1.5 for wave in range(1, waves + 1))]
 
     def points(self, low: float, high: float) -> Array:
         knots = np.exp(self.knots) if self.transform == "log" else np.array(self.knots)

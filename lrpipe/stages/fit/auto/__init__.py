@@ -4,6 +4,7 @@ import operator
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -40,15 +41,17 @@ def choose(given: Config, kinds: Mapping[str, Kind], scanned: Scan) -> tuple[Con
     """Return the config that was chosen, which has no search, and what each choice gained."""
     start = as_read(given, kinds).model_copy(update={"search": {}})
     frame, fit = scanned.large_sample, given.fit
-    steps = Steps(given, TrialRows(frame, kinds, Histograms.of(Basis.of(start, kinds).dense, frame)))
+    numbers, lows = Basis.of(start, kinds).dense, scanned.summaries[0].extremes[:, 0]
+    positive = frozenset(compress([*(each.name for each in numbers), given.target.column], lows > 0))
+    steps = Steps(given, TrialRows(frame, kinds, Histograms.of(numbers, frame)), positive)
     # Where curves cannot be fitted, least squares stands in, and only the scale and the missing values are chosen.
     is_limited = bool(fit.by) or fit.solver == "gd" or not estimator_for(fit).traits.allows_learned_penalties
     plain = start.model_copy(update={"fit": Fit(**fit.model_dump(include={"intercept", "weights", "by"}))})
     scales = [plain if is_limited else start]
-    if "transform" not in given.target.model_fields_set and scanned.summaries[0].extremes[-1, 0] > 0:
+    if "transform" not in given.target.model_fields_set and given.target.column in positive:
         scales.append(with_section(scales[0], "target", transform="log"))
 
-    spare_columns = 1000 if scanned.row_counts.train < 500_000 else 300  # each costs time on every row
+    spare_columns = 900 if scanned.row_counts.train < 500_000 else 300  # each costs time on every row
     paths = list(thread_map(partial(_first_steps, steps, is_limited, spare_columns), scales))
     if not all(paths):
         return start, account_of(start, start, [], scanned.row_counts.train, frame.height, is_limited)
@@ -90,7 +93,7 @@ def _first_steps(steps: Steps, is_limited: bool, spare_columns: int, plain: Conf
     # These are kept even at a small loss, because the interactions are built on them.
     attempt("shrink", steps.with_shrinkage(path[-1].trial.config), may_lose=0.05)
     before, curved = len(path), steps.with_curves(path[-1].trial)
-    attempt("curves", steps.with_clips(curved), may_lose=0.1)
+    attempt("curves", steps.with_tails_drawn_in(curved), may_lose=0.1)
     last = path[-1].trial
     if len(path) == before or last.rows.residuals.var() < 0.01 * last.rows.fitted.var():
         attempt("curves", curved, may_lose=0.1 if len(path) == before else 0.0)  # in so close a fit, a clip may show

@@ -10,7 +10,7 @@ from lrpipe.wording import counted
 
 Choice = Literal["plain", "log", "slopes", "missing", "shrink", "curves", "detail"]
 
-_MOST_LETTERS = 36  # of the names in a line
+_MOST_LETTERS = 30  # of the names in a line
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,15 @@ def account_of(
     pairs = [" × ".join(pair) for pair in chosen.interactions if pair not in start.interactions]
     finer = newly(lambda each: each.smooth > 1)
     curves, clips = newly(lambda each: each.smooth), newly(lambda each: each.clip)
+    logs = newly(lambda each: each.transform == "log")
     words: dict[Choice, str] = {
         "plain": "the plain model",
         "log": f"the log of {chosen.target.column}",
         "slopes": "every slope shrunk",
         "missing": _listed("an effect for missing", newly(lambda each: each.missing == "indicator")),
         "shrink": _listed("shrunk levels of", newly(lambda each: each.shrink)),
-        "curves": _both(_listed("curves for", curves), counted(len(clips), "clip") if clips else ""),
-        "detail": _both(_listed("pairs", pairs), counted(len(finer), "finer curve") if finer else ""),
+        "curves": _joined(_listed("curves for", curves), _counted(clips, "clip"), _counted(logs, "log")),
+        "detail": _joined(_listed("pairs", pairs), _counted(finer, "finer curve")),
     }
     steps = [(words[choice], error) for choice, error in dict(errors).items() if words[choice]]
     which = counted(rows, "training row") if sampled == rows else f"{sampled:,} of the {rows:,} training rows"
@@ -51,5 +52,9 @@ def _listed(start: str, names: Sequence[str]) -> str:
     return f"{start} {', '.join(names[:count])}{more}" if names else ""
 
 
-def _both(first: str, second: str) -> str:
-    return "; ".join(filter(None, (first, second)))
+def _counted(names: Sequence[str], what: str) -> str:
+    return counted(len(names), what) if names else ""
+
+
+def _joined(*parts: str) -> str:
+    return "; ".join(filter(None, parts))

@@ -29,6 +29,7 @@ _WEB_FEATURES, _WEB_PAIRS, _COLUMNS_OF_A_WEB_PAIR = 8, 16, 100
 class Steps:
     given: Config  # whatever this sets is left alone
     rows: TrialRows
+    positive: frozenset[str]  # the numbers, and the target, that are above 0 in every training row
 
     @property
     def may_add_pairs(self) -> bool:
@@ -59,15 +60,24 @@ class Steps:
             names = [name for name in sorted(names, key=lambda name: -bends[name])[:_MOST_CURVES] if bends[name] > -15]
         return with_options(trial.config, names, smooth=True)
 
-    def with_clips(self, config: Config) -> Config:
-        """A number that moves with time is not clipped, since later rows are sure to be beyond the clip."""
+    def with_tails_drawn_in(self, config: Config) -> Config:
+        """Return the config with clips and logs.
+
+        A number that moves with time is not clipped, since later rows are sure to be beyond the clip.
+        """
         names = [name for name in self._numbers("clip", "period") if not self.rows.kinds[name].startswith("date")]
         if config.split.method == "time":
             times = as_numbers(column(self.rows.frame, config.split.column or "")).to_numpy()
             values = {name: as_numbers(column(self.rows.frame, name)).fill_null(strategy="mean") for name in names}
             with np.errstate(invalid="ignore", divide="ignore"):
                 names = [name for name in names if abs(np.corrcoef(times, values[name])[0, 1]) < 0.3]
-        return with_options(config, names, clip=_CLIP)
+        skewed = [name for name in unset(self.given, names, "transform") if self._is_skewed(name)]
+        return with_options(with_options(config, names, clip=_CLIP), skewed, transform="log")
+
+    def _is_skewed(self, name: str) -> bool:
+        """Return whether a number is positive, with a long tail that a logarithm would draw in."""
+        least, low, middle, high = map(self.rows.histograms.by_name[name].at, (0, 0.01, 0.5, 0.99))
+        return name in self.positive and least > 0 and high > 3 * low and high - middle > 2 * (middle - low)
 
     def with_more_detail(self, trial: Trial, most_columns: int) -> Config:
         """Return the config with more knots where they are used up, and with new interactions for those that died."""
