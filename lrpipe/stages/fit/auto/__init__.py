@@ -55,13 +55,11 @@ def choose(given: Config, kinds: Mapping[str, Kind], scanned: Scan) -> tuple[Con
     paths = list(thread_map(partial(_first_steps, steps, is_limited, spare_columns), scales))
     if not all(paths):
         return start, account_of(start, start, [], scanned.row_counts.train, frame.height, is_limited)
-    path = min(paths, key=_tempered_error)
-    if not is_limited:
-        path = _last_steps(steps, path, spare_columns)
+    path = min(paths, key=_risk) if is_limited else _last_steps(steps, paths, spare_columns)
     if path[0] is not paths[0][0]:
         path = [paths[0][0], _Stage("log", path[0].trial), *path[1:]]
 
-    best = min((each.trial for each in path), key=lambda trial: trial.rmse)
+    best = _best(path)
     last = next(at for at, each in enumerate(path) if not best.beats(each.trial, _LEAST_GAIN, standard_errors=0.5))
     chosen = steps.tidied(path[last].trial)
     chosen = chosen.model_copy(update={"fit": fit}) if is_limited else chosen
@@ -118,20 +116,26 @@ def _with_rounds(steps: Steps, path: _Path, rounds: int, spare_columns: int) -> 
     return path
 
 
-def _last_steps(steps: Steps, path: _Path, spare_columns: int) -> _Path:
-    """Return the better of two endings: more rounds of interactions, or a web of them."""
-
-    count = _MORE_ROUNDS if path[-1].choice == "detail" else 0
-    endings = [partial(_with_rounds, steps, path, count, spare_columns), partial(_with_a_web, steps, _additive(path))]
-    rounds, web = thread_map(operator.call, endings)
+def _last_steps(steps: Steps, paths: list[_Path], spare_columns: int) -> _Path:
+    """Return the best ending: more rounds of interactions on each scale that may still win, or a web of them."""
+    leader = min(paths, key=_risk)
+    has_few_rows = steps.rows.frame.height < _FEW_ROWS
+    rivals = [leader] if has_few_rows else [path for path in paths if _risk(path) <= 1.05 * _risk(leader)]
+    endings = [
+        partial(_with_rounds, steps, path, _MORE_ROUNDS if path[-1].choice == "detail" else 0, spare_columns)
+        for path in rivals
+    ]
+    if not has_few_rows:
+        return min(thread_map(operator.call, endings), key=_risk)
+    rounds, web = thread_map(operator.call, [*endings, partial(_with_a_web, steps, _additive(leader))])
     # Pairs that were picked for their residuals look better than they are, and a web's were not.
-    return web if web and web[-1].trial.rmse < 1.03 * min(each.trial.rmse for each in rounds) else rounds
+    return web if web and web[-1].trial.rmse < 1.03 * _best(rounds).rmse else rounds
 
 
 def _with_a_web(steps: Steps, path: _Path) -> _Path:
     """With few rows, many weak interactions that share one penalty do better than a few that stand out."""
     config = steps.with_slopes_shrunk(path[-1].trial.config)
-    if steps.rows.frame.height >= _FEW_ROWS or not steps.may_add_pairs or not config.fit.shrink:
+    if not steps.may_add_pairs or not config.fit.shrink:
         return []
     if config != path[-1].trial.config:
         path = [*path, _Stage("slopes", steps.rows.trial(config))]
@@ -143,7 +147,14 @@ def _with_a_web(steps: Steps, path: _Path) -> _Path:
     return [*path, _Stage("detail", whole if is_whole else steps.rows.trial(thinned))]
 
 
-def _tempered_error(path: _Path) -> float:
-    """Return the mean of |error|^1.5 of a path's best model, which a few rows sway less than they do the MSE."""
-    best = min((each.trial for each in path), key=lambda trial: trial.rmse)
-    return float(np.nanmean(best.losses**0.75)) if np.isfinite(best.rmse) else np.inf
+def _best(path: _Path) -> Trial:
+    return min((each.trial for each in path), key=lambda trial: trial.rmse)
+
+
+def _risk(path: _Path) -> float:
+    """Return what the scales are compared by. A log must win clearly, because its mistakes can be far larger."""
+    best = _best(path)
+    size = best.rmse
+    if len(best.losses) < _FEW_ROWS and np.isfinite(size):  # here a few rows sway the RMSE, and |error|^1.5 less so
+        size = np.sqrt(size * np.nanmean(best.losses**0.75) ** (2 / 3))
+    return size if best.problem.training.layout.basis.scale.is_linear else 1.015 * size
