@@ -80,6 +80,31 @@ def sample(rows=400, seed=0):
     return pl.DataFrame({"a": a, "b": b, "g": np.array(["p", "q", "r", "s"])[g], "y": y})
 
 
+def curves(rows=1500, seed=0):
+    """y is a wave in x, a cycle in the hour, a line and an effect for each shop, some of which have few rows."""
+    random = np.random.default_rng(seed)
+    x, hour, line = random.uniform(0, 1, rows), random.uniform(0, 24, rows), random.normal(size=rows)
+    shop, weight = random.zipf(1.4, rows) % 60, random.uniform(0.5, 2, rows)
+    y = 10 + np.sin(6 * x) + np.cos(hour * np.pi / 12) ** 3 + line / 2 + random.normal(0, 0.4, 60)[shop]
+    y += random.normal(0, 0.5, rows) / np.sqrt(weight)
+    return pl.DataFrame({"x": x, "hour": hour, "line": line, "shop": [f"s{at}" for at in shop], "w": weight, "y": y})
+
+
+CURVES = {
+    "x": {"smooth": True},
+    "hour": {"smooth": True, "period": 24},
+    "line": {"smooth": True},
+    "shop": {"shrink": True},
+}
+
+
+def predicted(result, frame):
+    """The predictions of the model as it was saved."""
+    import lrpipe
+
+    return lrpipe.load_model(result.folder).predict(frame)["prediction"].to_numpy()
+
+
 def day(number):
     """The date of a day of the lake, whose day 1 is 1 June 2026."""
     return datetime.date(2026, 5, 31) + datetime.timedelta(days=number)

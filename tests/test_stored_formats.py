@@ -50,3 +50,12 @@ def test_a_stored_run_folder_syncs_compares_and_reruns(folder):
     new = lrpipe.run("old/config.yaml", folder / "data.csv", track=False)
     assert new.metrics["test_r2"] == pytest.approx(stored["test_r2"])
     assert json.loads(cli("compare", "old", new.folder, "--json").stdout)["comparable"]
+
+
+def test_a_stored_model_with_curves_and_calibrated_intervals_scores_as_when_it_was_saved():
+    folder = ROOT / "tests/fixtures/format-2/curves"
+    saved = pl.read_csv(folder / "data.csv")
+    columns = ["prediction", "lower", "upper", "base", "effect_x", "effect_x:w"]
+    model = lrpipe.load_model(folder / "model.json")
+    assert_allclose(model.predict(saved.drop(columns), explain=True).select(columns), saved.select(columns), rtol=1e-8)
+    assert model.as_evaluated().layout.basis.named["x"].knots != model.layout.basis.named["x"].knots

@@ -128,7 +128,10 @@ class Scorer:
             if each.has_flag and means is not None and (cells := column(frame, each.name)).has_nulls():
                 flag = layout.index[each.name,][each.degree] - layout.of_numbers[0]
                 if not means[:, flag].any():
-                    yield cells.is_null().arg_true().to_numpy(), f"{each.name} is missing, as it never was in training"
+                    yield (
+                        np.flatnonzero(cells.is_null().to_numpy()),
+                        f"{each.name} is missing, as it never was in training",
+                    )
 
 
 def _spelt(frame: pl.DataFrame, names: Sequence[str], rows: Array) -> pl.Series:

@@ -15,9 +15,9 @@ def even_bins(values: Array, count: int) -> tuple[Array, Array]:
     return np.searchsorted(ordered[edges[1:-1]], values, side="right"), ordered[(edges[:-1] + edges[1:]) // 2]
 
 
-def between_bins(keys: Array, size: int, deviations: Array) -> tuple[float, Array]:
+def between_bins(keys: Array, size: int, deviations: Array, design_effect: float = 1.0) -> tuple[float, Array]:
     """Return how far the χ² between the bins is beyond chance, and their means, each shrunk by its own noise."""
-    counts, noise = np.bincount(keys, minlength=size), deviations @ deviations / len(keys)
+    counts, noise = np.bincount(keys, minlength=size), deviations @ deviations / len(keys) * design_effect
     means, df = ratio(np.bincount(keys, deviations, size), counts, 0.0), np.count_nonzero(counts) - 1
     between = counts @ means**2
     signal = max(between - df * noise, 0.0) / len(keys) * counts

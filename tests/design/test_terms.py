@@ -34,10 +34,12 @@ FEATURES = {"x": {"degree": 2, "missing": "mean"}, "z": {}, "g": {"min_count": 2
 
 def learned(intercept=True):
     """The terms, and the basis of the training rows and then the new ones, as rows × columns."""
-    config = read_config({"target": "y", "features": FEATURES, "interactions": [["x", "z"], ["g", "x"]]})
+    config = read_config(
+        {"target": "y", "features": FEATURES, "interactions": [["x", "z"], ["g", "x"]], "fit": {"intercept": intercept}}
+    )
     summary = summarise(TRAIN, Basis.of(config, {"x": "float", "z": "float", "g": "str"}), 1).settled()
     layout, centring = summary.layout, summary.centring
-    terms = learn_terms(layout, centring, summary.sums[:, 0], config.all_features(), intercept)
+    terms = learn_terms(summary, summary.sums[:, 0], config)
     return terms, encode(pl.concat([TRAIN, NEW]), layout, centring).inputs.transformed(np.eye(layout.width)[None]).T
 
 

@@ -33,7 +33,8 @@ def plots_of(result):
 def test_each_shipped_config_gets_the_plots_that_apply(name, plots):
     result = lrpipe.run(ROOT / f"configs/{name}.yaml", track=False)
     found = plots_of(result)
-    assert set(found) == USUAL | plots
+    effects = set() if name == "textbook" else {"importance", *(f"effect_{rank}" for rank in range(1, 9))}
+    assert set(found) == USUAL | plots | effects
     assert all(result.config.target.column in text for text in found.values())
     assert not re.search(r"<script|<link|<img|src=|href=|url\(|@import|\bnan\b", page_of(result))
 

@@ -57,7 +57,7 @@ def assert_agrees(result, reference, tolerance=TOLERANCE):
     ],
 )
 def test_least_squares_agrees_with_statsmodels(fit, formula, sections, count):
-    result = fit(rows(count), **sections, split={"test": 0.2})
+    result = fit(rows(count), **sections, split={"test": 0.2}, evaluate={"intervals": "classical"})
     train, test = (side.to_pandas() for side in held_out(result, rows(count)))
     reference = smf.ols(f"y ~ {formula}", train).fit()
     assert_agrees(result, reference, 1e-6 if "**3" in formula else TOLERANCE)  # raw cubes cost statsmodels digits

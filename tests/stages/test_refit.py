@@ -31,7 +31,10 @@ def test_the_metrics_are_of_the_unrefitted_model_and_the_shipped_one_has_every_r
     assert_frame_equal(refitted.predictions, plain.predictions)
     assert_frame_equal(refitted.coefficients, on_all.coefficients, rel_tol=1e-6)
     saved = lrpipe.load_model(refitted.folder)
-    assert_frame_equal(saved.predict(DATA), on_all.model.predict(DATA), rel_tol=1e-7)
+    # Calibrated intervals come from errors that are out of sample in the split's own way.
+    tolerances = {"prediction": 1e-7} | dict.fromkeys(("lower", "upper"), 0.03 if "model" in sections["fit"] else 1e-7)
+    for name, tolerance in tolerances.items():
+        assert_frame_equal(saved.predict(DATA)[[name]], on_all.model.predict(DATA)[[name]], rel_tol=tolerance)
     assert_frame_equal(saved.as_evaluated().predict(DATA)[["prediction"]], plain.model.predict(DATA)[["prediction"]])
 
 

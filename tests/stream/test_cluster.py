@@ -71,6 +71,8 @@ def assert_same(found, expected):
 @pytest.mark.parametrize(
     "sections",
     [
+        {"features": {"a": {"smooth": True, "clip": 0.01}, "g": {"shrink": True}}, "fit": {"refit": True}},
+        {"features": ["a", "b", "g"], "search": "auto"},
         {
             "validate": {"columns": {"id": {"unique": True}, "a": {"less_than": 75}}, "on_failure": "drop"},
             "evaluate": {"std_errors": {"cluster": "store"}},

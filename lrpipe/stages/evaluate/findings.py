@@ -11,6 +11,7 @@ import polars as pl
 
 from lrpipe.inputs.cells import as_numbers
 from lrpipe.inputs.levels import look_alikes, without_case, without_point_zero
+from lrpipe.model.intervals import ClassicalIntervals
 from lrpipe.numeric import Array, ratio, squares
 from lrpipe.numeric.decompose import orthogonalise
 from lrpipe.stages.evaluate.evaluation import Evaluation, Finding
@@ -41,7 +42,8 @@ def _about_the_fit(result: Evaluation) -> list[Finding]:
         return found
     frame = result.diagnostics.values[train]
     features = {
-        each.name: as_numbers(column(frame, each.name)).fill_null(strategy="mean").to_numpy() for each in numeric
+        each.name: each.transformed(as_numbers(column(frame, each.name)).fill_null(strategy="mean").to_numpy())
+        for each in numeric
     }
     found += _leak(result, features, rows["target"].to_numpy()[train])
     if (result.metrics["train_r2"] or 0) < 1 - 1e-10 and result.diagnostics.residual_rms > 0:
@@ -77,14 +79,23 @@ def _generalisation(result: Evaluation) -> Iterator[Finding]:
                 "Check the trend in features, or limit the period with load.where.",
             )
         else:
-            remedy = "raise fit.alpha" if result.config.fit.penalised else "set fit.model: ridge or lasso"
-            yield Finding("overfitting", f"{text}: the model overfits.", f"Use fewer terms, or {remedy}.")
+            yield Finding("overfitting", f"{text}: the model overfits.", f"Use fewer terms{_or_a_penalty(result)}.")
     elif (found["train_adj_r2"] or 0) < 0.03 and (found["test_r2"] or 0) < 0.01 and result.config.all_features():
         yield Finding(
             "no_signal",
             "The model does no better than predicting the mean.",
             "Look for other features, or try a degree or interactions.",
         )
+
+
+def _or_a_penalty(result: Evaluation, models: str = "ridge or lasso") -> str:
+    fit = result.config.fit
+    if fit.penalised:
+        return ", or raise fit.alpha"
+    if fit.shrink:
+        return ""
+    has_learned_ones = any(each.is_penalised for each in result.model.layout.basis.features)
+    return ", or set fit.shrink: true" if has_learned_ones else f", or set fit.model: {models}"
 
 
 def _terms(result: Evaluation) -> Iterator[Finding]:
@@ -105,7 +116,7 @@ def _terms(result: Evaluation) -> Iterator[Finding]:
         yield Finding(
             "collinear",
             f"{text} Their separate effects are poorly determined.",
-            "Remove some from features, or set fit.model: ridge.",
+            f"Remove some from features{_or_a_penalty(result, 'ridge')}.",
         )
 
 
@@ -142,7 +153,7 @@ def _leak(result: Evaluation, features: dict[str, Array], target: Array) -> Iter
 
 def _curve(result: Evaluation, features: dict[str, Array], residuals: Array) -> Iterator[Finding]:
     """Yield a finding if either of a feature's next two powers would explain the residuals."""
-    inputs, best = result.model.layout.basis.dense, (0.0, "", 0)
+    inputs, best = [each for each in result.model.layout.basis.dense if not each.is_penalised], (0.0, "", 0)
     for degree in {each.degree for each in inputs}:
         names = [each.name for each in inputs if each.degree == degree]
         values = _unit(np.array([features[name] for name in names]))
@@ -179,7 +190,12 @@ def _uneven(result: Evaluation, features: dict[str, Array], fitted: Array, resid
     if correlations.max() > max(0.15, _CHANCE / len(residuals) ** 0.5):
         name = ["the prediction", *map(quoted, features)][correlations.argmax()]
         can_log = result.model.layout.basis.scale.is_linear and bool((result.diagnostics.rows["actual"] > 0).all())
-        text = f"The size of the errors changes with {name}, so standard errors and intervals are unreliable."
+        what = (
+            "standard errors and intervals"
+            if isinstance(result.model.intervals, ClassicalIntervals)
+            else "standard errors"
+        )
+        text = f"The size of the errors changes with {name}, so {what} are unreliable."
         yield Finding(
             "uneven_variance",
             text,

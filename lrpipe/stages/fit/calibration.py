@@ -1,6 +1,6 @@
 """A model's prediction intervals. Calibrated ones are learned from the out-of-sample errors of training rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,7 @@ from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.bins import between_bins, even_bins
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.inference import Inference
-from lrpipe.stages.fit.out_of_sample import OutOfSample, out_of_sample
+from lrpipe.stages.fit.out_of_sample import OutOfSample, out_of_sample, split_groups
 from lrpipe.stages.fit.problem import Problem, Solution
 
 _CALIBRATED_FROM = 1000  # training rows to each model
@@ -46,11 +46,19 @@ def intervals_for(problem: Problem, solution: Solution, inference: Inference | N
     usable = np.isfinite(scores)
     if usable.sum() < 3:
         return NoIntervals()
-    left_out = (found.fitted + found.residuals - found.errors) if config.split.method != "time" else found.fitted
-    spreads = tuple(_spreads(found.encoded, left_out, np.abs(scores[usable]), usable))
+    groups = split_groups(config.split, sample)
+    design_effect = 1.0 if groups is None else _design_effect(np.abs(scores[usable]), groups[usable])
+    spreads = _spreads(found.encoded, found.fitted, np.abs(scores[usable]), usable, design_effect)
     for spread in spreads:
-        scores = scores / spread.of(found.encoded, left_out)
-    return CalibratedIntervals(sigma, factor, first_dense, spreads, *_shapes(left_out[usable], scores[usable]))
+        scores = scores / spread.of(found.encoded, found.fitted)
+    shapes = _shapes(found.fitted[usable], scores[usable], design_effect)
+    return CalibratedIntervals(sigma, factor, first_dense, spreads, *shapes)
+
+
+def _design_effect(values: Array, groups: Array) -> float:
+    """Return how many rows it takes to tell as much as one independent row would, given that groups are alike."""
+    deviations = values - values.mean()
+    return max(float(ratio((np.bincount(groups, deviations) ** 2).sum(), deviations @ deviations, 1.0)), 1.0)
 
 
 def _standardised(problem: Problem, solution: Solution, found: OutOfSample, has_leverage: bool) -> tuple[Array, Array]:
@@ -65,35 +73,51 @@ def _standardised(problem: Problem, solution: Solution, found: OutOfSample, has_
     return np.sqrt(sse / df), ratio(scores, np.sqrt(np.maximum(without, 0.0)))
 
 
-def _spreads(encoded: Encoded, fitted: Array, sizes: Array, usable: Array) -> Iterator[Spread]:
-    """Yield what the errors' size depends on, strongest first, for as long as that is beyond chance."""
+def _spreads(encoded: Encoded, fitted: Array, sizes: Array, usable: Array, design_effect: float) -> tuple[Spread, ...]:
+    """Return what the errors' size depends on beyond chance, strongest first."""
     count, layout = min(len(sizes) // _ROWS_FOR_A_SIZE, _MOST_SIZES), encoded.layout
     if count < 2 or not sizes.any():
-        return
+        return ()
     numbers = [(None, fitted), *((each.name, encoded.number(at)) for at, each in enumerate(layout.basis.dense))]
     binned = {name: even_bins(values[usable], count) for name, values in numbers}
     binned |= {name: (codes[usable], np.zeros(layout.index[name,].size)) for name, codes in encoded.codes.items()}
-    for _ in range(min(_MOST_SPREADS, len(binned))):
-        capped = np.minimum(sizes, np.quantile(sizes[sizes > 0], 0.99))
+    found: dict[str | None, Array] = {}
+
+    def spread(name: str | None, factors: Array) -> Spread:
+        return Spread(
+            name=name, points=() if name in encoded.codes else binned[name][1].tolist(), sizes=factors.tolist()
+        )
+
+    def test(names: Iterable[str | None]) -> dict[str | None, tuple[float, Array]]:
+        capped = np.minimum(sizes, np.quantile(sizes[sizes > 0], 0.995))
         deviations = capped / capped.mean() - 1
-        tests = {name: between_bins(keys, len(points), deviations) for name, (keys, points) in binned.items()}
-        name = max(tests, key=lambda name: tests[name][0])
-        excess, means = tests[name]
+        return {name: between_bins(binned[name][0], len(binned[name][1]), deviations, design_effect) for name in names}
+
+    def take(name: str | None, means: Array) -> Array:
+        factors = np.maximum(1 + means, 0.02)
+        found[name] = found.get(name, 1.0) * factors
+        return np.asarray(sizes / spread(name, factors).of(encoded, fitted)[usable])
+
+    while len(found) < min(_MOST_SPREADS, len(binned)):
+        name, (excess, means) = max(
+            test(each for each in binned if each not in found).items(), key=lambda pair: pair[1][0]
+        )
         if excess <= 0:
-            return
-        points, factors = binned.pop(name)[1], np.maximum(1 + means, 0.02)
-        spread = Spread(name=name, points=() if name in encoded.codes else points.tolist(), sizes=factors.tolist())
-        sizes = sizes / spread.of(encoded, fitted)[usable]
-        yield spread
+            break
+        sizes = take(name, means)
+    for name in list(found):  # each was first measured through the noise of those after it
+        sizes = take(name, test([name])[name][1])
+    return tuple(spread(name, factors) for name, factors in found.items())
 
 
-def _shapes(fitted: Array, scores: Array) -> tuple[Array, Array]:
+def _shapes(fitted: Array, scores: Array, design_effect: float) -> tuple[Array, Array]:
     """Return some values of the fit, and the scores' quantiles at each. Differences by chance are shrunk away."""
     keys, points = even_bins(fitted, int(np.clip(len(scores) // _ROWS_FOR_A_SHAPE, 1, _MOST_SHAPES)))
     pooled, counts = _quantiles(scores), np.bincount(keys)[:, None]
     gaps = np.array([_quantiles(scores[keys == at]) for at in range(len(points))]) - pooled
     shares, density = special.ndtr(NORMAL_SCORES), np.exp(-(NORMAL_SCORES**2) / 2) / np.sqrt(2 * np.pi)
-    noise = shares * (1 - shares) * (np.gradient(pooled, NORMAL_SCORES) / density) ** 2  # a quantile's variance × rows
+    # This is a quantile's variance, times the rows.
+    noise = design_effect * shares * (1 - shares) * (np.gradient(pooled, NORMAL_SCORES) / density) ** 2
     signal = np.maximum((counts * gaps**2).sum(axis=0) - (len(points) - 1) * noise, 0.0) / len(scores)
     return points, np.sort(pooled + gaps * ratio(signal * counts, signal * counts + noise, 0.0), axis=1)
 

@@ -37,6 +37,13 @@ class OutOfSample:
     errors: Array  # NaN for a row that cannot be predicted without itself
 
 
+def split_groups(split: Split, frame: pl.DataFrame) -> Array | None:
+    """Return each row's group, numbered at random, if the split keeps groups together."""
+    if split.method != "group":
+        return None
+    return np.unique(splitmix64(key_numbers(column(frame, split.column or ""))), return_inverse=True)[1]
+
+
 def out_of_sample(problem: Problem, solution: Solution, frame: pl.DataFrame) -> OutOfSample:
     """Return the errors of some training rows. If that is all of them, they are left out as in the split."""
     training, config = problem.training, problem.config
@@ -53,7 +60,9 @@ def out_of_sample(problem: Problem, solution: Solution, frame: pl.DataFrame) -> 
     is_alone = leverage > 1 - 1e-7  # as the only row of a level is
     errors = ratio(residuals, np.where(is_alone, 0.0, 1 - leverage))
     if folds is not None:
-        errors = _by_fold(encoded, hat_root, residuals, folds, is_forward=config.split.method == "time")
+        errors = _by_fold(
+            encoded, hat_root, residuals, solution.outlier_limit, folds, is_forward=config.split.method == "time"
+        )
     return OutOfSample(encoded, fitted, residuals, leverage, np.where(is_alone, np.nan, errors))
 
 
@@ -81,9 +90,8 @@ def _folds(split: Split, frame: pl.DataFrame, rank: float) -> Array | None:
 
     In time, the folds are of the later half of the rows, and the earlier half is in fold −1.
     """
-    if split.method == "group":
-        keys, places = np.unique(splitmix64(key_numbers(column(frame, split.column or ""))), return_inverse=True)
-        folds = places % _FOLDS if len(keys) >= _FOLDS else None
+    if (groups := split_groups(split, frame)) is not None:
+        folds = groups % _FOLDS if groups.max() >= _FOLDS - 1 else None
     elif split.method == "time":
         times = as_times(column(frame, split.column or ""))
         folds = np.searchsorted(np.quantile(times, np.linspace(0.5, 1, _FOLDS + 1)[:-1], method="lower"), times) - 1
@@ -93,9 +101,11 @@ def _folds(split: Split, frame: pl.DataFrame, rank: float) -> Array | None:
     return folds if has_enough else None
 
 
-def _by_fold(encoded: Encoded, hat_root: Array, residuals: Array, folds: Array, is_forward: bool) -> Array:
+def _by_fold(
+    encoded: Encoded, hat_root: Array, residuals: Array, limit: float, folds: Array, is_forward: bool
+) -> Array:
     """Return each fold's errors when it is left out, with all the later ones too if `is_forward`."""
-    size, weighted = hat_root.shape[2], residuals * np.sqrt(encoded.weights_or_ones)
+    size, weighted = hat_root.shape[2], np.clip(residuals * np.sqrt(encoded.weights_or_ones), -limit, limit)
     errors, kept, gradient = np.full(len(residuals), np.nan), np.eye(size), np.zeros(size)
     for fold in reversed(range(_FOLDS)):
         if not is_forward:
@@ -104,7 +114,8 @@ def _by_fold(encoded: Encoded, hat_root: Array, residuals: Array, folds: Array, 
         for some, mixed in _mixed(encoded, hat_root, places):
             kept -= mixed @ mixed.T
             gradient += mixed @ weighted[some]
-        # The nudge leaves alone what only these rows determine, such as the effect of a level that is new.
-        change = hat_root @ np.linalg.solve(kept + 1e-7 * np.eye(size), gradient)
+        # This inverts `kept`, but leaves alone what only these rows determine, such as the effect of a new level.
+        nudged = kept + 1e-6 * np.eye(size)
+        change = hat_root @ np.linalg.solve(nudged, np.linalg.solve(nudged, kept @ gradient))
         errors[places] = residuals[places] + encoded.inputs.take(places).times(change)
     return errors

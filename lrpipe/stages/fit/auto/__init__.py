@@ -26,7 +26,7 @@ __all__ = ["Account", "as_read", "choose"]
 
 _LEAST_GAIN = 0.003  # of the RMSE, for anything that makes a model harder to read
 _MORE_ROUNDS = 3
-_FEW_ROWS = 5000
+_FEWEST_ROWS, _FEW_ROWS = 10, 5000
 
 
 class _Stage(NamedTuple):
@@ -52,7 +52,8 @@ def choose(given: Config, kinds: Mapping[str, Kind], scanned: Scan) -> tuple[Con
         scales.append(with_section(scales[0], "target", transform="log"))
 
     spare_columns = 900 if scanned.row_counts.train < 500_000 else 300  # each costs time on every row
-    paths = list(thread_map(partial(_first_steps, steps, is_limited, spare_columns), scales))
+    first_steps = partial(_first_steps, steps, is_limited, spare_columns)
+    paths = list(thread_map(first_steps, scales)) if frame.height >= _FEWEST_ROWS else [[]]
     if not all(paths):
         return start, account_of(start, start, [], scanned.row_counts.train, frame.height, is_limited)
     path = min(paths, key=_risk) if is_limited else _last_steps(steps, paths, spare_columns)
