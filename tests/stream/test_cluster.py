@@ -72,7 +72,7 @@ def assert_same(found, expected):
     "sections",
     [
         {"features": {"a": {"smooth": True, "clip": 0.01}, "g": {"shrink": True}}, "fit": {"refit": True}},
-        {"features": ["a", "b", "g"], "search": "auto"},
+        {"search": "auto"},
         {
             "validate": {"columns": {"id": {"unique": True}, "a": {"less_than": 75}}, "on_failure": "drop"},
             "evaluate": {"std_errors": {"cluster": "store"}},
@@ -86,7 +86,7 @@ def assert_same(found, expected):
     ],
 )
 def test_a_cluster_gives_one_processs_result(cluster, sections):
-    config = job(load={"path": parts(4)}, features=["a", "b", "g"], **sections)
+    config = job(load={"path": parts(4)}, **{"features": ["a", "b", "g"], **sections})
     assert_same(lrpipe.run(config, track=False, cluster=cluster.address), lrpipe.run(config, track=False))
 
 
