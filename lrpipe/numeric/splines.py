@@ -8,16 +8,20 @@ import numpy as np
 from lrpipe.numeric import Array
 from lrpipe.numeric.rows import tiles
 
+_ROWS_FOR_A_KNOT = 10
+
 
 def spread_out(values: Array, counts: Array, most: int) -> Array:
     """Return from 2 to `most` knots at even quantiles of some ascending values, with one at each end.
 
     No value counts for more than one knot's share, so a heap of zeros leaves the other knots to the other values.
+    If those are few, so are the knots, or the curve could pass through every one of them.
     """
     distinct, starts = np.unique(values, return_index=True)
     if len(distinct) < 2:
         return np.array([0.0, 1.0])
     counts = np.add.reduceat(counts, starts).astype(float)
+    most = min(most, 2 + int(counts.sum() - counts.max()) // _ROWS_FOR_A_KNOT)
     if len(distinct) <= most:
         return distinct
     for _ in range(20):

@@ -197,8 +197,8 @@ def test_an_indicator_gives_missing_values_their_own_mean(fit, options):
 
 @pytest.mark.parametrize("values", [[1.0], [0.0, 1], [0.0, 1, 2], [0.0] * 97 + [1, 2, 1e6]])
 def test_a_smooth_of_few_values_fits_their_means(fit, values):
-    x = np.resize(values, 600)
-    rows = pl.DataFrame({"x": x, "y": np.cos(x) + np.random.default_rng(0).normal(0, 1e-3, 600)})
+    x = np.resize(values, 1000)
+    rows = pl.DataFrame({"x": x, "y": np.cos(x) + np.random.default_rng(0).normal(0, 1e-3, 1000)})
     assert_allclose(predicted(fit(rows, features={"x": {"smooth": True}}), rows), np.cos(x), atol=2e-3)
 
 

@@ -17,7 +17,7 @@ from lrpipe.stages.fit.auto.pairs import pairs_among_strongest, promising_pairs
 from lrpipe.stages.fit.auto.trials import Trial, TrialRows
 from lrpipe.stream.columns import column
 
-_CLIP = 0.001
+_CLIP, _ROWS_IN_A_TAIL = 0.001, 8
 _FEWEST_MISSING = 5  # rows, for an indicator
 _MOST_CURVES = 50
 _MOST_KNOTS = 48
@@ -72,7 +72,16 @@ class Steps:
             with np.errstate(invalid="ignore", divide="ignore"):
                 names = [name for name in names if abs(np.corrcoef(times, values[name])[0, 1]) < 0.3]
         skewed = [name for name in unset(self.given, names, "transform") if self._is_skewed(name)]
-        return with_options(with_options(config, names, clip=_CLIP), skewed, transform="log")
+        config = with_options(with_options(config, names, clip=_CLIP), skewed, transform="log")
+        if config.target.transform == "none":
+            return config
+        # Under a log target, a mistake far out in a tail is raised to a power, so the sparsest part is cut off.
+        share = float(f"{np.clip(_ROWS_IN_A_TAIL / self.rows.frame.height, _CLIP, 0.01):.2g}")
+        return with_options(config, [name for name in names if self._has_sparse_tail(name, share)], clip=share)
+
+    def _has_sparse_tail(self, name: str, share: float) -> bool:
+        least, low, high, greatest = map(self.rows.histograms.by_name[name].at, (0, share, 1 - share, 1))
+        return high > low and max(greatest - high, low - least) > 0.15 * (high - low)
 
     def _is_skewed(self, name: str) -> bool:
         """Return whether a number is positive, with a long tail that a logarithm would draw in."""
