@@ -68,14 +68,16 @@ class Model(Regression):
         return beside(frame.get_columns(), self._scored(frame, self.level if level is None else level, as_of, explain))
 
     def _scored(self, frame: pl.DataFrame, level: float | None, as_of: date | None, explain: bool) -> pl.DataFrame:
-        source = open_source(Load(**self.spec.dialect.model_dump()), frame, Workplace(Path()), self.inputs)
+        source = open_source(
+            Load(**self.spec.dialect.model_dump()), frame, Workplace(Path()), self.inputs or frame.columns[:1]
+        )
         source.places(self.inputs, source.first)  # refuses a missing column even if there are no rows
         scorer = self.scorer(source.header, level, explain)
         parts = [scorer.output.to_frame()]
         if frame.height:
-            parts += source.stream(Prepare(scorer.spec, as_of=as_of or today())).map(
-                lambda batch: scorer(batch)[0], "Scoring"
-            )
+            counting = () if self.inputs else source.header[:1]  # a frame with no columns has no rows
+            rows = source.stream(Prepare(scorer.spec, as_of=as_of or today()), as_written=counting)
+            parts += rows.map(lambda batch: scorer(batch)[0], "Scoring")
         return pl.concat(parts)
 
     def importance(self, data: Frame) -> pl.DataFrame:

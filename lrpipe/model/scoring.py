@@ -56,7 +56,7 @@ class Scorer:
             *refusals,
             *self._unseen(frame, scores, strict=False),
             *self._extrapolations(frame),
-            *self._new_gaps(frame),
+            *self._new_gaps(frame, is_refused),
         ]
         return pl.DataFrame([*columns, _joined(notes, frame.height), *parts]), scores
 
@@ -122,14 +122,14 @@ class Scorer:
                     f"{name} is outside the training range",
                 )
 
-    def _new_gaps(self, frame: pl.DataFrame) -> Iterator[Note]:
+    def _new_gaps(self, frame: pl.DataFrame, is_refused: Array) -> Iterator[Note]:
         layout, means = self.model.layout, self.model.means
         for each in layout.basis.dense:
             if each.has_flag and means is not None and (cells := column(frame, each.name)).has_nulls():
                 flag = layout.index[each.name,][each.degree] - layout.of_numbers[0]
                 if not means[:, flag].any():
                     yield (
-                        np.flatnonzero(cells.is_null().to_numpy()),
+                        np.flatnonzero(cells.is_null().to_numpy() & ~is_refused),
                         f"{each.name} is missing, as it never was in training",
                     )
 

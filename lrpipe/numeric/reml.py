@@ -36,6 +36,15 @@ def _ridge(gram: Array, xty: Array, variances: Array) -> Ridge:
     return Ridge(variances, inverse @ (xty @ inverse), inverse, edf)
 
 
+def spent_on_learning(edf: Array, df: float) -> float:
+    """Return the degrees of freedom that learning the penalties uses up, given each block's own.
+
+    REML ignores them, which does no harm until there is more than a penalty for every 50 rows. Past that it takes noise
+    for signal, and ends by passing through every row. A block that is kept explains about two by chance.
+    """
+    return 2 * max(float(np.minimum(2 * edf, 1.0).sum()) - df / 50, 0.0)
+
+
 def learn_ridge(
     gram: Array, xty: Array, yty: float, df: float, blocks: Array, bounds: Array, tolerance: float
 ) -> Ridge:
@@ -52,8 +61,9 @@ def learn_ridge(
         if not len(live := np.flatnonzero(is_live[blocks])):
             break
         fit = _ridge(gram[live][:, live], xty[live], variances[blocks[live]])
-        error_variance = max(yty - fit.coefficients @ xty[live], 1e-13 * yty) / max(df, 1.0)
         edf = np.bincount(blocks[live], fit.edf, len(sizes))
+        left = max(df - spent_on_learning(edf, df), df / 4, 1.0)
+        error_variance = max(yty - fit.coefficients @ xty[live], 1e-13 * yty) / left
         found = ratio(np.bincount(blocks[live], fit.coefficients**2, len(sizes)), variances * error_variance, 0.0)
         most = np.clip(ratio(bounds, error_variance, np.inf), 1e-30 * precise, precise)
         steps = np.log(np.clip(ratio(found, edf, 0.0), 1e-3, np.minimum(1e3, most / variances)))

@@ -95,3 +95,8 @@ def test_an_input_named_base_is_kept_and_a_row_that_is_not_scored_has_no_parts(f
     scored = pl.read_csv("scored.csv")
     assert_allclose(scored["input_base"], rows["base"])
     assert scored.select("base", "effect_base").row(0) == (None, None)
+
+
+def test_a_model_with_no_features_is_its_base(fit):
+    scored = fit(sample(), features=[]).model.predict(sample(), explain=True)
+    assert_allclose(scored.select("prediction", "base"), np.full((400, 2), sample()["y"].mean()))

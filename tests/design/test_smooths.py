@@ -202,10 +202,27 @@ def test_a_smooth_of_few_values_fits_their_means(fit, values):
     assert_allclose(predicted(fit(rows, features={"x": {"smooth": True}}), rows), np.cos(x), atol=2e-3)
 
 
-def test_shrinking_every_slope_fits_more_terms_than_rows(fit):
-    x = np.random.default_rng(0).normal(size=(100, 120))
-    rows = pl.DataFrame(x).with_columns(y=5 * x[:, 0] + np.random.default_rng(1).normal(0, 0.1, 100))
-    assert fit(rows, fit={"shrink": True}, split={"test": 0.2}).metrics["test_r2"] > 0.99
+@pytest.mark.parametrize(("rows", "width"), [(30, 50), (60, 20), (100, 120)])
+@pytest.mark.parametrize("settings", [{"fit": {"shrink": True}}, {"search": "auto"}])
+def test_many_penalties_on_few_rows_do_not_take_noise_for_signal(fit, rows, width, settings):
+    x = np.random.default_rng(0).normal(size=(rows + 500, width + 1))
+    frame = pl.DataFrame(x[:, 1:]).with_columns(y=x[:, 0] + x[:, 1], side=pl.Series(["train"] * rows + ["test"] * 500))
+    metrics = fit(frame, split={"method": "column", "column": "side"}, **settings).metrics
+    assert metrics["test_rmse"] < 1.4  # the noise has 1, and the mean would get 1.41
+    assert 0.85 < metrics["test_coverage"] < 0.995
+
+
+def test_a_number_that_is_seldom_other_than_zero_gets_no_curve(fit):
+    rows = curves().with_columns(pool=pl.when(pl.int_range(pl.len()) < 8).then("x").otherwise(0))
+    rows = rows.with_columns(y=pl.col("y") + 50 * (pl.col("pool") * 1000).sin())
+    assert_allclose(
+        predicted(fit(rows, features={"pool": {"smooth": True}}), rows), predicted(fit(rows, features=["pool"]), rows)
+    )
+
+
+def test_a_date_has_no_log(fit):
+    with pytest.raises(lrpipe.ConfigError, match="a date has no logarithm"):
+        fit({"day": ["2026-01-01", "2026-01-02"], "y": [1, 2]}, features={"day": {"transform": "log"}})
 
 
 @pytest.mark.parametrize(

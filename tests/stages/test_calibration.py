@@ -88,3 +88,8 @@ def test_coverage_is_reported_for_each_fifth(fit, small_batches):
 def test_classical_ones_are_refused_for_a_model_that_has_none(fit):
     with pytest.raises(lrpipe.ConfigError, match=r"evaluate\.intervals.*needs ols"):
         fit(sample(), fit={"model": "ridge"}, evaluate={"intervals": "classical"})
+
+
+def test_an_exact_fit_is_not_missed_by_rounding(fit):
+    rows = sample(3000).with_columns(y=2 * pl.col("a") + 1)
+    assert fit(rows, split={"test": 0.2}).metrics["test_coverage_min"] == 1

@@ -51,7 +51,7 @@ class Dense(Section):
         low, high = values.at(self.clip), values.at(1 - self.clip)
         if self.transform == "log" and low <= 0:
             problem = f"column {quoted(self.name)} is clipped at {figure(low)}, which has no logarithm."
-            raise DataError(problem, f"Raise features.{self.name}.clip, or remove its transform.")
+            raise DataError(problem, f"Set features.{self.name}.transform: none, or a larger clip.")
         return self.model_copy(update={"limits": (low, high)})
 
     @property

@@ -162,6 +162,9 @@ class HeldOutPass:
         with np.errstate(divide="ignore", invalid="ignore"):  # a saved model of a log may meet an actual of 0 or less
             targets = np.fmax(model.layout.basis.scale.to_fitted(values), -np.inf)
         misses = model.intervals.misses(scores.encoded, scores.fitted, targets, weights, model.level)
+        misses[(misses == 1) & (np.abs(targets - scores.fitted) <= 1e-12 * np.abs(scores.fitted))] = (
+            0.0  # only rounding
+        )
         return np.where(scores.any_unseen, np.nan, misses)
 
     def _refuse_strict(self, frame: pl.DataFrame, scores: Scores) -> None:

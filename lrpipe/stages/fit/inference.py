@@ -62,7 +62,7 @@ class LinearFit:
 
     @property
     def df_resid(self) -> Array:
-        return np.asarray(self.problem.row_counts.astype(np.int64) - self.solution.rank)
+        return self.problem.df_resid(self.solution)
 
     @property
     def residual_variance(self) -> Array:

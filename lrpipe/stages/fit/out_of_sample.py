@@ -1,7 +1,8 @@
 """The errors that a fit would make on training rows if it had not seen them, worked out without fitting again.
 
 With leverage h, leaving one row out divides its residual by 1 − h. Leaving out rows L moves the coefficients by
-−K(I − C'C)⁻¹C'r, where K is the hat root, C = X_L·K and r holds their residuals. Any penalties stay as they were.
+−K(I − C'C)⁻¹C'r, where K is the hat root, C = X_L·K and r holds their residuals. Any penalties stay as they were, so
+the errors are widened for the degrees of freedom that went on learning them.
 """
 
 from collections.abc import Iterator
@@ -63,6 +64,7 @@ def out_of_sample(problem: Problem, solution: Solution, frame: pl.DataFrame) -> 
         errors = _by_fold(
             encoded, hat_root, residuals, solution.outlier_limit, folds, is_forward=config.split.method == "time"
         )
+    errors *= encoded.rows.pick(ratio(problem.row_counts - solution.rank, problem.df_resid(solution), 1.0))
     return OutOfSample(encoded, fitted, residuals, leverage, np.where(is_alone, np.nan, errors))
 
 

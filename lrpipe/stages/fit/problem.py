@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from lrpipe.config.settings import Config
 from lrpipe.design.encoding import Encoded
 from lrpipe.design.terms import Terms
@@ -45,6 +47,12 @@ class Problem:
     def rows(self) -> Iterator[Encoded]:
         """Yield the rows themselves, a batch at a time, in a new pass."""
         return self.training.encoded(self.folds)
+
+    def df_resid(self, solution: "Solution") -> Array:
+        """Return each group's residual degrees of freedom, less any that went on learning penalties."""
+        df = np.asarray(self.row_counts.astype(np.int64) - solution.rank)
+        fit = solution.decomposition
+        return np.maximum(df - fit.spent, df / 3) if isinstance(fit, PenalisedFit) else df
 
     def smearing(self, solutions: Sequence["Solution"]) -> list[Array]:
         """Return each solution's factor, by group, for bringing predictions back to the target's own units."""

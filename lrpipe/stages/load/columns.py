@@ -192,6 +192,10 @@ def _check_kinds(config: Config, features: Searched, kinds: dict[str, Kind], sou
         this, other = ("numeric", "categorical") if isinstance(feature, DenseFeature) else ("categorical", "numeric")
         if this == "numeric" and kinds[name] == "str":
             raise DataError(f"{holds(name)}, so it cannot be numeric.", f"Remove features.{name}.type.")
+        if options.transform == "log" and kinds[name].startswith("date"):
+            raise ConfigError(
+                f"features.{name}.transform: a date has no logarithm.", "Derive an age, and take its log."
+            )
         if unused := [option for option in options.changed() if option not in ("type", *feature.options)]:
             problem = f"features.{name}.{unused[0]}: applies to {other} features, and this one is {this}."
             raise ConfigError(problem, f"Remove it, or set features.{name}.type: {other}.")

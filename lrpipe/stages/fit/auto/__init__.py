@@ -74,7 +74,7 @@ def _first_steps(steps: Steps, is_limited: bool, spare_columns: int, plain: Conf
     with suppress(FitError):  # as when there are more terms than rows
         path.append(_Stage("plain", steps.rows.trial(plain)))
     slopes, rows = len(steps.rows.basis(plain).dense), steps.rows.frame.height
-    if not path or np.isinf(path[0].trial.rmse) or (not is_limited and slopes >= max(25, rows / 100)):
+    if not path or np.isinf(path[0].trial.rmse) or (not is_limited and slopes >= min(max(25, rows / 100), rows / 8)):
         with suppress(FitError):
             path.append(_Stage("slopes", steps.rows.trial(steps.with_slopes_shrunk(plain))))
     if not path:

@@ -37,8 +37,9 @@ class Trial:
 
     @cached_property
     def rmse(self) -> float:
+        """Infinite if it cannot be trusted: few rows have an error, or learned penalties fit the rows too closely."""
         known = ~np.isnan(self.losses)
-        if known.mean() < 0.2:
+        if known.mean() < 0.2 or (any(self.edf.values()) and self.solution.rank.sum() > 0.5 * len(known)):
             return np.inf
         return float(np.sqrt(self.losses[known].sum() / self.rows.encoded.weights_or_ones[known].sum()))
 
