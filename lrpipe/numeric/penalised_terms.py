@@ -7,7 +7,7 @@ import numpy as np
 from lrpipe.numeric import Array, apply, ratio, squares
 from lrpipe.numeric.gram_root import GramRoot
 from lrpipe.numeric.least_squares import Decomposition
-from lrpipe.numeric.reml import learn_ridge, spent_on_learning
+from lrpipe.numeric.reml import learn_ridge, live_penalties, spent_on_learning
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class PenalisedFit:
     kept: Array
     penalties: Array  # the diagonal of S
     edf: Array  # each term's effective degrees of freedom
+    live_penalties: Array
     spent: Array  # the degrees of freedom that learning the penalties used up
     estimates: Array  # of the terms, measured from where the fit started
     coefficients: Array  # of the inputs
@@ -62,11 +63,12 @@ def fit_penalised(
     shape = (len(terms), terms.shape[2])
     inverse, (penalties, edf, estimates) = np.zeros((*shape, terms.shape[2])), np.zeros((3, *shape))
     inverse[:, others[:, None], others], edf[:, others] = free.inverse, free.kept
-    spent = np.zeros(len(terms))
+    live, spent = np.zeros((2, len(terms)))
     for group, (x, y) in enumerate(zip(columns, errors, strict=True)):
         bounds = np.where(priors.is_bounded[own[firsts]], ratio(root.sst[group], rows[group], 0.0), np.inf)
         ridge = learn_ridge(x.T @ x, y @ x, y @ y, df[group], blocks, bounds, tolerance)
-        spent[group] = spent_on_learning(np.bincount(blocks, ridge.edf), df[group])
+        by_block = np.bincount(blocks, ridge.edf)
+        live[group], spent[group] = live_penalties(by_block), spent_on_learning(by_block, df[group])
         makes_room = -free.inverse[group] @ overlap[group]  # how the free terms move for each of the others
         inverse[group][np.ix_(own, own)] = ridge.inverse * sds[:, None]
         inverse[group][np.ix_(others, own)] = makes_room @ ridge.inverse
@@ -76,4 +78,4 @@ def fit_penalised(
     estimates[:, others] += free.along_terms(root, unpenalised - start)
     kept = np.asarray(terms.any(axis=1))
     kept[:, others] = free.kept
-    return PenalisedFit(terms, inverse * kept[:, None, :], kept, penalties, edf, spent, estimates, coefficients)
+    return PenalisedFit(terms, inverse * kept[:, None, :], kept, penalties, edf, live, spent, estimates, coefficients)

@@ -36,13 +36,18 @@ def _ridge(gram: Array, xty: Array, variances: Array) -> Ridge:
     return Ridge(variances, inverse @ (xty @ inverse), inverse, edf)
 
 
+def live_penalties(edf: Array) -> float:
+    """Return the number of blocks that were not penalised away, given each one's effective degrees of freedom."""
+    return float(np.minimum(2 * edf, 1.0).sum())
+
+
 def spent_on_learning(edf: Array, df: float) -> float:
     """Return the degrees of freedom that learning the penalties uses up, given each block's own.
 
     REML ignores them, which does no harm until there is more than a penalty for every 50 rows. Past that it takes noise
     for signal, and ends by passing through every row. A block that is kept explains about two by chance.
     """
-    return 2 * max(float(np.minimum(2 * edf, 1.0).sum()) - df / 50, 0.0)
+    return 2 * max(live_penalties(edf) - df / 50, 0.0)
 
 
 def learn_ridge(

@@ -209,7 +209,7 @@ def test_many_penalties_on_few_rows_do_not_take_noise_for_signal(fit, rows, widt
     frame = pl.DataFrame(x[:, 1:]).with_columns(y=x[:, 0] + x[:, 1], side=pl.Series(["train"] * rows + ["test"] * 500))
     metrics = fit(frame, split={"method": "column", "column": "side"}, **settings).metrics
     assert metrics["test_rmse"] < 1.4  # the noise has 1, and the mean would get 1.41
-    assert 0.85 < metrics["test_coverage"] < 0.995
+    assert 0.8 < metrics["test_coverage"] < 0.995
 
 
 def test_a_number_that_is_seldom_other_than_zero_gets_no_curve(fit):

@@ -17,6 +17,7 @@ from lrpipe.model.intervals import (
 )
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.bins import between_bins, even_bins
+from lrpipe.numeric.penalised_terms import PenalisedFit
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.inference import Inference
 from lrpipe.stages.fit.out_of_sample import OutOfSample, out_of_sample, split_groups
@@ -25,7 +26,7 @@ from lrpipe.stages.fit.problem import Problem, Solution
 _CALIBRATED_FROM = 1000  # training rows to each model
 _MOST_SPREADS = 4
 _ROWS_FOR_A_SIZE, _MOST_SIZES = 100, 20  # in each bin of a number, and the bins
-_ROWS_FOR_A_SHAPE, _MOST_SHAPES = 400, 20
+_ROWS_FOR_A_SHAPE, _MOST_SHAPES = 400, 40
 
 
 def intervals_for(problem: Problem, solution: Solution, inference: Inference | None, sample: pl.DataFrame) -> Intervals:
@@ -65,6 +66,8 @@ def _standardised(problem: Problem, solution: Solution, found: OutOfSample, has_
     """Return each group's sigma, and the errors over what an interval will multiply them by."""
     weights, rest, pick = found.encoded.weights_or_ones, np.maximum(1 - found.leverage, 0.0), found.encoded.rows.pick
     scores = found.errors * np.sqrt(weights * rest if has_leverage else weights)
+    if isinstance(fit := solution.decomposition, PenalisedFit):  # every row had a say in every penalty
+        scores *= pick(1 + ratio(2 * fit.live_penalties - fit.spent, problem.df_resid(solution), 0.0))
     if not problem.config.fit.by:
         return np.ones(1), scores
     # Groups share the shape of their errors, but not the size, which a row must have had no say in.
@@ -113,8 +116,11 @@ def _spreads(encoded: Encoded, fitted: Array, sizes: Array, usable: Array, desig
 def _shapes(fitted: Array, scores: Array, design_effect: float) -> tuple[Array, Array]:
     """Return some values of the fit, and the scores' quantiles at each. Differences by chance are shrunk away."""
     keys, points = even_bins(fitted, int(np.clip(len(scores) // _ROWS_FOR_A_SHAPE, 1, _MOST_SHAPES)))
+    # An interval follows the medians' trend across a bin, so that trend must not count toward the bin's width.
+    medians = np.array([np.median(scores[keys == at]) for at in range(len(points))])
+    level = scores - np.interp(fitted, points, medians) + medians[keys]
     pooled, counts = _quantiles(scores), np.bincount(keys)[:, None]
-    gaps = np.array([_quantiles(scores[keys == at]) for at in range(len(points))]) - pooled
+    gaps = np.array([_quantiles(level[keys == at]) for at in range(len(points))]) - pooled
     shares, density = special.ndtr(NORMAL_SCORES), np.exp(-(NORMAL_SCORES**2) / 2) / np.sqrt(2 * np.pi)
     # This is a quantile's variance, times the rows.
     noise = design_effect * shares * (1 - shares) * (np.gradient(pooled, NORMAL_SCORES) / density) ** 2
