@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -29,6 +30,11 @@ class Sample:
         rows, first = sum(map(len, both.draws)), both.frames[0]
         is_full = rows > max(1.5 * large_size(first), _SPARE_CELLS / first.width) or len(both.frames) > 32
         return both.cut(large_size(first)) if is_full else both
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's worker does not send the spare rows."""
+        sent = self.cut(large_size(self.frames[0]))
+        return Sample, (sent.frames, sent.draws)
 
     def cut(self, size: int) -> "Sample":
         """Return the sample as one frame of at most this many rows."""

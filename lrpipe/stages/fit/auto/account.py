@@ -35,7 +35,7 @@ def account_of(
     words: dict[Choice, str] = {
         "plain": "the plain model",
         "log": f"the log of {chosen.target.column}",
-        "slopes": "every slope shrunk",
+        "slopes": "every slope shrunk" if chosen.fit.shrink else "",
         "missing": _listed("an effect for missing", newly(lambda each: each.missing == "indicator")),
         "shrink": _listed("shrunk levels of", newly(lambda each: each.shrink)),
         "curves": _joined(_listed("curves for", curves), _counted(clips, "clip"), _counted(logs, "log")),
