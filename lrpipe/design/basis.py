@@ -50,9 +50,18 @@ class Basis(Section):
             by=config.fit.by,
         )
 
+    @property
+    def has_penalties(self) -> bool:
+        return any(each.is_penalised for each in self.features)
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether it changes a number or learns from its quantiles, and so is summarised after the scan."""
+        return any(each.is_transformed or each.needs_quantiles for each in self.dense)
+
     def as_scanned(self) -> "Basis":
-        """Return the basis of the scan, which sees numbers as they are. Any other is summarised in a later pass."""
-        if not any(each.is_transformed or each.needs_quantiles for each in self.dense):
+        """Return the basis of the scan, which sees numbers as they are."""
+        if not self.needs_rows:
             return self
         plain = {each.name: Polynomial(name=each.name, missing=each.missing) for each in self.dense}
         return self.with_features(plain, interactions=())

@@ -101,12 +101,8 @@ def learn_terms(summary: Summary, sums: Array, config: Config, centred: bool = T
 
 def _codings(summary: Summary, sums: Array, config: Config, centred: bool) -> dict[Effect, list[Coding]]:
     """Return the coding of each member of each effect but the constant."""
-    layout, centring, features, intercept = (
-        summary.layout,
-        summary.centring,
-        config.all_features(),
-        config.fit.intercept,
-    )
+    layout, centring = summary.layout, summary.centring
+    features, intercept = config.all_features(), config.fit.intercept
     spans = (-summary.extremes.sum(axis=1) / centring.scales.mean(axis=0)).tolist()
     dense = {each.name: at for at, each in enumerate(layout.basis.dense)}
     unshrunk = [each.name for each in layout.basis.coded if not each.is_penalised]

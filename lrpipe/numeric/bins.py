@@ -19,8 +19,15 @@ def between_bins(keys: Array, size: int, deviations: Array, design_effect: float
     """Return how far the χ² between the bins is beyond chance, and their means, each shrunk by its own noise."""
     counts, noise = np.bincount(keys, minlength=size), deviations @ deviations / len(keys) * design_effect
     means, df = ratio(np.bincount(keys, deviations, size), counts, 0.0), np.count_nonzero(counts) - 1
-    between = counts @ means**2
-    signal = max(between - df * noise, 0.0) / len(keys) * counts
-    return float(ratio(between, noise, 0.0)) - (df + 4 * (2 * df) ** 0.5 + 6), means * ratio(
-        signal, signal + noise, 0.0
-    )
+    excess = float(ratio(counts @ means**2, noise, 0.0)) - (df + 4 * (2 * df) ** 0.5 + 6)
+    return excess, shrunk(means, counts, noise)
+
+
+def shrunk(gaps: Array, counts: Array, noise: Array | float) -> Array:
+    """Return bins' gaps from the whole, each pulled toward 0 by as much as chance explains of it.
+
+    The first axis runs over the bins. A gap's variance by chance is `noise` over its bin's count.
+    """
+    between = (counts * gaps**2).sum(axis=0)
+    signal = np.maximum(between - (np.count_nonzero(counts) - 1) * noise, 0.0) / counts.sum() * counts
+    return gaps * ratio(signal, signal + noise, 0.0)

@@ -36,7 +36,7 @@ def effect_units(result: Evaluation) -> str:
 
 
 def has_learned_penalties(result: Evaluation) -> bool:
-    return result.config.fit.shrink or any(each.is_penalised for each in result.model.layout.basis.features)
+    return result.config.fit.shrink or result.model.layout.basis.has_penalties
 
 
 def headline(result: Evaluation) -> str:

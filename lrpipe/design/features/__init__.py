@@ -10,7 +10,7 @@ from pydantic import Field
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Feature
 from lrpipe.design.features.categorical import Categorical
-from lrpipe.design.features.curve import KNOTS
+from lrpipe.design.features.curve import knots_of
 from lrpipe.design.features.cycle import Cycle
 from lrpipe.design.features.polynomial import Polynomial
 from lrpipe.design.features.shrunk import Shrunk
@@ -45,5 +45,5 @@ def _numeric(name: str, options: Feature) -> DenseFeature:
     }
     if not options.smooth:
         return Polynomial(degree=options.degree, **shared)
-    size = KNOTS if options.smooth is True else options.smooth
+    size = knots_of(options)
     return Cycle(size=size, period=options.period, **shared) if options.period else Spline(size=size, **shared)

@@ -8,12 +8,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from lrpipe.config.settings import NUMERIC_OPTIONS
+from lrpipe.config.settings import NUMERIC_OPTIONS, Feature
 from lrpipe.design.features.coding import Coding, Learning
 from lrpipe.design.features.dense import Dense
 from lrpipe.numeric import ratio
 
 KNOTS = 12  # of `smooth: true`
+
+
+def knots_of(options: Feature) -> int:
+    """Return the number of knots that a feature's options ask for, which is 0 if it is not a smooth."""
+    return KNOTS if options.smooth is True else int(options.smooth)
 
 
 class Curve(Dense):
@@ -49,13 +54,9 @@ class Curve(Dense):
         if not learning.is_centred:
             origins[:, 0], origins[:, 1:] = -learning.centre, 0.0
         columns, terms = np.array(list(priors)), 1 + np.arange(len(priors))
-        in_basis, reporting = (
-            np.zeros((groups, 1 + width, 1 + len(terms))),
-            np.zeros((groups, 1 + len(terms), 1 + width)),
-        )
-        in_basis[:, 0, 0] = reporting[:, 0, 0] = in_basis[:, 1 + columns, terms] = reporting[:, terms, 1 + columns] = (
-            1.0
-        )
+        in_basis = np.zeros((groups, 1 + width, 1 + len(terms)))
+        in_basis[:, 0, 0] = in_basis[:, 1 + columns, terms] = 1.0
+        reporting = in_basis.mT.copy()
         in_basis[:, 0, terms], reporting[:, 0, 1 + columns] = -origins[:, columns], origins[:, columns]
         if self.has_flag:  # a missing row has 0 in every other column, and its flag makes that up to the mean
             in_basis[:, 2, terms] = means[:, columns]

@@ -94,8 +94,7 @@ def _or_a_penalty(result: Evaluation, models: str = "ridge or lasso") -> str:
         return ", or raise fit.alpha"
     if fit.shrink:
         return ""
-    has_learned_ones = any(each.is_penalised for each in result.model.layout.basis.features)
-    return ", or set fit.shrink: true" if has_learned_ones else f", or set fit.model: {models}"
+    return ", or set fit.shrink: true" if result.model.layout.basis.has_penalties else f", or set fit.model: {models}"
 
 
 def _terms(result: Evaluation) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ from lrpipe.model.intervals import (
     Spread,
 )
 from lrpipe.numeric import Array, ratio
-from lrpipe.numeric.bins import between_bins, even_bins
+from lrpipe.numeric.bins import between_bins, even_bins, shrunk
 from lrpipe.numeric.penalised_terms import PenalisedFit
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.inference import Inference
@@ -124,8 +124,7 @@ def _shapes(fitted: Array, scores: Array, design_effect: float) -> tuple[Array, 
     shares, density = special.ndtr(NORMAL_SCORES), np.exp(-(NORMAL_SCORES**2) / 2) / np.sqrt(2 * np.pi)
     # This is a quantile's variance, times the rows.
     noise = design_effect * shares * (1 - shares) * (np.gradient(pooled, NORMAL_SCORES) / density) ** 2
-    signal = np.maximum((counts * gaps**2).sum(axis=0) - (len(points) - 1) * noise, 0.0) / len(scores)
-    return points, np.sort(pooled + gaps * ratio(signal * counts, signal * counts + noise, 0.0), axis=1)
+    return points, np.sort(pooled + shrunk(gaps, counts, noise), axis=1)
 
 
 def _quantiles(scores: Array) -> Array:

@@ -41,9 +41,7 @@ def plan(config: Config, kinds: Mapping[str, Kind], will_fit: bool = True) -> Pl
         found.append((candidate, place))
     sides: tuple[Side, ...] = ()
     if will_fit:
-        has_later_passes = any(each.as_scanned() is not each for each in bases) or any(
-            needs_rows(each.config) for each, _ in found
-        )
+        has_later_passes = any(each.needs_rows for each in bases) or any(needs_rows(each.config) for each, _ in found)
         sides = ("test", "train") if has_later_passes else ("test",)
     return Plan(tuple(bases), tuple(found), sides)
 

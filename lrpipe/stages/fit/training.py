@@ -169,7 +169,7 @@ def prepare(summary: Summary, rows: Stream) -> Training:
     layout, training = summary.layout, Training(summary, rows, summary.gram)
     gram, counts = summary.gram.sum(axis=1), training.count(training.everything)
     _check_magnitudes(summary, gram)
-    if any(each.is_penalised for each in layout.basis.features):
+    if layout.basis.has_penalties:
         return unrefined(summary, rows)
     # Indicators only count, which is exact. Whitening starts after them, or after slopes by level if many.
     first = layout.indicators if layout.constant - layout.indicators <= _DENSE_COLUMNS else layout.constant

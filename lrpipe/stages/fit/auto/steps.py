@@ -9,7 +9,7 @@ import numpy as np
 from lrpipe import limits
 from lrpipe.config.settings import Config
 from lrpipe.design.basis import Layout
-from lrpipe.design.features.curve import KNOTS
+from lrpipe.design.features.curve import knots_of
 from lrpipe.inputs.cells import as_numbers
 from lrpipe.numeric.bins import between_bins, even_bins
 from lrpipe.stages.fit.auto.options import numbers_in, unset, with_options, with_pairs, with_section
@@ -111,7 +111,7 @@ class Steps:
         layout, features = trial.problem.training.layout, trial.config.all_features()
         surfaces = [pair for pair in layout.basis.interactions if not {*pair} & {*layout.levels}]
         for name in sorted(self._numbers("smooth"), key=lambda name: -trial.sizes[name,]):
-            knots = KNOTS if features[name].smooth is True else features[name].smooth
+            knots = knots_of(features[name])
             has_more_values = len(self.rows.histograms.by_name[name].counts) > knots // 3 + 1
             is_used_up = trial.edf[name,] > knots / 2 or any(
                 trial.edf[pair] > 0.35 * layout.index[pair].size for pair in surfaces if name in pair
