@@ -1,7 +1,7 @@
 """The scripts that a user would write instead, written to be fast: `python peers.py PEER DATA`.
 
-Each validates the same columns with pandera, holds out 20% or the last days, logs to MLflow and prints its held-out R².
-Each imports only what it uses.
+Each validates the same columns with pandera, holds out 20% or the last days, logs to MLflow and prints its held-out R²,
+unless `main` says otherwise. Each imports only what it uses.
 """
 
 import json
@@ -121,9 +121,33 @@ def copy(path):
     pl.scan_parquet(path).with_columns(**added).sink_parquet("copy.parquet")
 
 
+def pandas_sides(path):
+    import pandas as pd
+
+    frame = pd.read_parquet(path).drop(columns="side")
+    held = frame.index % 5 == 4
+    return frame[~held], frame[held]
+
+
+def pyfixest(path):
+    from pyfixest import feols
+
+    train, _ = pandas_sides(path)
+    model = feols("y ~ x0 + x1 + x2 + x3 + x4 | worker + firm", train, {"CRV1": "worker"}, copy_data=False)
+    print(json.dumps({"x0": model.coef()["x0"], "std_error": model.se()["x0"]}))
+
+
+def quantile(path):
+    from statsmodels.regression.quantile_regression import QuantReg
+
+    train, _ = pandas_sides(path)
+    errors = QuantReg(train["y"].to_numpy(), train.assign(y=1.0).to_numpy()).fit(0.9).resid
+    print(json.dumps({"train_pinball": float((errors * (0.9 - (errors < 0))).mean())}))
+
+
 def main(peer, path):
-    if peer == "copy":
-        return copy(path)
+    if peer in ("copy", "pyfixest", "quantile"):  # these neither validate nor log
+        return globals()[peer](path)
     import mlflow
 
     actual, predicted, model = globals()[peer](path)

@@ -10,6 +10,7 @@ from cluster import cost_of_a_partition
 from curves import against_curve_fitters
 from features import every_feature
 from nightly import next_night, with_more_history
+from panels import against_fixest, against_statsmodels
 from timing import LRPIPE, PEERS, ROUNDS, in_turn, ratio, spelt, timed
 from workloads import TALL, WORK, WORKLOADS
 
@@ -73,6 +74,8 @@ def main(parts: list[str]) -> None:
         "accuracy": against_boosting,
         "coverage": coverage_by_fifth,
         "curves": against_curve_fitters,
+        "panels": against_fixest,
+        "quantile": against_statsmodels,
         "scale": at_ten_times,
         "features": every_feature,
         "cluster": cost_of_a_partition,

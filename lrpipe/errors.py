@@ -37,6 +37,12 @@ class NoRows(DataError):
         return NoRows(str(self), "If a day without rows is to be expected, add --allow-empty.")
 
 
+class TooManyLevels(DataError):
+    """Categories that are too large for a column to each level. Some fits can then start again without those."""
+
+    levels: dict[str, int]  # of each category, in the rows so far
+
+
 class FitError(LrpipeError):
     """No trustworthy fit."""
 

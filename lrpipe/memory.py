@@ -28,4 +28,5 @@ HEAD_CELLS = _cells(0.0048)  # the first rows of a very wide table
 SUMMARY_TILE_CELLS = _cells(0.0096)  # the matrix that is multiplied in the scan
 PASS_TILE_CELLS = _cells(0.024)  # the same in later passes
 KEYS_AT_ONCE = _cells(0.016)  # rows that are searched for repeats together
+KEYED_CELLS = _cells(0.04)  # clusters' sums that wait to be merged
 SPILL_BYTES = _bytes(0.008)  # what a spill file keeps in memory before it starts writing

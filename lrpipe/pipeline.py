@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from lrpipe.config.settings import Config
+from lrpipe.errors import TooManyLevels
 from lrpipe.inputs.source import Data, Workplace
 from lrpipe.stages.checked import Checked
 from lrpipe.stages.evaluate import Evaluation, evaluate
@@ -27,21 +28,27 @@ def read(config: Config, data: "Data | None", workplace: Workplace, will_fit: bo
     return loaded.with_true_kinds(partial(_validate_split_and_scan, will_fit=will_fit))
 
 
-def _validate_split_and_scan(loaded: Loaded, will_fit: bool) -> Checked:
+def _validate_split_and_scan(loaded: Loaded, will_fit: bool, crowded: frozenset[str] = frozenset()) -> Checked:
     config, kinds = as_read(loaded.config, loaded.spec.kinds), loaded.spec.kinds
     validate = validator(config, loaded.spec, loaded.rules)
     split = splitter(loaded)
-    planned = plan(config, kinds, will_fit)
-    scanned = scan(loaded, validate, split, planned.scanned_bases, planned.sides_to_keep)
+    planned = plan(config, kinds, will_fit, crowded)
+    scan_with = partial(scan, loaded, split, planned.scanned_bases, planned.sides_to_keep, planned.watched)
+    try:
+        scanned = scan_with(validate)
+    except TooManyLevels as error:  # start again, if the config lets those categories do without a column to a level
+        if not (more := planned.newly_crowded(error.levels)):
+            raise
+        return _validate_split_and_scan(loaded, will_fit, crowded | more)
 
     # Only a whole column shows which rows are totals or repeats, so data that has some is read again without them.
     if not len(loaded.totals):
         totals = totals_to_drop(loaded, scanned.totals, scanned.flagged.rejected)
         if len(totals):
-            return _validate_split_and_scan(loaded.without(totals), will_fit)
+            return _validate_split_and_scan(loaded.without(totals), will_fit, crowded)
     if repeats := find_repeats(scanned.flagged.keys, validate.unique, loaded.source.workplace.scratch):
         validate = replace(validate, repeats=repeats)
-        again = scan(loaded, validate, split, planned.scanned_bases, planned.sides_to_keep)
+        again = scan_with(validate)
         scanned = replace(again, reused=again.reused & scanned.reused)
     return Checked(loaded, validate.rules, planned, scanned, verdict(scanned.flagged, scanned.row_counts, config))
 
@@ -51,7 +58,9 @@ def finish(checked: Checked, predictions: Path) -> Evaluation:
     checked.accept()
     account = None
     if checked.loaded.config.search == "auto":
-        chosen, account = choose(checked.loaded.config, checked.loaded.spec.kinds, checked.scanned)
+        chosen, account = choose(
+            checked.loaded.config, checked.loaded.spec.kinds, checked.plan.crowded, checked.scanned
+        )
         checked = _as_chosen(checked, chosen)
     fitted = fit(checked.plan, checked.scanned, checked.loaded.spec, checked.rules)
     evaluation = evaluate(fitted, checked.scanned, checked.validation, checked.findings(), predictions)
@@ -63,8 +72,8 @@ def finish(checked: Checked, predictions: Path) -> Evaluation:
 def _as_chosen(checked: Checked, config: Config) -> Checked:
     """Return what reading the data would have given, had the config been the one that `search: auto` chose."""
     loaded, scanned = checked.loaded, checked.scanned
-    planned = plan(config, loaded.spec.kinds)
-    summary = summary_in(planned.scanned_bases[0], scanned.summaries[0], scanned.train)
+    planned = plan(config, loaded.spec.kinds, crowded=checked.plan.crowded)
+    summary = summary_in(planned.scanned_bases[0], scanned.summaries[0], scanned)
     rules = validator(config, loaded.spec, loaded.rules).rules
     return replace(checked, rules=rules, plan=planned, scanned=replace(scanned, summaries=(summary,)))
 
@@ -81,6 +90,7 @@ def _refitted(evaluation: Evaluation, checked: Checked) -> Evaluation:
         model=model,
         coefficients=statistics.coefficients,
         feature_tests=statistics.feature_tests,
+        covariance=statistics.covariance,
         importance=fitted.importance,
         effects=fitted.effects,
     )

@@ -109,10 +109,13 @@ def test_the_docs_examples_run_and_their_links_lead_somewhere(page):
 
 
 LIMIT_ROWS = {
-    "LEVELS": "Levels of one category, before pooling",
+    "LEVELS": "Levels of a category that has a coefficient for each, after `min_count`",
+    "ABSORBED_LEVELS": "Levels of any category",
+    "ABSORBED_CELLS": "Absorbed levels × terms",
+    "CLUSTER_CELLS": "Clusters × terms, or for HAC times × terms",
     "TERMS": "Terms, counting every level",
     "DEGREE": "Polynomial degree",
-    "SUMMARY_CELLS": "Groups × folds × terms², and clusters × terms",
+    "SUMMARY_CELLS": "Groups × folds × terms²",
     "SLICES": "Values of a column in `evaluate.slices`",
     "PARTITIONS": "Partitions that one `predict` writes",
     "FOLDS": "Folds",

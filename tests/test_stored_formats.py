@@ -59,3 +59,12 @@ def test_a_stored_model_with_curves_and_calibrated_intervals_scores_as_when_it_w
     model = lrpipe.load_model(folder / "model.json")
     assert_allclose(model.predict(saved.drop(columns), explain=True).select(columns), saved.select(columns), rtol=1e-8)
     assert model.as_evaluated().layout.basis.named["x"].knots != model.layout.basis.named["x"].knots
+
+
+@pytest.mark.parametrize("name", ["panel", "quantile"])
+def test_stored_absorbed_effects_and_quantiles_score_as_when_they_were_saved(name):
+    folder = ROOT / "tests/fixtures/format-2" / name
+    saved, columns = pl.read_csv(folder / "data.csv"), ["prediction", "lower", "upper"]
+    model = lrpipe.load_model(folder / "model.json")
+    assert_allclose(model.predict(saved.drop(columns)).select(columns), saved.select(columns), rtol=1e-8)
+    assert model.loss.aim == ("the 0.9 quantile" if name == "quantile" else "the mean")

@@ -305,7 +305,7 @@ def promote(
 @app.command()
 def compare(
     runs: Annotated[
-        list[str], typer.Argument(metavar="RUN...", help="Run folders, MLflow run ids or an experiment's name.")
+        list[str], typer.Argument(metavar="RUN...", help="Run folders, run ids, models:/ URIs or an experiment's name.")
     ],
     last: Annotated[int, typer.Option(min=2, max=1000, help="How many of an experiment's latest runs to take.")] = 5,
     as_json: AsJson = False,

@@ -21,7 +21,7 @@ def run(found: "Result") -> dict[str, Any]:
 
 def checked(found: "Checked") -> dict[str, Any]:
     config, kinds = found.loaded.config, found.loaded.spec.kinds
-    levels = {name: len(each) for name, each in found.scanned.summaries[0].layout.levels.items()}
+    levels = found.scanned.level_totals()
     return {
         "name": config.name,
         "metrics": found.scanned.row_counts.metrics(),

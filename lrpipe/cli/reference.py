@@ -83,15 +83,18 @@ def page() -> str:
         "",
         "## What combines",
         "",
-        "| `fit.model` | `gd` | `batch_size` | `by` | `smooth`, `shrink` | `std_errors` | Intervals |",
+        "| `fit.model` | `gd` | `batch_size` | `by` | `smooth`, `shrink` | `absorb` | `sign` | `std_errors` "
+        "| Intervals |",
     ]
-    lines.append("|---" * 7 + "|")
+    lines.append("|---" * 9 + "|")
     for name, traits in traits_by_model().items():
         allowed = (
             traits.allows_descent,
             traits.allows_mini_batches,
             traits.allows_groups,
             traits.allows_learned_penalties,
+            traits.allows_absorbing,
+            traits.allows_signs,
         )
         cells = [
             *map(_yes_or_no, allowed),
@@ -103,7 +106,9 @@ def page() -> str:
         [
             *lines,
             "",
-            "`fit.by`, `smooth` and `shrink` need the exact solver. With `fit.by`, errors cannot be clustered.",
+            "`fit.by`, `smooth`, `shrink`, `absorb` and `sign` need the exact solver. With `fit.by`, errors cannot be",
+            "clustered or HAC. `absorb` needs one model with an intercept, and calibrated intervals. `hc3` allows",
+            "it on one category. `search: auto` does not go with a quantile.",
             "",
         ]
     )

@@ -23,12 +23,16 @@ if TYPE_CHECKING:
 _MOST_TERMS = 24
 _MOST_SLICES = 8
 _COMPARED = (
+    "test_pinball",
+    "test_below",
     "test_r2",
     "test_rmse",
     "test_mae",
     "test_mse",
     "test_adj_r2",
     "cv_mse",
+    "cv_pinball",
+    "within_r2",
     "train_r2",
     "train_rmse",
     "rows_train",
@@ -63,8 +67,8 @@ def result(found: "Result") -> None:
         say(tables.auto_note(found))
     table(*tables.metrics(found))
     table(*tables.terms(found, _MOST_TERMS))
-    if slices := tables.slices(found.slices, _MOST_SLICES):
-        table(*slices)
+    for more in filter(None, (tables.absorbed(found), tables.slices(found.slices, _MOST_SLICES))):
+        table(*more)
     _outcome(found.findings, found.gates, found.folder)
 
 
@@ -139,11 +143,9 @@ def checked(found: "Checked") -> None:
     say(f"{config.name}: the config and its data are fit to run.", "bold")
     _rows(found.scanned.row_counts.metrics(), found.validation.failures)
     _findings(found.findings())
-    levels = found.scanned.summaries[0].layout.levels
+    levels = found.scanned.level_totals()
     kinds = found.loaded.spec.kinds
-    rows = [
-        [name, counted(len(levels[name]), "level") if name in levels else kinds[name]] for name in config.all_features()
-    ]
+    rows = [[name, counted(levels[name], "level") if name in levels else kinds[name]] for name in config.all_features()]
     if len(rows) > _MOST_TERMS:
         rows[_MOST_TERMS:] = [[f"and {len(rows) - _MOST_TERMS:,} more", ""]]
     table(["feature", "read as"], rows)
@@ -187,8 +189,14 @@ def comparison(found: Mapping[str, Any]) -> None:
             for name, each in metrics
         ],
     )
-    moved = [[each["term"], *map(figure, each["estimates"])] for each in found["coefficients"]]
-    table(["coefficients that moved most", *numbers], moved or [["(none moved)"]])
+    rows = [[each["term"], *map(_estimate, each["estimates"], each["std_errors"])] for each in found["coefficients"]]
+    table(["estimate (std. error)", *numbers], rows)
+    if found["more_terms"]:
+        say(f"… and {counted(found['more_terms'], 'term')} that moved less.")
+
+
+def _estimate(value: float | None, error: float | None) -> str:
+    return figure(value) if error is None else f"{figure(value)} ({figure(error, 3)})"
 
 
 def _short_lists(settings: dict[str, list[str | None]]) -> dict[str, list[str | None]]:

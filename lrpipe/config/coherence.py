@@ -28,6 +28,7 @@ APPLIES: dict[Key, tuple[str, Callable[[Config], object]]] = {
     ("split", "seed"): ("a split.method other than time", lambda c: c.split.method != "time"),
     ("fit", "alpha"): ("fit.model: ridge, lasso or elastic_net", lambda c: c.fit.penalised),
     ("fit", "l1_ratio"): ("fit.model: elastic_net", lambda c: c.fit.model == "elastic_net"),
+    ("fit", "quantile"): ("fit.model: quantile", lambda c: c.fit.model == "quantile"),
     ("fit", "learning_rate"): _DESCENT,
     ("fit", "momentum"): _DESCENT,
     ("fit", "batch_size"): _DESCENT,
@@ -56,6 +57,9 @@ def conflicts(config: Config) -> Iterator[Conflict]:
     for name, options in config.all_features().items():
         for option, complaint in _feature_conflicts(options):
             yield ("features", name, option), complaint
+        if any(name in pair for pair in config.interactions):
+            for option in sorted({"absorb", "sign"} & {*options.changed()}):
+                yield ("features", name, option), "cannot be given for a member of an interaction. Keep one."
     pairs = [frozenset(pair) for pair in config.interactions]
     if any(len(pair) == 1 for pair in pairs) or len(set(pairs)) < len(pairs):
         yield ("interactions",), "each pair must be two different columns, once. For a square, set degree: 2."
@@ -78,6 +82,11 @@ def _feature_conflicts(options: Feature) -> Iterator[tuple[str, str]]:
         yield "missing", "must be above 0 under transform: log. Raise it, or set missing: indicator."
     if options.shrink and options.reference:
         yield "reference", "cannot be given with shrink, which measures every level from the average. Keep one."
+    if options.sign and (options.smooth or options.degree > 1):
+        yield "sign", "needs one slope, so it cannot be given with smooth or degree. Keep one."
+    for option in ("shrink", "reference", "min_count"):
+        if options.absorb and option in options.changed():
+            yield option, "cannot be given with absorb, which gives every level its own exact effect. Keep one."
 
 
 def alias_complaint(alias: str) -> str | None:

@@ -1,5 +1,6 @@
 """The one table of metrics, for gates, comparisons and reports."""
 
+from collections.abc import Container
 from typing import Literal, NamedTuple
 
 
@@ -10,6 +11,7 @@ class Metric(NamedTuple):
 
 # The measures of a fit, and the rows that they are taken on, each in the order in which a report shows them.
 MEASURES = {
+    "pinball": Metric("pinball loss", "lower"),
     "r2": Metric("R²", "higher"),
     "adj_r2": Metric("adjusted R²", "higher"),
     "rmse": Metric("RMSE", "lower"),
@@ -18,6 +20,11 @@ MEASURES = {
 }
 SIDES = {"train": "training", "cv": "cross-validated", "test": "held out", "baseline": "mean only"}
 CROSS_VALIDATED = ("mse", "rmse", "r2")
+
+
+def criterion(scores: Container[str]) -> str:
+    """Return the one of a search's scores that decides it."""
+    return "cv_pinball" if "cv_pinball" in scores else "cv_mse"
 
 
 def _measured(side: str, *names: str, is_ranked: bool = True) -> dict[str, Metric]:
@@ -38,14 +45,20 @@ METRICS = {
     "rows_unscored": Metric("in a group with no model"),
     **_measured("train", "mse", "rmse", "r2", "adj_r2"),
     **_measured("test", "mse", "rmse", "r2", "adj_r2", "mae"),
+    **{name: each for side in ("train", "cv", "test") for name, each in _measured(side, "pinball").items()},
+    "test_below": Metric("share of held-out rows at or below their prediction"),
+    "within_r2": Metric("R² within the absorbed categories, training"),
     "test_bias": Metric("mean of prediction − actual, held out"),
     "test_wape": Metric("absolute error as a share of the actuals, held out", "lower"),
     "drift_max": Metric("largest drift of a feature, in training SDs"),
     "test_coverage": Metric("share of held-out rows inside their intervals"),
     "test_coverage_min": Metric("the same share in the worst fifth of them, by prediction"),
-    **_measured("baseline", "mse", "rmse", "mae", "r2", is_ranked=False),
+    **_measured("baseline", "mse", "rmse", "mae", "r2", "pinball", is_ranked=False),
     **_measured("cv", *CROSS_VALIDATED),
-    **{f"cv_{name}_std": Metric(f"SD of {MEASURES[name].label} over the folds") for name in CROSS_VALIDATED},
+    **{
+        f"cv_{name}_std": Metric(f"SD of {MEASURES[name].label} over the folds")
+        for name in (*CROSS_VALIDATED, "pinball")
+    },
     "rank": Metric("independent terms, or effective degrees of freedom"),
     "f_statistic": Metric("F"),
     "f_p_value": Metric("p of F"),

@@ -12,7 +12,7 @@ from lrpipe.config.dotted import with_value
 from lrpipe.config.settings import Config, Feature
 
 _SEARCHABLE = ("features", "interactions", "fit", "target.transform")
-_FIXED = ("fit", "fit.by", "fit.weights", "fit.refit")
+_FIXED = ("fit", "fit.by", "fit.weights", "fit.refit", "fit.quantile")
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,11 @@ def search_problems(config: Config) -> Iterator[Conflict]:
         if key in _FIXED or not is_searchable:
             yield (
                 ("search", key),
-                "cannot be searched, because candidates must be judged on the same rows. Search features, "
-                "interactions, target.transform or the settings of fit other than by, weights and refit.",
+                "cannot be searched, because candidates must be judged alike, on the same rows. Search features, "
+                "interactions, target.transform or the settings of fit other than by, weights, refit and quantile.",
             )
+        elif key == "fit.model" and "quantile" in config.grid[key] and len(set(map(str, config.grid[key]))) > 1:
+            yield ("search", key), "cannot mix quantile with models of the mean, which have another loss. Keep one."
         elif key.startswith("features.") and config.features is None:
             yield ("search", key), "needs the features to be listed. Add features: [...]."
     size = math.prod(map(len, config.grid.values()))

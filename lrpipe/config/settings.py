@@ -200,6 +200,10 @@ class Feature(Section):
     """Numeric: values are held within the training rows' quantiles that are this share from each end."""
     missing: Annotated[Missing, _one_of("error, mean, indicator or a number")] = "error"
     """Numeric: refuse a missing value, fill it with the training mean or a number, or give it its own `indicator`."""
+    sign: Literal["positive", "negative"] | None = None
+    """Numeric: the coefficient is held at 0 rather than take the other sign."""
+    absorb: bool = False
+    """Makes it a category of fixed effects, which may have millions of levels and is not among the coefficients."""
     shrink: bool = False
     """Categorical: the levels' effects are pulled toward their average, by an amount that is learned."""
     reference: Name | None = None
@@ -215,14 +219,20 @@ class Feature(Section):
     def is_penalised(self) -> bool:
         return bool(self.smooth or self.shrink)
 
+    @property
+    def declared_type(self) -> Literal["numeric", "categorical"] | None:
+        return self.type or ("categorical" if self.absorb else None)
 
-NUMERIC_OPTIONS = ("degree", "smooth", "period", "transform", "clip", "missing")
-CATEGORICAL_OPTIONS = ("shrink", "reference", "min_count", "unseen", "case")
+
+NUMERIC_OPTIONS = ("degree", "smooth", "period", "transform", "clip", "missing", "sign")
+CATEGORICAL_OPTIONS = ("absorb", "shrink", "reference", "min_count", "unseen", "case")
 
 
 class Fit(Section):
-    model: Literal["ols", "ridge", "lasso", "elastic_net", "huber"] = "ols"
+    model: Literal["ols", "ridge", "lasso", "elastic_net", "huber", "quantile"] = "ols"
     """The cost to minimise."""
+    quantile: float = Field(default=0.5, ge=0.001, le=0.999)
+    """The share of rows that should fall below their prediction."""
     solver: Literal["exact", "gd"] = "exact"
     """Direct solution, or gradient descent."""
     intercept: bool = True
@@ -262,7 +272,16 @@ class Fit(Section):
 
 
 class Clustered(Section):
-    cluster: Name
+    cluster: Name | Annotated[tuple[Name, ...], Field(min_length=1, max_length=2)]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(as_list(self.cluster)))
+
+
+class Hac(Section):
+    hac: Name
+    lags: int | None = Field(default=None, ge=0, le=100_000)
 
 
 class Gate(Section):
@@ -274,9 +293,10 @@ class Gate(Section):
 
 class Evaluate(Section):
     std_errors: Annotated[
-        Literal["classical", "hc1", "hc3"] | Clustered, _one_of("classical, hc1, hc3 or {cluster: COLUMN}")
+        Literal["classical", "hc1", "hc3"] | Clustered | Hac,
+        _one_of("classical, hc1, hc3, {cluster: COLUMN}, {cluster: [COLUMN, COLUMN]} or {hac: TIME, lags: NUMBER}"),
     ] = "classical"
-    """`classical`, `hc1`, `hc3` or `{cluster: COLUMN}`."""
+    """`classical`, `hc1`, `hc3`, `{cluster: COLUMN}`, `{cluster: [COLUMN, COLUMN]}` or `{hac: TIME, lags: NUMBER}`."""
     level: float = Field(default=0.95, gt=0, lt=1)
     """The level of confidence and prediction intervals."""
     intervals: Literal["calibrated", "classical"] | None = None
@@ -287,15 +307,20 @@ class Evaluate(Section):
     """Bounds on metrics. One that fails or is undefined gives exit code 5."""
 
     @property
-    def cluster(self) -> str | None:
-        return self.std_errors.cluster if isinstance(self.std_errors, Clustered) else None
+    def clusters(self) -> tuple[str, ...]:
+        return self.std_errors.columns if isinstance(self.std_errors, Clustered) else ()
+
+    @property
+    def time(self) -> str | None:
+        """The column that orders the rows for HAC errors."""
+        return self.std_errors.hac if isinstance(self.std_errors, Hac) else None
 
 
 class Promote(Section):
     alias: Annotated[Name, Field(pattern=ALIAS)]
     """The alias that moves to a new model that does no worse than its holder. `promote: ALIAS` is short for this."""
     tolerance: float = Field(default=0.0, ge=0, le=10)
-    """The share by which the new model's MSE may be above the holder's."""
+    """The share by which the new model's MSE, or a quantile's pinball loss, may be above the holder's."""
     max_age: Length | None = None
     """A holder that is older than this, such as `14d`, is replaced by any model that passes its gates."""
 
@@ -336,7 +361,7 @@ class Config(Section):
     fit: Fit = Fit()
     evaluate: Evaluate = Evaluate()
     search: Annotated[Annotated[_Grid, Tag("grid")] | Annotated[Literal["auto"], Tag("word")], _SEARCH] = {}
-    """`auto`, or dotted keys that each have a list of values to try, of which the lowest `cv_mse` wins."""
+    """`auto`, or dotted keys that each have a list of values to try, of which the best by cross-validation wins."""
     track: Track = Track()
 
     @property
@@ -352,10 +377,10 @@ class Config(Section):
     def keys(self) -> list[str]:
         """Return the columns whose values say which rows belong together."""
         group = self.split.column if self.split.method in ("group", "column") else None
-        return [name for name in (*self.fit.by, self.evaluate.cluster, group) if name]
+        return [name for name in (*self.fit.by, *self.evaluate.clusters, group) if name]
 
     def roles(self) -> list[str]:
         """Return the columns that the run needs for something other than being a feature."""
         window = self.load.window.column if self.load.window else None
-        names = (self.target.column, self.fit.weights, self.split.column, window, *self.keys())
+        names = (self.target.column, self.fit.weights, self.split.column, window, self.evaluate.time, *self.keys())
         return list(dict.fromkeys(name for name in names if name))

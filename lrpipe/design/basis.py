@@ -5,7 +5,7 @@ level. `terms.py` maps a model's terms onto it.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -17,16 +17,18 @@ from lrpipe import limits, memory
 from lrpipe.config.base import Section
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Config
-from lrpipe.design.features import CodedFeature, DenseFeature, FeatureKind, Polynomial, feature_for
+from lrpipe.design.features import Absorbed, CodedFeature, DenseFeature, FeatureKind, Polynomial, feature_for
 from lrpipe.design.features.dense import Dense
 from lrpipe.design.scale import Scale, scale_for
-from lrpipe.errors import DataError
+from lrpipe.errors import DataError, TooManyLevels
 from lrpipe.inputs.levels import Group, Level, in_order, places
 from lrpipe.numeric import Array
 from lrpipe.stream.columns import label
 from lrpipe.wording import quoted
 
 Effect = tuple[str, ...]  # no name for the constant, one for a feature, two for an interaction
+
+CROWDED_FROM = 1000  # levels, past which a column for each is so slow that it is avoided where that can be
 
 
 class Basis(Section):
@@ -36,13 +38,23 @@ class Basis(Section):
     scale: Scale
     weights: str | None = None
     by: tuple[str, ...] = ()
+    absorbed: tuple[Absorbed, ...] = ()
 
     @staticmethod
-    def of(config: Config, kinds: Mapping[str, Kind]) -> "Basis":
+    def of(config: Config, kinds: Mapping[str, Kind], crowded: Container[str] = ()) -> "Basis":
+        """Return a config's basis. A `crowded` category has its rare levels pooled first, or else is absorbed."""
+        features, absorbed = [], []
+        for name, options in config.all_features().items():
+            feature = feature_for(name, options, kinds[name], config.fit.shrink)
+            if name in crowded and options.min_count > 1:
+                features.append(feature.model_copy(update={"pooled_below": options.min_count}))
+            elif name in crowded or options.absorb:
+                absorbed.append(Absorbed(name=name, fold_case=options.case == "fold", is_shrunk=not options.absorb))
+            else:
+                features.append(feature)
         return Basis(
-            features=tuple(
-                feature_for(name, each, kinds[name], config.fit.shrink) for name, each in config.all_features().items()
-            ),
+            features=tuple(features),
+            absorbed=tuple(absorbed),
             interactions=config.interactions,
             target=config.target.column,
             scale=scale_for(config.target),
@@ -52,25 +64,31 @@ class Basis(Section):
 
     @property
     def has_penalties(self) -> bool:
-        return any(each.is_penalised for each in self.features)
+        return any(each.is_penalised for each in self.features) or any(each.is_shrunk for each in self.absorbed)
 
     @property
     def needs_rows(self) -> bool:
-        """Whether it changes a number or learns from its quantiles, and so is summarised after the scan."""
-        return any(each.is_transformed or each.needs_quantiles for each in self.dense)
+        """Whether it changes a number or learns from all the rows, and so is summarised after the scan."""
+        return any(each.is_transformed or each.needs_quantiles for each in self.dense) or bool(self.pooled_first)
+
+    @property
+    def pooled_first(self) -> list[CodedFeature]:
+        return [each for each in self.coded if each.pooled_below]
 
     def as_scanned(self) -> "Basis":
-        """Return the basis of the scan, which sees numbers as they are."""
+        """Return the basis of the scan, which sees numbers as they are, and only counts levels that will be pooled."""
         if not self.needs_rows:
             return self
         plain = {each.name: Polynomial(name=each.name, missing=each.missing) for each in self.dense}
-        return self.with_features(plain, interactions=())
+        counted = {each.name: Absorbed(name=each.name, fold_case=each.fold_case) for each in self.pooled_first}
+        features = tuple(each for name, each in (self.named | plain).items() if name not in counted)
+        return self.with_features({}, features=features, interactions=(), absorbed=(*self.absorbed, *counted.values()))
 
     def with_features(self, changed: Mapping[str, FeatureKind], **others: Any) -> "Basis":
         features = tuple((self.named | {**changed}).values())
         settings: dict[str, Any] = {name: getattr(self, name) for name in Basis.model_fields}
-        settings.update(features=features, **others)
-        return Basis(**settings)
+        settings["features"] = features
+        return Basis(**(settings | others))
 
     def is_penalised(self, effect: Effect) -> bool:
         return any(self.named[name].is_penalised for name in effect)
@@ -105,7 +123,7 @@ class Basis(Section):
 
     def columns(self) -> list[str]:
         """Return the data's columns that a row needs in order to be scored."""
-        return [*self.named, *self.by]
+        return [*self.named, *(each.name for each in self.absorbed), *self.by]
 
 
 class _Storage(IntEnum):
@@ -186,18 +204,26 @@ class Layout:
         """Each `fit.by` column's value in each group."""
         return dict(zip(self.basis.by, zip(*self.groups, strict=True), strict=True))
 
-    def check_size(self, folds: int = 1) -> None:
-        for name, levels in self.levels.items():
-            if len(levels) > limits.LEVELS:
-                raise DataError(
-                    f"column {quoted(name)} has more than {limits.LEVELS:,} levels, which is the limit.",
-                    "If it is an identifier, take it out of features. If not, derive a coarser column or use fit.by.",
-                )
+    def check_size(self, folds: int = 1, watched: Container[str] = ()) -> None:
+        """Refuse a layout that is too large, or in which a `watched` category has become crowded."""
+        error = None
         if self.width > limits.TERMS:
-            raise DataError(
+            error = TooManyLevels(
                 f"the model needs at least {self.width:,} terms; the limit is {limits.TERMS:,}.",
-                "Remove features or interactions, or derive coarser categories.",
+                "Remove features or interactions, or set absorb: true or min_count on the largest categories.",
             )
+        for name, levels in self.levels.items():
+            if len(levels) > (CROWDED_FROM if name in watched else limits.LEVELS):
+                error = TooManyLevels(
+                    f"column {quoted(name)} has more than {limits.LEVELS:,} levels, which is the limit for a category "
+                    "with a coefficient for each.",
+                    f"In features.{name}, set one of absorb: true for fixed effects, shrink: true for random ones, or "
+                    "a min_count that pools enough of the rare levels. The first two need one model by least squares, "
+                    "and no interaction with it. If it is an identifier, take it out of features.",
+                )
+        if error:
+            error.levels = {name: len(levels) for name, levels in self.levels.items()}
+            raise error
         if len(self.groups) * folds * self.width**2 > limits.SUMMARY_CELLS:
             raise DataError(
                 f"{len(self.groups):,} groups × {folds} folds × {self.width:,}² terms is over the limit of "

@@ -39,6 +39,10 @@ class Encoded:
         z = self.rows.dense[self.layout.numbers[at] - self.layout.constant]
         return z * self.rows.pick(self.centring.scales[:, at]) + self.rows.pick(self.centring.centres[:, at])
 
+    def residuals(self, offset: Array) -> Array:
+        """Return the target less the fit, given coefficients from which the target's centre has been taken."""
+        return np.asarray(self.rows.dense[-1] - self.inputs.times(offset))
+
     @property
     def weights_or_ones(self) -> Array:
         return np.ones(len(self.rows)) if self.weights is None else self.weights

@@ -1,5 +1,6 @@
 """All that a fit needs to know of some rows, in a size that does not depend on how many they are."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -123,11 +124,11 @@ def by_fold(rows: Rows, labels: Array, folds: int) -> Rows:
     return replace(rows, keys=keys, key_count=rows.key_count * folds)
 
 
-def summarise(frame: pl.DataFrame, basis: Basis, folds: int) -> Summary:
+def summarise(frame: pl.DataFrame, basis: Basis, folds: int, watched: Container[str] = ()) -> Summary:
     """Return the summary of a frame's training rows, around their own centres."""
     is_training = frame[FOLD] != HELD_OUT
     columns = training_columns(frame, basis, is_training)
-    columns.layout.check_size(folds)
+    columns.layout.check_size(folds, watched)
     labels = frame[FOLD].filter(is_training).to_numpy()
     parts = even_parts(len(labels), columns.layout.tile_rows(folds))
     summary = reduce(add, (_of(columns.encode(part, with_extremes=True), labels[part], folds) for part in parts))

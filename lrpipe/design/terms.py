@@ -47,6 +47,8 @@ class Terms:
     units: Array  # groups × terms: what divides the reported coefficients, to undo the numbers' scales
     priors: Array  # each term's prior variance, beside the others of its effect; 0 for one with no penalty
     blocks: Array  # for each term, a number that it shares with those that have the same learned penalty
+    order: Array  # of the terms, from the first to be kept if some depend on others to the first to be left out
+    signs: Array  # 1 or −1 for a term whose coefficient must have that sign, and otherwise 0
 
     @property
     def present(self) -> Array:
@@ -96,7 +98,15 @@ def learn_terms(summary: Summary, sums: Array, config: Config, centred: bool = T
     if config.fit.shrink:
         priors[1:][priors[1:] == 0] = 1.0
         blocks |= dict.fromkeys(filter(layout.basis.is_penalised, layout.basis.interactions), len(blocks))
-    return Terms(names, effects, in_basis, reporting, units, priors, np.array([blocks[each] for each in effects]))
+    # A number that is constant within a category, or a coarser category, is what gives way, and never its levels.
+    levels: dict[Effect, float] = {(): np.inf} | {(name,): len(each) for name, each in layout.levels.items()}
+    order = np.argsort([-levels.get(each, 0) for each in effects], kind="stable")
+    signs = np.zeros(len(names))
+    for name, options in config.all_features().items():
+        if options.sign:
+            signs[places[name,][0]] = 1 if options.sign == "positive" else -1
+    penalties = np.array([blocks[each] for each in effects])
+    return Terms(names, effects, in_basis, reporting, units, priors, penalties, order, signs)
 
 
 def _codings(summary: Summary, sums: Array, config: Config, centred: bool) -> dict[Effect, list[Coding]]:

@@ -5,14 +5,11 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from decimal import Decimal
 
 import numpy as np
 import polars as pl
 
-from lrpipe.config.settings import Dialect
-from lrpipe.inputs.cells import as_text, is_missing
-from lrpipe.inputs.dates import read_dates
+from lrpipe.inputs.cells import as_text
 from lrpipe.numeric import Array
 
 Level = str | None
@@ -68,6 +65,12 @@ def look_alikes(levels: Iterable[Level], plain: Callable[[str], object] = withou
     return next((each for each in spellings.values() if len(each) > 1), [])
 
 
+def perhaps_alike(words: pl.Series) -> pl.Series:
+    """Return the few of very many words among which `look_alikes` could find any."""
+    rough = words.str.normalize("NFKC").str.to_lowercase().str.to_uppercase().str.replace_all(r"[\s\x1c-\x1f]", "")
+    return words.filter(rough.hash().is_duplicated())
+
+
 def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
     """Sorted, as numbers if they all are, with null last."""
     distinct = set(levels)
@@ -80,37 +83,8 @@ def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
     return (*words, None) if None in distinct else tuple(words)
 
 
-def respelt(text: pl.Series, levels: Iterable[Level], was_text: bool) -> pl.Series:
-    """Return labels with each one that is not a level spelt as the one level of the same value, if there is one.
-
-    A stored number or truth has no spelling, so 7 finds the level 007, and null finds NA. Text keeps its own, but for
-    the `.0` that pandas adds to whole numbers when their column has a gap.
-    """
-    known = set(levels)
-    if not was_text and text.null_count() and None not in known:
-        words = pl.Series(list(known), dtype=pl.String)
-        if len(missing := words.filter(is_missing(words, Dialect()))) == 1:
-            text = text.fill_null(missing[0])
-    strangers = [each for each in text.unique() if each is not None and each not in known]
-    if not strangers:
-        return text
-    value = without_point_zero if was_text else _value
-    by_value = defaultdict(list)
-    for level in filter(None, known):
-        by_value[value(level)].append(level)
-    return text.replace({each: by_value[value(each)][0] for each in strangers if len(by_value[value(each)]) == 1})
-
-
 def without_point_zero(label: str) -> str:
     return label.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", label) else label
-
-
-def _value(label: str) -> object:
-    if re.fullmatch(r"-?\d+(\.\d+)?", label):
-        return Decimal(label)
-    if re.match(r"\d{4}-\d\d-\d\d", label):
-        return read_dates(pl.Series([label]), Dialect())[0] or label
-    return label.lower() if label.lower() in ("true", "false") else label
 
 
 def places(labels: Iterable[object], known: Iterable[object], start: int = 0) -> Array:

@@ -18,7 +18,7 @@ from lrpipe.tracking.client import client_for
 from lrpipe.wording import first_line
 
 _FILES = [files.RECORD, files.METRICS, files.COEFFICIENTS]
-_MOVED = 10
+_MOST_FEATURES, _MOST_LEVELS = 20, 10
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,9 @@ class _Run:
     record: Record
     metrics: dict[str, float | None]
     estimates: dict[str, float | None]
+    std_errors: dict[str, float | None]
     standardised: dict[str, float]
+    levels: set[str]  # the terms that are a category's levels, or a curve's waves
 
 
 def _read(folder: Path) -> _Run:
@@ -35,18 +37,21 @@ def _read(folder: Path) -> _Run:
         raise DataError(f"{folder} holds a run that failed, so it has no metrics.", "Leave it out.")
     if "evaluated" in record:
         raise DataError(f"{folder} holds an evaluation, which fitted no model.", "Compare evaluations in lrpipe ui.")
-    estimates, standardised = {}, {}
+    estimates, std_errors, standardised, levels = {}, {}, {}, set()
     try:
         with (folder / files.COEFFICIENTS).open(encoding="utf-8", newline="") as file:
             for row in csv.DictReader(file):
                 term = " / ".join(list(row.values())[: list(row).index("term") + 1])  # after its group, if any
                 estimates[term] = float(row["estimate"]) if row["estimate"] else None
+                std_errors[term] = float(row["std_error"]) if row["std_error"] else None
+                if any(row["term"].count(mark) > row["feature"].count(mark) for mark in "=~"):
+                    levels.add(term)
                 standardised[term] = float(row["std_estimate"] or 0)
     except (OSError, ValueError, KeyError) as error:
         raise DataError(
             f"{folder / files.COEFFICIENTS}: {first_line(error)}.", "Restore it as lrpipe wrote it."
         ) from error
-    return _Run(record, read_json(folder / files.METRICS), estimates, standardised)
+    return _Run(record, read_json(folder / files.METRICS), estimates, std_errors, standardised, levels)
 
 
 def _gather(references: Sequence[str], most: int) -> list[_Run]:
@@ -74,7 +79,7 @@ def compare(references: Sequence[str], most: int) -> dict[str, Any]:
     metrics = {
         name: values for name, values in _side_by_side([run.metrics for run in runs]).items() if set(values) != {None}
     }
-    warnings = _warnings(runs, settings)
+    warnings, terms = _warnings(runs, settings), _terms(runs)
     return {
         "runs": [
             {"id": each["id"], "title": each["title"], "started": each["started"]}
@@ -87,7 +92,8 @@ def compare(references: Sequence[str], most: int) -> dict[str, Any]:
             name: {"values": values, "best": [] if warnings else _best(name, values)}
             for name, values in metrics.items()
         },
-        "coefficients": _moved(runs),
+        "coefficients": terms,
+        "more_terms": len({term for run in runs for term in run.estimates}) - len(terms),
     }
 
 
@@ -100,6 +106,7 @@ def _warnings(runs: list[_Run], settings: dict[str, list[Any]]) -> list[str]:
         "used different data": [run.record["data"]["fingerprint"] for run in runs],
         "held out different rows": [run.record["data"]["held_out"] for run in runs],
         "predict different targets": settings["target.column"],
+        "predict different quantiles, or a quantile and the mean": settings.get("fit.quantile", []),
         "weigh the rows differently": settings.get("fit.weights", []),
         "scored different rows": [(run.metrics["rows_train"], run.metrics["rows_unscored"]) for run in runs],
     }
@@ -118,13 +125,24 @@ def _best(name: str, values: list[float | None]) -> list[int]:
     return [at for at, value in known.items() if abs(value - best) <= 1e-7 * abs(best)]
 
 
-def _moved(runs: list[_Run]) -> list[dict[str, Any]]:
-    """Return the terms whose standardised estimates differ most between the runs. An absent term counts as 0."""
-    sizes = _side_by_side([run.standardised for run in runs])
-    ranges = {
+def _terms(runs: list[_Run]) -> list[dict[str, Any]]:
+    """Return the numbers' terms in their own order, and then the levels that moved most.
+
+    A term's move is the range of its standardised estimates, and an absent one counts as 0.
+    """
+    sizes, levels = _side_by_side([run.standardised for run in runs]), {term for run in runs for term in run.levels}
+    moves = {
         term: max(each or 0 for each in values) - min(each or 0 for each in values) for term, values in sizes.items()
     }
-    ranked = sorted((term for term in ranges if ranges[term] > 1e-6), key=lambda term: -ranges[term])[:_MOVED]
+    ranked = sorted(moves, key=lambda term: -moves[term])
+    features = set([term for term in ranked if term not in levels][:_MOST_FEATURES])
+    shown = [*(term for term in moves if term in features), *[term for term in ranked if term in levels][:_MOST_LEVELS]]
     return [
-        {"term": term, "estimates": [run.estimates.get(term) for run in runs], "moved": ranges[term]} for term in ranked
+        {
+            "term": term,
+            "estimates": [run.estimates.get(term) for run in runs],
+            "std_errors": [run.std_errors.get(term) for run in runs],
+            "moved": moves[term],
+        }
+        for term in shown
     ]

@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from lrpipe import limits
@@ -14,12 +15,16 @@ from lrpipe.config.reading import refuse_other_keys
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Dialect
 from lrpipe.config.writing import as_inline
+from lrpipe.design.basis import CROWDED_FROM
+from lrpipe.design.features import Absorbed
+from lrpipe.design.many_levels import LevelCounts, Levels
 from lrpipe.errors import DataError
-from lrpipe.inputs.levels import look_alikes
+from lrpipe.inputs.levels import look_alikes, perhaps_alike
 from lrpipe.inputs.source import Workplace
 from lrpipe.inputs.totals import TotalsScreen
 from lrpipe.io.header import folded
 from lrpipe.jobs.configure import runnable_config
+from lrpipe.numeric import Array
 from lrpipe.sql import quoted_name
 from lrpipe.stages.load import Loaded, load, rows_of_totals_in
 from lrpipe.stream.batch import Batch
@@ -29,6 +34,7 @@ from lrpipe.wording import counted, printable, quoted, without_secrets
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|rownames?|row_?(id|index|number|no))$|^index$)|[a-z]I[dD]$")
 _RARE = 5  # rows of a level
+_HASHES = 2048  # which tell the number of distinct values to about 2%
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,16 @@ class _Profile:
     counts_up: bool  # whether it is the row's number
     is_whole: bool
     first_bad: str | None
+    least_hashes: Array  # of text, from which a large number of distinct values can be told
+    many: Levels | None = None  # its levels, if it has been read again to count very many
+
+    @property
+    def distinct(self) -> int:
+        if self.values is not None or self.many:
+            return len(self.many.labels if self.many else self.values or ())
+        return (
+            round(len(self.least_hashes) * 2.0**64 / self.least_hashes[-1]) if len(self.least_hashes) else self.present
+        )
 
     def __add__(self, other: "_Profile") -> "_Profile":
         values = None if self.values is None or other.values is None else self.values + other.values
@@ -50,6 +66,7 @@ class _Profile:
             self.counts_up and other.counts_up,
             self.is_whole and other.is_whole,
             self.first_bad or other.first_bad,
+            np.union1d(self.least_hashes, other.least_hashes)[:_HASHES],
         )
 
 
@@ -72,6 +89,7 @@ def _profile(kinds: Mapping[str, Kind], target: str, batch: Batch) -> dict[str, 
             counts_up and len(cells) > 0 and cells[0] - batch.start in (0, 1),
             kinds[name] == "float" and bool((values == values.round()).all()),
             first_bad,
+            np.sort(values.hash().unique().bottom_k(_HASHES)) if kinds[name] == "str" else np.zeros(0, np.uint64),
         )
     return profiles
 
@@ -83,13 +101,13 @@ def _profile_and_screen(
 
 
 def _why_left_out(name: str, kind: Kind, profile: _Profile, alone: bool) -> str | None:
-    distinct = len(profile.values) if profile.values is not None else profile.present
+    distinct = profile.distinct
     if profile.first_bad:
         return f"{profile.first_bad}; correct it, or list it in load.null_values"
     if distinct <= 1 and (profile.present in (0, profile.rows) or kind not in ("str", "bool")):
         return "it has one value" if distinct else "it is empty"
-    if kind == "str" and profile.values is None:
-        return f"an identifier, or a category of more than {limits.LEVELS:,} levels"
+    if kind == "str" and profile.values is None and distinct > min(profile.present / 2, limits.ABSORBED_LEVELS / 2):
+        return "an identifier, or a category with about as many levels as rows"
     if kind == "str" and distinct >= 8 and distinct > profile.present / 2:
         return f"an identifier or a sparse category, with {distinct:,} values in {profile.present:,} rows"
     if profile.is_whole and not alone and (_ID_NAME.search(name) or (profile.counts_up and profile.rows >= 20)):
@@ -103,7 +121,10 @@ def _options(kind: Kind, profile: _Profile) -> dict[str, Any]:
     if kind not in ("str", "bool"):
         return {"missing": "mean"} if profile.present < profile.rows else {}
     levels = profile.values or Counter()
-    options: dict[str, Any] = {"case": "fold"} if look_alikes(map(str, levels)) else {}
+    words = perhaps_alike(profile.many.labels.drop_nulls()) if profile.many else map(str, levels)
+    options: dict[str, Any] = {"case": "fold"} if look_alikes(words) else {}
+    if profile.distinct > CROWDED_FROM:
+        return options | {"shrink": True}
     return options | ({"min_count": _RARE} if len(levels) > 10 and min(levels.values()) < _RARE else {})
 
 
@@ -138,6 +159,10 @@ def _draft(loaded: Loaded) -> str:
         reasons = [f"{quoted(name)} is left out: {why}." for name, why in list(left_out.items())[:20]]
         problem = "\n".join([f"{source.name} has no column that could be a feature of {quoted(target)}.", *reasons])
         raise DataError(problem, "Check the file, or write a config that lists its features.")
+    for name, each in kept.items():
+        if kinds[name] == "str" and each.values is None:
+            counts = loaded.stream([name]).total(partial(LevelCounts.in_batch, name), "Counting levels")
+            kept[name] = replace(each, many=counts.levels(Absorbed(name=name)))
     return "\n".join(_lines(loaded, kept, left_out, own))
 
 
@@ -160,8 +185,11 @@ def _lines(loaded: Loaded, kept: Mapping[str, _Profile], left_out: Mapping[str, 
         options, notes = _options(kinds[name], profile), []
         if kinds[name] in ("str", "bool"):
             levels = profile.values or Counter()
-            terms += sum(count >= options.get("min_count", 1) for count in levels.values())
-            notes.append(counted(len(levels), "level"))
+            notes.append(counted(profile.distinct, "level"))
+            if "shrink" in options:
+                notes.append("or absorb: true for fixed effects")
+            else:
+                terms += sum(count >= options.get("min_count", 1) for count in levels.values())
         else:
             terms += 1
             if kinds[name] == "datetime":
@@ -178,11 +206,13 @@ def _lines(loaded: Loaded, kept: Mapping[str, _Profile], left_out: Mapping[str, 
     yield (
         "\nsplit: {method: random, test: 0.2}" if rows >= 10 else "\nsplit: {test: 0}  # too few rows to hold any out"
     )
-    if terms > 0.6 * rows and rows >= 10:
+    if terms > 0.6 * rows and any(each.distinct > CROWDED_FROM and kinds[name] == "str" for name, each in kept.items()):
+        yield f"fit: {{shrink: true}}  # {terms:,} terms are too many for least squares on {rows:,} rows"
+    elif terms > 0.6 * rows and rows >= 10:
         yield f"fit: {{model: ridge}}  # {terms:,} terms are too many for least squares on {rows:,} rows"
     elif terms > rows:
         yield "fit: {model: ridge, alpha: 0.1}  # there are more terms than rows"
     else:
-        yield "fit: {model: ols}  # or ridge, lasso, elastic_net, huber"
+        yield "fit: {model: ols}  # or ridge, lasso, elastic_net, huber, quantile"
     if rows >= 50:
         yield "# search: auto  # chooses the scale, curves, shrinkage and interactions, wherever none is set above"

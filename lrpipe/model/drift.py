@@ -52,8 +52,7 @@ class Profile:
             with np.errstate(over="ignore"):
                 moments[at] = len(values), values.sum(), values @ values
         counts = {
-            name: np.bincount(scores.encoded.codes[name], minlength=len(levels) + 1)
-            for name, levels in model.layout.levels.items()
+            name: np.bincount(scores.codes[name], minlength=len(each.counts)) for name, each in model.levels.items()
         }
         return Profile(moments, counts)
 
@@ -91,7 +90,7 @@ class Profile:
         for name, counts in self.levels.items():
             if not counts.sum():
                 continue
-            in_training = model.counts[:, model.layout.index[name,]].sum(axis=0)
+            in_training = model.levels[name].counts
             expected = in_training / in_training.sum()
             moved = np.abs(counts / counts.sum() - expected).sum() / 2  # the total variation distance
             by_chance = np.sqrt(expected * (1 / counts.sum() + 1 / in_training.sum())).sum() / 2

@@ -83,16 +83,25 @@ class Effects:
         return matrix
 
     @cached_property
+    def names(self) -> list[str]:
+        """Of each feature and interaction, and last of each absorbed category."""
+        return [*map(":".join, self.maps), *self.model.absorbed]
+
+    @cached_property
     def column_names(self) -> list[str]:
         names = dict.fromkeys(["base"])
-        for effect in self.maps:
-            names[free_name(f"effect_{':'.join(effect)}", names, "effect_")] = None
+        for name in self.names:
+            names[free_name(f"effect_{name}", names, "effect_")] = None
         return list(names)
 
     def on_fitted_scale(self, scores: Scores) -> Array:
         """Return the base and then each effect, as (1 + effects) × rows."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return scores.encoded.inputs.transformed(self._matrix)
+            parts = scores.encoded.inputs.transformed(self._matrix)
+        for name, each in self.model.absorbed.items():
+            parts[0] += each.mean
+            parts = np.vstack([parts, each.effects[scores.codes[name]] - each.mean])
+        return parts
 
     def of_rows(self, scores: Scores) -> Array:
         """Return the same so that they add up to the prediction, or under a log multiply to it."""
@@ -102,7 +111,7 @@ class Effects:
 
     def importance(self, sds: Array) -> pl.DataFrame:
         """Return the table of importance, given each effect's SD on the fitted scale."""
-        names, sizes = [":".join(effect) for effect in self.maps], self.model.layout.basis.scale.as_effect(sds)
+        names, sizes = self.names, self.model.layout.basis.scale.as_effect(sds)
         table = pl.DataFrame({"feature": names, "importance": sizes}, {"feature": pl.String, "importance": pl.Float64})
         return table.sort("importance", descending=True, maintain_order=True)
 
@@ -112,7 +121,8 @@ class Effects:
         for name, feature in layout.basis.named.items():
             coefficients = self.maps[name,][1][group]
             if not isinstance(feature, Dense):
-                levels: list[str | None] = ["(null)" if each is None else each for each in layout.levels[name]]
+                named = {None: "(null)"} | dict.fromkeys((feature.rare or ())[:1], "(other)")
+                levels: list[str | None] = [named.get(each, each) for each in layout.levels[name]]
                 yield Shape(name, np.full(len(levels), np.nan), levels, None, coefficients[0] + coefficients[2:])
             elif known := model.ranges.get(name):
                 values = np.union1d(feature.points(known.low, known.high), [] if feature.is_penalised else known.mean)
@@ -139,7 +149,7 @@ class Effects:
         return np.concatenate(places), np.hstack(parts)
 
     def table(self, shapes: list[Shape], margins: Mapping[str, Array]) -> pl.DataFrame:
-        """Return the shapes as one table, with a band for those whose half-widths are given."""
+        """Return the shapes as one table, with a band where half-widths are given, and then the absorbed effects."""
 
         def joined(parts: Iterator[Array]) -> Array:
             return np.concatenate([np.zeros(0), *parts])
@@ -147,7 +157,7 @@ class Effects:
         effects, as_effect = joined(each.effects for each in shapes), self.model.layout.basis.scale.as_effect
         half = joined(margins.get(each.name, np.full(len(each.effects), np.nan)) for each in shapes)
         numbers = {"effect": effects, "conf_low": effects - half, "conf_high": effects + half}
-        return pl.DataFrame(
+        table = pl.DataFrame(
             [
                 pl.Series("feature", [each.name for each in shapes for _ in each.levels], pl.String),
                 pl.Series("level", [level for each in shapes for level in each.levels], pl.String),
@@ -155,3 +165,9 @@ class Effects:
                 *(pl.Series(name, as_effect(each), nan_to_null=True) for name, each in numbers.items()),
             ]
         )
+        for name, own in self.model.absorbed.items():
+            levels = pl.DataFrame(
+                {"feature": name, "level": own.labels, "effect": as_effect(own.effects[1:] - own.mean)}
+            )
+            table = pl.concat([table, levels], how="diagonal")
+        return table

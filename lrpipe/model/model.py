@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from pydantic import Field
 
+from lrpipe.config.base import Section
 from lrpipe.config.periods import today
 from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Load
@@ -24,6 +26,12 @@ from lrpipe.model.intervals import NoIntervals
 from lrpipe.model.lineage import Lineage
 from lrpipe.model.regression import Regression
 from lrpipe.model.scoring import Scorer, beside
+from lrpipe.numeric.loss import Loss, Pinball, Squared
+
+
+class QuantileAim(Section):
+    share: float = Field(gt=0, lt=1)  # of the rows that should fall below their prediction
+    of_target: float  # that quantile of the training rows, without weights
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +42,7 @@ class Model(Regression):
     level: float  # of its intervals, unless another is asked for
     rank: int | float | None  # this and the next are None in a model of format 1
     target_mean: float | None  # of the training rows
+    quantile: QuantileAim | None = None  # unless it predicts the mean
     before_refit: Regression | None = None
 
     def __repr__(self) -> str:
@@ -43,6 +52,10 @@ class Model(Regression):
     def inputs(self) -> list[str]:
         """The columns that `predict` needs."""
         return list(self.spec.only(self.layout.basis.columns()).inputs)
+
+    @property
+    def loss(self) -> Loss:
+        return Pinball(self.quantile.share) if self.quantile else Squared()
 
     def as_refit_of(self, evaluated: "Model", last_time: float | None) -> "Model":
         """Return this model, carrying the one that was fitted without the held-out rows, for promotion to judge."""

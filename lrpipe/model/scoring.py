@@ -10,7 +10,6 @@ from lrpipe.design.encoding import weights_in
 from lrpipe.inputs.cells import as_numbers, as_text, side_by_side
 from lrpipe.inputs.checks import ColumnChecks
 from lrpipe.inputs.faults import faults_in, reasons
-from lrpipe.inputs.levels import respelt
 from lrpipe.inputs.spec import InputSpec
 from lrpipe.model.effects import Effects
 from lrpipe.model.regression import Regression, Scores
@@ -67,17 +66,17 @@ class Scorer:
         basis = self.model.layout.basis
         weights = weights_in(frame, basis)
         weights = np.where((weights > 0) & ~scores.any_unseen, weights, np.nan)
-        ends = self.model.intervals.bounds(scores.encoded, scores.fitted, weights, self.level)
+        ends = self.model.intervals.bounds(scores.encoded, scores.fitted, scores.weights(weights), self.level)
         return [basis.scale.from_fitted(end) for end in ends]
 
     def with_known_spellings(self, batch: Batch) -> pl.DataFrame:
         """Return the rows with each label spelt as the model has it, where its file could not have kept that."""
-        layout, frame = self.model.layout, batch.frame
-        for name, levels in {**layout.levels, **layout.keys}.items():
+        frame = batch.frame
+        for name, known in self.model.spellings.items():
             if self.spec.inputs.get(name) == "str" and name not in self.spec.derived and batch.raw:
                 was_text = column(batch.raw.frame, name).dtype in (pl.String, pl.Categorical, pl.Enum)
                 if not was_text or name not in self.model.strict:
-                    frame = frame.with_columns(respelt(column(frame, name), levels, was_text))
+                    frame = frame.with_columns(known.respelt(column(frame, name), was_text))
         return frame
 
     def _faults(self, batch: Batch) -> Iterator[Note]:

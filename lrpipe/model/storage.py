@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import polars as pl
 import pydantic_core
 from pydantic import Field
 
@@ -12,6 +13,8 @@ from lrpipe.config.base import Section
 from lrpipe.config.rules import Rule
 from lrpipe.design.basis import Basis, Layout
 from lrpipe.design.centring import Centring
+from lrpipe.design.features import Absorbed
+from lrpipe.design.many_levels import Levels
 from lrpipe.errors import DataError, LrpipeError
 from lrpipe.inputs.spec import InputSpec
 from lrpipe.model.intervals import (
@@ -22,9 +25,10 @@ from lrpipe.model.intervals import (
     NoIntervals,
     Spread,
 )
+from lrpipe.model.level_effects import LevelEffects
 from lrpipe.model.lineage import Lineage
 from lrpipe.model.migrations import migrated
-from lrpipe.model.model import Model
+from lrpipe.model.model import Model, QuantileAim
 from lrpipe.model.regression import FeatureRange, Regression
 from lrpipe.numeric import Array
 from lrpipe.wording import first_line
@@ -48,6 +52,15 @@ class _Calibrated(Section):
     quantiles: list[list[float]]
 
 
+class _Absorbed(Section):
+    """Each array is little-endian in base64, and starts with the value for an unseen level."""
+
+    levels: list[str | None]
+    counts: str  # int64
+    effects: str  # float64, as are the variances
+    variances: str
+
+
 class _Fit(Section):
     levels: dict[str, tuple[str | None, ...]]
     groups: Annotated[tuple[tuple[str | None, ...], ...], Field(min_length=1)]
@@ -61,6 +74,7 @@ class _Fit(Section):
     strict: tuple[str, ...]
     intervals: _Classical | _Calibrated | None = None
     means: list[list[float]] | None = None
+    absorbed: dict[str, _Absorbed] | None = None
 
 
 class _Header(Section):
@@ -72,6 +86,7 @@ class _Header(Section):
     level: float = Field(default=0.95, gt=0, lt=1)
     rank: int | float | None = None
     target_mean: float | None = None
+    quantile: QuantileAim | None = None
 
 
 class _EarlierFit(_Fit):
@@ -89,7 +104,30 @@ def _upper(width: int) -> Array:
 def _packed(factor: Array | None) -> Any:
     if factor is None:
         return None
-    return base64.b64encode(factor[:, _upper(factor.shape[1])].astype("<f8").tobytes()).decode()
+    return _as_text(factor[:, _upper(factor.shape[1])])
+
+
+def _as_text(values: Array, dtype: str = "<f8") -> str:
+    return base64.b64encode(np.ascontiguousarray(values, dtype).data).decode()
+
+
+def _from_text(text: str, dtype: str = "<f8") -> Array:
+    return np.frombuffer(base64.b64decode(text), dtype)
+
+
+def _stored_levels(own: LevelEffects) -> _Absorbed:
+    return _Absorbed.model_construct(
+        levels=own.levels.labels.to_list(),
+        counts=_as_text(own.levels.counts, "<i8"),
+        effects=_as_text(own.effects),
+        variances=_as_text(own.variances),
+    )
+
+
+def _restored_levels(feature: Absorbed, stored: _Absorbed) -> LevelEffects:
+    size = 1 + len(stored.levels)
+    levels = Levels(feature, pl.Series(stored.levels, dtype=pl.String), _from_text(stored.counts, "<i8").reshape(size))
+    return LevelEffects(levels, _from_text(stored.effects).reshape(size), _from_text(stored.variances).reshape(size))
 
 
 def _unpacked(packed: str | None, layout: Layout) -> Array | None:
@@ -97,7 +135,7 @@ def _unpacked(packed: str | None, layout: Layout) -> Array | None:
         return None
     groups, width = len(layout.groups), layout.width
     factor = np.zeros((groups, width, width))
-    factor[:, _upper(width)] = np.frombuffer(base64.b64decode(packed), "<f8").reshape(groups, -1)
+    factor[:, _upper(width)] = _from_text(packed).reshape(groups, -1)
     return factor
 
 
@@ -142,6 +180,7 @@ def _stored_fit(fit: Regression) -> _Fit:
         strict=fit.strict,
         intervals=_stored(fit.intervals),
         means=None if fit.means is None else fit.means.tolist(),
+        absorbed={name: _stored_levels(each) for name, each in fit.absorbed.items()} or None,
     )
 
 
@@ -162,6 +201,7 @@ def dump_model(model: Model) -> bytes:
         level=model.level,
         rank=model.rank,
         target_mean=model.target_mean,
+        quantile=model.quantile,
         **dict(_stored_fit(model)),
         before_refit=_stored_before_refit(model),
     )
@@ -197,6 +237,7 @@ def _model(file: _File) -> Model:
         level=file.level,
         rank=file.rank,
         target_mean=file.target_mean,
+        quantile=file.quantile,
         before_refit=_regression(file.before_refit, file.before_refit.basis or file.basis)
         if file.before_refit
         else None,
@@ -218,4 +259,5 @@ def _regression(fit: _Fit, basis: Basis) -> Regression:
         strict=fit.strict,
         intervals=_restored(fit.intervals, layout),
         means=None if fit.means is None else np.reshape(fit.means, (groups, len(layout.of_numbers))),
+        absorbed={each.name: _restored_levels(each, (fit.absorbed or {})[each.name]) for each in basis.absorbed},
     )

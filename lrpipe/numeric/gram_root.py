@@ -78,6 +78,7 @@ class GramRoot:
     residual: Array  # groups × (inputs + 1): the errors at b = offset
     offset: Array  # groups × inputs
     constant: int  # the index of the column of ones
+    noise: Array | None = None  # groups × inputs: the length that is only rounding, if subtracting has left some
 
     @staticmethod
     def of(gram: Array, constant: int, whitened: Whitening | None = None) -> "GramRoot":

@@ -11,7 +11,8 @@ from lrpipe.numeric.gram_root import GramRoot
 
 def rounding_floor(root: GramRoot, terms: Array) -> Array:
     """Return the length (groups × terms) below which a term is only rounding error from the inputs it combines."""
-    return 1e-13 * apply(np.abs(terms).mT, np.sqrt(squares(root.inputs, 1)))
+    noise = 1e-13 * np.sqrt(squares(root.inputs, 1)) if root.noise is None else root.noise
+    return apply(np.abs(terms).mT, noise)
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,22 @@ class Decomposition:
         return coefficients
 
 
-def decompose(root: GramRoot, terms: Array, reporting: Array, tolerance: Array) -> Decomposition:
+def decompose(root: GramRoot, terms: Array, reporting: Array, tolerance: Array, order: Array) -> Decomposition:
     """Return the QR decomposition of the terms (groups × inputs × terms), leaving out the dependent ones.
 
-    A term is dependent if the terms before it leave no more than its group's `tolerance` of its length.
+    A term is dependent if those before it in `order` leave no more than its group's `tolerance` of its length.
     `reporting` (groups × terms × inputs) turns the inputs' coefficients into the ones that users read, in which
     a term that is left out must be 0.
     """
+    if (np.diff(order) < 0).any():
+        found = decompose(root, terms[:, :, order], reporting[:, order], tolerance, np.sort(order))
+        back = np.argsort(order)
+        return Decomposition(
+            terms=found.terms[:, :, back],
+            q=found.q[:, back],
+            inverse=found.inverse[:, back[:, None], back],
+            kept=found.kept[:, back],
+        )
     columns = root.inputs @ terms
     floor = np.maximum(tolerance[:, None] * np.sqrt(squares(columns, 1)), rounding_floor(root, terms))
     q, r = orthogonalise(columns, floor)

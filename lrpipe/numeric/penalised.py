@@ -25,27 +25,31 @@ def alpha_path(xty: Array, share: float) -> Array:
     return np.geomspace(top, bottom, PATH_LENGTH)
 
 
-def solve_path(hessian: Array, xty: Array, alphas: Array, share: float) -> list[Array]:
-    """Return the slopes (groups × terms) at each of the alphas, which must be in falling order."""
-    if share == 0:
+def solve_path(hessian: Array, xty: Array, alphas: Array, share: float, allowed: Array) -> list[Array]:
+    """Return the slopes (groups × terms) at each of the alphas, which must be in falling order.
+
+    `allowed` has the sign that each term must keep, or 0.
+    """
+    if share == 0 and not allowed.any():
         return _ridge(hessian, xty, alphas)
     # Few terms enter between near alphas, so walking down to the first one beats starting there.
-    top = np.abs(xty).max(initial=0.0) / share
+    top = float(ratio(np.abs(xty).max(initial=0.0), share, 0.0))
     approach = [alpha for alpha in top * 0.5 ** np.arange(1, 20) if alpha > alphas[0]]
     slopes, path = np.zeros_like(xty), []
     for alpha in [*approach, *alphas]:
-        slopes = _active_set(hessian, xty, alpha * share, alpha * (1 - share), slopes)
+        slopes = active_set(hessian, xty, alpha * share, alpha * (1 - share), slopes, allowed)
         path.append(slopes)
-    return _shared_among_copies(hessian, path[len(approach) :])
+    return _shared_among_copies(hessian, path[len(approach) :], allowed != 0)
 
 
-def _shared_among_copies(hessian: Array, path: list[Array]) -> list[Array]:
+def _shared_among_copies(hessian: Array, path: list[Array], is_signed: Array) -> list[Array]:
     """Return the slopes with those of identical terms made equal, as an elastic net's are.
 
     A lasso is indifferent between such terms, like a one-row level and its slope, and would leave it to rounding.
     """
     squares = diagonal(hessian)
     is_copy = 2 * np.abs(hessian) > (1 - 1e-12) * (squares[:, :, None] + squares[:, None, :])
+    is_copy &= ~(is_signed[:, None] | is_signed) | np.eye(len(is_signed), dtype=bool)
     if is_copy.sum(axis=2).max() <= 1:
         return path
     shares = ratio(np.sign(hessian) * is_copy, is_copy.sum(axis=2, keepdims=True), 0.0)
@@ -60,8 +64,8 @@ def _ridge(hessian: Array, xty: Array, alphas: Array) -> list[Array]:
     return [apply(vectors, rotated / (np.maximum(values, 0) + alpha)) for alpha in alphas]
 
 
-def _active_set(hessian: Array, xty: Array, l1: float, l2: float, start: Array) -> Array:
-    """Return the slopes (groups × terms) that minimise b'Hb/2 − b'c + l1·‖b‖₁ + l2·‖b‖²/2.
+def active_set(hessian: Array, xty: Array, l1: float, l2: float, start: Array, allowed: Array) -> Array:
+    """Return the slopes (groups × terms) that minimise b'Hb/2 − b'c + l1·‖b‖₁ + l2·‖b‖²/2, with `allowed` signs.
 
     It takes Newton steps on the active terms, cut short where a slope would change sign, until no term would
     enter or leave. A group that has converged drops out of later steps.
@@ -74,6 +78,7 @@ def _active_set(hessian: Array, xty: Array, l1: float, l2: float, start: Array) 
         tolerance = 1e-12 * (np.abs(xty) + np.abs(slopes)).sum(axis=1, keepdims=True)
         settled = np.all((np.abs(neg_gradient - l1 * signs) <= tolerance) | (signs == 0), axis=1)
         entering = settled[:, None] & (signs == 0) & (np.abs(neg_gradient) > l1 + tolerance)
+        entering &= neg_gradient * allowed >= 0
         signs[entering] = np.sign(neg_gradient[entering])
         unfinished = ~settled | entering.any(axis=1)
         if not unfinished.any():

@@ -88,12 +88,17 @@ class Rows:
     def _dense_tiles(self) -> Iterator[tuple[slice, "Rows"]]:
         """Yield some of the rows at a time, with every column dense."""
         for tile in tiles(len(self), self.width, fewest=2048):
-            some = self.take(tile)
-            dense, each = np.zeros((self.width, len(some))), np.arange(len(some))
-            dense[self.first_dense :] = some.dense
-            for part in some.coded:
-                dense[part.start + part.codes, each] = 1.0 if part.values is None else part.values
-            yield tile, replace(some, coded=(), dense=dense)
+            yield tile, self.take(tile).as_dense()
+
+    def as_dense(self) -> "Rows":
+        """Return the same rows with every column dense."""
+        if not self.coded:
+            return self
+        dense, each = np.zeros((self.width, len(self))), np.arange(len(self))
+        dense[self.first_dense :] = self.dense
+        for part in self.coded:
+            dense[part.start + part.codes, each] = 1.0 if part.values is None else part.values
+        return replace(self, coded=(), dense=dense)
 
     def by_key(self) -> Iterator[tuple[int, Array | slice, "Rows"]]:
         """Yield each key that has rows, with the positions of those rows and the rows themselves."""
@@ -146,14 +151,22 @@ class Rows:
 
     def sums(self, weights: Array | None = None) -> Array:
         """Return X'w for each key (keys × width)."""
-        result = np.zeros((self.key_count, self.width))
+        if self.keys is not None:
+            return self.sums_by(self.keys, self.key_count, weights).T.copy()
+        result = np.zeros((1, self.width))
         for part in self.coded:
             result[:, part.columns] += self._grouped(part, weights)
-        if self.keys is not None:
-            for column, values in enumerate(self.dense, self.first_dense):
-                result[:, column] = np.bincount(self.keys, _product(values, weights), self.key_count)
-        else:
-            result[0, self.first_dense :] = self.dense.sum(axis=1) if weights is None else self.dense @ weights
+        result[0, self.first_dense :] = self.dense.sum(axis=1) if weights is None else self.dense @ weights
+        return result
+
+    def sums_by(self, keys: Array, count: int, weights: Array | None) -> Array:
+        """Return X'w for each of some other keys, as width × count."""
+        result = np.empty((self.width, count))
+        for part in self.coded:
+            sums = np.bincount(part.codes * count + keys, _product(part.values, weights), part.size * count)
+            result[part.columns] = sums.reshape(part.size, count)
+        for column, values in enumerate(self.dense, self.first_dense):
+            result[column] = np.bincount(keys, _product(values, weights), count)
         return result
 
     def gram(self, weights: Array | None = None) -> Array:

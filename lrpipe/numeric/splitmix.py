@@ -20,6 +20,11 @@ def splitmix64(values: Array, seed: int = 0) -> Array:
     return state
 
 
+def as_shares(hashes: Array) -> Array:
+    """Return 64-bit hashes as numbers that are spread evenly from 0 to 1."""
+    return np.asarray((hashes >> np.uint64(11)).view(np.int64) * 2.0**-53)
+
+
 def draw_positions(start: int, count: int, share: float, seed: int) -> tuple[Array, int]:
     """Return a mask of the drawn positions among `count` from `start`, and how many were drawn before `start`.
 

@@ -13,7 +13,9 @@ from lrpipe.stages.evaluate.evaluation import Evaluation
 
 def effect_plots(result: Evaluation) -> dict[str, Chart]:
     importance = result.importance.filter(pl.col("importance") > 0)
-    if len(result.model.layout.basis.features) < 2 or importance.is_empty():  # the fitted line says it all
+    if (
+        len(result.config.all_features()) < 2 and not result.model.absorbed
+    ) or importance.is_empty():  # the fitted line says it all
         return {}
     charts = [_importance(importance.head(MOST_NAMES), effect_units(result)), *_effects(result, importance)]
     return {chart.name: chart for chart in charts}
@@ -34,11 +36,11 @@ def _importance(table: pl.DataFrame, units: str) -> Chart:
 def _effects(result: Evaluation, importance: pl.DataFrame) -> Iterator[Chart]:
     if result.effects is None:
         return
-    features, units = result.model.layout.basis.named, Axis(f"effect, {effect_units(result)}")
+    features, units = result.config.all_features(), Axis(f"effect, {effect_units(result)}")
     names = (name for name in importance["feature"] if name in features)
     for file, name in zip(files.EFFECT_PLOTS, names, strict=False):
         table, title = result.effects.filter(pl.col("feature") == name), name[:45]
-        if name in result.model.layout.levels:
+        if name in result.model.levels:
             caption = "Each level, against the average row."
             if table.height > MOST_NAMES:
                 caption += f" These are the highest and the lowest of {table.height:,}."

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from lrpipe.config.metrics import MEASURES, criterion
 from lrpipe.inputs.cells import as_numbers
 from lrpipe.numeric import Array
 from lrpipe.numeric.splitmix import lowest
@@ -72,7 +73,7 @@ def _fit(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
     """Yield the fitted line if the model has one numeric feature and no groups, then predicted against actual."""
     model, target = result.model, result.config.target.column
     basis = model.layout.basis
-    if len(basis.features) == 1 and not basis.by and basis.features[0].name in model.ranges:
+    if len(basis.columns()) == 1 and basis.features and basis.features[0].name in model.ranges:
         name = basis.features[0].name
         known = model.ranges[name]
         cells = column(sample.values, name)
@@ -221,7 +222,9 @@ def _fitting(result: Evaluation) -> Iterator[Chart]:
         y_axis = Axis(f"cost for {target_name(result)}", "log")
         yield Chart("cost", "The descent's cost", "It should fall, then flatten.", Axis("iteration"), y_axis, marks)
     if result.candidates is not None:
-        yield _search(result.candidates.drop_nulls("cv_mse"), f"cross-validated MSE of {target}")
+        score = criterion(result.candidates.columns)
+        measure = f"cross-validated {MEASURES[result.model.loss.name].label} of {target}"
+        yield _search(result.candidates.drop_nulls(score).with_columns(cv_loss=score), measure)
     if result.groups is not None:
         side = "test" if result.groups["test_rmse"].count() else "train"
         errors = np.sort(result.groups[f"{side}_rmse"].drop_nulls().to_numpy())
@@ -237,11 +240,11 @@ def _search(trials: pl.DataFrame, measure: str) -> Chart:
     keys = [
         name for name in trials.columns[1:] if name not in ("alpha", "winner", "note") and not name.startswith("cv_")
     ]
-    best = trials.sort("cv_mse", maintain_order=True).unique("candidate", keep="first", maintain_order=True)
+    best = trials.sort("cv_loss", maintain_order=True).unique("candidate", keep="first", maintain_order=True)
     names = [", ".join(str(row[key]) for key in keys if row[key] is not None) for row in best.iter_rows(named=True)]
     caption = f"Labels give {', '.join(keys)}. " if keys else ""
     if best.height == trials.height:
-        scores = best["cv_mse"].to_numpy()[:MOST_NAMES]
+        scores = best["cv_loss"].to_numpy()[:MOST_NAMES]
         positions = -np.arange(len(scores))
         marks = [
             Mark("dots", scores[1:], positions[1:], size=4),
@@ -258,8 +261,8 @@ def _search(trials: pl.DataFrame, measure: str) -> Chart:
     marks = []
     for number, name, colour in zip(best["candidate"], names, _SERIES[:4], strict=False):
         path = trials.filter(pl.col("candidate") == number)
-        marks.insert(0, Mark("line", path["alpha"].to_numpy(), path["cv_mse"].to_numpy(), colour, name[:14]))
-    marks.append(Mark("dots", best["alpha"].to_numpy()[:1], best["cv_mse"].to_numpy()[:1], ORANGE, size=5))
+        marks.insert(0, Mark("line", path["alpha"].to_numpy(), path["cv_loss"].to_numpy(), colour, name[:14]))
+    marks.append(Mark("dots", best["alpha"].to_numpy()[:1], best["cv_loss"].to_numpy()[:1], ORANGE, size=5))
     which = "The best four candidates are drawn. " if best.height > 4 else ""
     return Chart(
         "search",

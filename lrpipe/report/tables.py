@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from lrpipe.config.metrics import MEASURES, METRICS, SIDES
+from lrpipe.config.metrics import MEASURES, METRICS, SIDES, Metric
 from lrpipe.config.writing import as_inline
 from lrpipe.design.terms import INTERCEPT
 from lrpipe.runs import files
@@ -44,6 +45,8 @@ def headline(result: Evaluation) -> str:
     text = f"{estimator_for(fit).traits.title} for {target_name(result)}"
     if has_learned_penalties(result):
         text += f", with {figure(metrics['rank'], 3)} effective degrees of freedom"
+    if fixed := [each.name for each in result.model.layout.basis.absorbed if not each.is_shrunk]:
+        text += f", absorbing {' and '.join(fixed)}"
     if fit.alpha:
         text += f", alpha {figure(fit.alpha)}"
     if fit.solver == "gd":
@@ -105,12 +108,33 @@ def equation(result: Evaluation) -> list[str]:
     first = parts[0].removeprefix("+ ").replace("− ", "−", 1) if parts else "0"
     if left_out := used.height - len(parts):
         parts.append(f"+ {counted(left_out, 'smaller term')}")
-    return [f"{target_name(result)} = {first}", *parts[1:]]
+    return [f"{target_name(result)} = {first}", *parts[1:], *(f"+ effect of {name}" for name in result.model.absorbed)]
 
 
 def _as_function(result: Evaluation, name: str) -> str:
     is_curve = name in result.model.ranges and result.model.layout.basis.named[name].is_penalised
     return f"f({name})" if is_curve else name
+
+
+def _measures(result: Evaluation | Assessment) -> dict[str, Metric]:
+    """Return the measures that suit a model. Squared errors say little of a quantile."""
+    names = ("pinball", "mae") if result.model.quantile else ("r2", "adj_r2", "rmse", "mse", "mae")
+    return {name: MEASURES[name] for name in names}
+
+
+def _side(result: Evaluation | Assessment, side: str) -> str:
+    return "quantile only" if side == "baseline" and result.model.quantile else SIDES[side]
+
+
+def absorbed(result: Evaluation) -> Table | None:
+    """Return the spread of each absorbed category's effects, over its levels."""
+    rows = []
+    for name, each in result.model.absorbed.items():
+        effects = result.model.layout.basis.scale.as_effect(each.effects[1:] - each.mean)
+        counts = len(effects), int((each.levels.counts == 1).sum())
+        rows.append([name, *map(figure, counts), *(figure(one, 3) for one in np.quantile(effects, [0.1, 0.5, 0.9]))])
+    header = [f"effects, {effect_units(result)}", "levels", "of one row", "10th percentile", "median", "90th"]
+    return Table(header, rows) if rows else None
 
 
 def metrics(result: Evaluation) -> Table:
@@ -126,8 +150,11 @@ def metrics(result: Evaluation) -> Table:
         plus_minus = f" ± {figure(found[f'{key}_std'], 2)}" if f"{key}_std" in found else ""
         return (f"{round(value, 4) + 0.0:.4f}" if key.endswith("r2") and value > -100 else figure(value)) + plus_minus
 
-    rows = [[measure.label, *(cell(f"{side}_{key}") for side in sides)] for key, measure in MEASURES.items()]
-    return Table(["", *sides.values()], [row for row in rows if any(row[1:])])
+    rows = [[measure.label, *(cell(f"{side}_{key}") for side in sides)] for key, measure in _measures(result).items()]
+    if result.model.quantile:
+        rows.append(["at or below", *(_share(found["test_below"]) if side == "test" else "" for side in sides)])
+    rows.insert(2, ["within R²", *(cell("within_r2") if side == "train" else "" for side in sides)])
+    return Table(["", *(_side(result, side) for side in sides)], [row for row in rows if any(row[1:])])
 
 
 def p_value(value: float | None) -> str:
@@ -140,6 +167,8 @@ def _statistic(result: Evaluation) -> str | None:
 
 
 def _inference(result: Evaluation, row: dict[str, Any]) -> list[str]:
+    if row.get("held_at_zero"):
+        return ["held at 0", "", "", "", ""][: len(_inference_header(result)) - 1]
     if not _statistic(result):
         return ["left out" if row["estimate"] is None else figure(row["estimate"])]
     if row["estimate"] is None:
@@ -242,34 +271,41 @@ def assessed(result: Assessment) -> Table:
     found = result.metrics
     rows = [
         [measure.label, figure(found[f"test_{key}"]), figure(found[f"baseline_{key}"])]
-        for key, measure in MEASURES.items()
+        for key, measure in _measures(result).items()
         if f"baseline_{key}" in found
     ]
+    if result.model.quantile:
+        rows.append(["at or below", _share(found["test_below"]), ""])
     rows += [
         ["bias", figure(found["test_bias"]), ""],
         ["WAPE", _share(found["test_wape"]), ""],
         [f"inside the {result.model.level * 100:g}% intervals", _share(found["test_coverage"]), ""],
         ["largest drift, in SDs", figure(found["drift_max"], 2), ""],
     ]
-    return Table(["", "model", SIDES["baseline"]], rows)
+    return Table(["", "model", _side(result, "baseline")], rows)
 
 
 def slices(frame: pl.DataFrame | None, most: int) -> Table | None:
-    """Return the slices of each column, with the largest RMSE first. Each column gets an equal share of `most` rows."""
+    """Return the slices of each column, with the largest errors first. The columns share `most` rows evenly."""
     if frame is None or frame.is_empty():
         return None
-    parts = [part.sort("test_rmse", descending=True, nulls_last=True) for part in frame.partition_by("column")]
+    loss, bias = ("pinball", "below") if "test_pinball" in frame else ("rmse", "bias")
+    parts = [part.sort(f"test_{loss}", descending=True, nulls_last=True) for part in frame.partition_by("column")]
     rows = [
         [
             f"{row['column']}={'(null)' if row['value'] is None else row['value']}",
-            *(figure(row[name]) for name in ("rows", "test_rmse", "test_mae", "test_bias")),
+            *(figure(row[name]) for name in ("rows", f"test_{loss}", "test_mae")),
+            figure(row["test_bias"]) if bias == "bias" else _share(row["test_below"]),
             _share(row["test_coverage"]),
         ]
         for part in parts
         for row in part.head(max(most // len(parts), 1)).iter_rows(named=True)
     ]
     return _cut(
-        Table(["slice", "rows", "RMSE", "MAE", "bias", "in intervals"], rows), len(rows), frame.height, files.SLICES
+        Table(["slice", "rows", MEASURES[loss].label, "MAE", bias, "in intervals"], rows),
+        len(rows),
+        frame.height,
+        files.SLICES,
     )
 
 

@@ -40,28 +40,28 @@ def _pairs(holder: Model, checked: Checked, predictions: MappedParquet) -> Itera
 
 
 def compare(holder: Model, checked: Checked, predictions: MappedParquet, level: float) -> dict[str, float]:
-    """Return both models' MSE on the rows that both score, and a paired t interval for the difference."""
+    """Return both models' mean loss on the rows that both score, and a paired t interval for the difference."""
     none = np.zeros(0)
     differences, totals = Errors.of(none, none, none, None, 1), np.zeros(3)
-    lost, held_out = 0, checked.scanned.row_counts.test
+    loss, lost, held_out = holder.loss, 0, checked.scanned.row_counts.test
     for both in _pairs(holder, checked, predictions):
         pairs = both.drop_nulls()
         lost += both["prediction"].null_count() - both["holder"].null_count()
         weights = pairs["weight"].to_numpy() if "weight" in pairs else np.ones(pairs.height)
-        new, old = (weights * (pairs["actual"] - pairs[name]).to_numpy() ** 2 for name in ("prediction", "holder"))
+        new, old = (weights * loss.of((pairs["actual"] - pairs[name]).to_numpy()) for name in ("prediction", "holder"))
         differences += Errors.of(new - old, np.zeros(pairs.height), np.ones(pairs.height), None, 1)
         totals += new.sum(), old.sum(), weights.sum()
-    rows, (new_mse, holder_mse) = int(differences.rows[0]), totals[:2] / (totals[2] or np.nan)
-    if rows < max(2, held_out / 2) or not np.isfinite(holder_mse):
+    rows, (new_loss, holder_loss) = int(differences.rows[0]), totals[:2] / (totals[2] or np.nan)
+    if rows < max(2, held_out / 2) or not np.isfinite(holder_loss):
         raise DataError(
             f"both models score only {rows:,} of the {held_out:,} held-out rows.",
             "Move the alias by hand with lrpipe promote.",
         )
     half = t_quantile(differences.rows - 1, level)[0] * np.sqrt(differences.sst[0] / (rows - 1) * rows) / totals[2]
-    difference = new_mse - holder_mse
+    difference = new_loss - holder_loss
     found = {
-        "new_mse": new_mse,
-        "holder_mse": holder_mse,
+        f"new_{loss.name}": new_loss,
+        f"holder_{loss.name}": holder_loss,
         "difference": difference,
         "low": difference - half,
         "high": difference + half,

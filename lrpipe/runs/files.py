@@ -9,6 +9,7 @@ VALIDATION = "validation.json"
 REPORT = "report.html"
 COEFFICIENTS = "coefficients.csv"
 FEATURE_TESTS = "feature_tests.csv"
+COVARIANCE = "covariance.csv"
 IMPORTANCE = "importance.csv"
 EFFECTS = "effects.csv"
 COVERAGE = "coverage.csv"
@@ -31,7 +32,19 @@ def plot(name: str) -> str:
 
 UPLOADED = (
     *(RECORD, CONFIG, CHOSEN, METRICS, MODEL, VALIDATION, REPORT),
-    *(COEFFICIENTS, FEATURE_TESTS, IMPORTANCE, EFFECTS, COVERAGE, GROUPS, SLICES, DRIFT, CANDIDATES, HISTORY),
+    *(
+        COEFFICIENTS,
+        COVARIANCE,
+        FEATURE_TESTS,
+        IMPORTANCE,
+        EFFECTS,
+        COVERAGE,
+        GROUPS,
+        SLICES,
+        DRIFT,
+        CANDIDATES,
+        HISTORY,
+    ),
     *map(plot, (*_PLOTS, "importance", *EFFECT_PLOTS)),
 )
 PRIVATE = (PREDICTIONS, REJECTED)  # users' rows, which never go to MLflow

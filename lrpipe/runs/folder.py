@@ -57,6 +57,7 @@ def write_result(folder: Path, result: Evaluation, page: str, plots: Mapping[str
         (folder / files.CHOSEN).write_text(as_yaml(as_mapping(result.config, is_brief=True)), encoding="utf-8")
     tables = {
         files.COEFFICIENTS: result.coefficients,
+        files.COVARIANCE: result.covariance,
         files.FEATURE_TESTS: result.feature_tests,
         files.IMPORTANCE: result.importance,
         files.EFFECTS: result.effects,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from lrpipe.config.metrics import MEASURES
 from lrpipe.config.periods import earlier
 from lrpipe.config.settings import Promote
 from lrpipe.errors import DataError, LrpipeError, TrackingError
@@ -94,6 +95,9 @@ class Contender:
         if target != self.model.layout.basis.target or model.spec.formulas(target) != self.model.spec.formulas(target):
             advice = "Register this model under another name"
             return _Verdict("refuse", f"{version} predicts another target, {quoted(target)}.\n{advice}")
+        if model.loss != self.model.loss:
+            problem = f"{version} predicts {model.loss.aim}, and this model {self.model.loss.aim}."
+            return _Verdict("refuse", f"{problem}\nRegister this model under another name")
         if self._ends_before_the_training_of(model):
             return _Verdict("keep", f"its data is older than the training rows of {version}")
         try:
@@ -127,13 +131,15 @@ class Contender:
         if found["rows_lost"] > _MOST_LOST * scanned.row_counts.test:
             reason = f"it scores {found['rows_lost']:,} fewer of the held-out rows than version {version}"
             return _Verdict("keep", reason, found)
+        name = model.loss.name
+        new, old = found[f"new_{name}"], found[f"holder_{name}"]
         reason = (
-            "held-out MSE is {new_mse}, against {holder_mse} for version {version} "
-            "(difference {difference}, interval {low} to {high})"
-        ).format(version=version, **{name: figure(value) for name, value in found.items()})
-        if found["new_mse"] <= found["holder_mse"] * (1 + 1e-9):
+            f"held-out {MEASURES[name].label} is {figure(new)}, against {figure(old)} for version {version} "
+            f"(difference {figure(found['difference'])}, interval {figure(found['low'])} to {figure(found['high'])})"
+        )
+        if new <= old * (1 + 1e-9):
             return _Verdict("promote", reason, found)
-        if found["new_mse"] <= found["holder_mse"] * (1 + self.rules.tolerance):
+        if new <= old * (1 + self.rules.tolerance):
             return _Verdict("promote", f"{reason}, which is within tolerance: {self.rules.tolerance:g}", found)
         return _Verdict("keep", reason, found)
 

@@ -18,6 +18,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
+from lrpipe.config.metrics import criterion
 from lrpipe.runs import files
 from lrpipe.runs.record import MlflowIds, Promotion, Record, Start, read_json
 from lrpipe.tracking import aliases, registry
@@ -205,7 +206,7 @@ class Entry:
         if len(trials) < 2:
             return
         for number, rows in trials.items():
-            best = min(rows, key=lambda row: float(row["cv_mse"] or "inf"))
+            best = min(rows, key=lambda row: float(row[criterion(row)] or "inf"))
             settings = {key: best[key] for key in self.record["searched"] if best.get(key)}
             tags = {ID_TAG: f"{self.record['id']}-{number}", "mlflow.parentRunId": self.id}
             name = " ".join(f"{key}={value}" for key, value in settings.items())[:200]
@@ -227,4 +228,4 @@ def _alpha_path(rows: list[dict[str, str]]) -> list[tuple[str, Any, int]]:
     """Return a candidate's alphas and their scores as metrics with steps, if it tried several."""
     if len(rows) < 2:
         return []
-    return [(f"path_{key}", row[key], step) for step, row in enumerate(rows) for key in ("alpha", "cv_mse")]
+    return [(f"path_{key}", row[key], step) for step, row in enumerate(rows) for key in ("alpha", criterion(row))]

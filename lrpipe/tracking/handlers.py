@@ -119,9 +119,16 @@ class Handlers:
                 f"cannot load {reference}: {reason}.", "Check the name, and the store's artifacts."
             ) from error
 
+    def _run_of_model(self, client: MlflowClient, reference: str) -> str:
+        try:
+            return _identified(client, reference)["run_id"] or ""
+        except MlflowException as error:
+            raise DataError(f"cannot find {reference}: {first_line(error)}.", "Check its name and version.") from error
+
     def _fetch_runs(self, reference: str, most: int, names: list[str], into: str) -> list[str]:
         client = open_store(self.address, create=False)
         experiments = {each.name: each.experiment_id for each in every(client.search_experiments)}
+        run_id = self._run_of_model(client, reference) if reference.startswith(("models:/", "runs:/")) else reference
         if reference in experiments:
             finished = (
                 f"tags.`{LOGGED_TAG}` LIKE '%' AND tags.`{FITTED_TAG}` LIKE '%' AND attributes.status = 'FINISHED'"
@@ -130,8 +137,8 @@ class Handlers:
             runs = list(islice(every(search, [experiments[reference]], finished), most))[::-1]
         else:
             found = (
-                every(client.search_runs, list(experiments.values()), f"attributes.run_id = '{reference}'")
-                if reference.isalnum()
+                every(client.search_runs, list(experiments.values()), f"attributes.run_id = '{run_id}'")
+                if run_id.isalnum()
                 else []
             )
             runs = [

@@ -13,7 +13,9 @@ def test_folders_ids_and_an_experiment_give_the_same_comparison():
     assert json.loads(cli("compare", runs[0].folder, runs[1].record["mlflow"]["run_id"], "--json").stdout) == found
     assert found["settings"] == {"features": ["[a, b, g]", "[a, g]"]}
     assert found["metrics"]["test_rmse"] == {"values": [run.metrics["test_rmse"] for run in runs], "best": [0]}
-    assert found["coefficients"][0]["term"] == "b"
+    terms = {each["term"]: each for each in found["coefficients"]}
+    assert list(terms)[:3] == ["(Intercept)", "a", "b"]
+    assert terms["b"]["std_errors"] == [runs[0].coefficients["std_error"][2], None]
     screen = cli("compare", *(run.folder for run in runs)).stdout
     assert "+b" in screen and f"{runs[0].metrics['test_r2']:.4}*" in screen
     assert 'Did you mean "job"' in cli("compare", "jobs", code=3).stderr

@@ -18,6 +18,7 @@ FILES = {
     "config.yaml",
     "metrics.json",
     "coefficients.csv",
+    "covariance.csv",
     "feature_tests.csv",
     "importance.csv",
     "effects.csv",

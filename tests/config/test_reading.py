@@ -27,7 +27,7 @@ def test_every_problem_comes_at_once_with_line_key_and_suggestion():
         read("target: y\nsplit:\n  tset: 0.2\nfit:\n  model: rigde\nfeatures:\n  a: {degree: 99}\nevalute: {}\n")
     assert sorted(str(caught.value).splitlines()) == [
         'c.yaml, line 3, split.tset: is not a setting. Did you mean "test"?',
-        'c.yaml, line 5, fit.model: must be ols, ridge, lasso, elastic_net or huber (found "rigde"). '
+        'c.yaml, line 5, fit.model: must be ols, ridge, lasso, elastic_net, huber or quantile (found "rigde"). '
         'Did you mean "ridge"?',
         'c.yaml, line 7, features.a.degree: must be less than or equal to 20 (found "99").',
         'c.yaml, line 8, evalute: is not a setting. Did you mean "evaluate"?',

@@ -390,7 +390,10 @@ def test_a_workbook_that_unpacks_too_large_is_refused(fit, monkeypatch):
             fit(path)
 
 
-def test_limits_on_levels_terms_groups_and_clusters(fit):
+def test_limits_on_levels_terms_groups_and_clusters(fit, monkeypatch):
+    for name in ("ABSORBED_CELLS", "CLUSTER_CELLS"):
+        monkeypatch.setattr(f"lrpipe.limits.{name}", 1_000_000)
+    monkeypatch.setattr("lrpipe.limits.ABSORBED_LEVELS", 10_000)
     row = pl.int_range(100_000)
     data = pl.select(many=row % 5000, a=row % 300, b=row % 299, y_id=row, y=row)
     categorical = {"type": "categorical"}
@@ -400,8 +403,10 @@ def test_limits_on_levels_terms_groups_and_clusters(fit):
         ({"features": {"a": categorical}, "fit": {"by": "many"}}, "5,000 groups"),
         (
             {"features": {"a": categorical}, "evaluate": {"std_errors": {"cluster": "y_id"}}},
-            "clusters of .* over the limit",
+            "clusters or times × 302 terms are over the limit",
         ),
+        ({"features": {"a": categorical, "many": {"absorb": True}}}, "5,000 levels of .* × 302 terms is over"),
+        ({"features": {"y_id": {"absorb": True}}}, "more than 10,000 levels"),
     ]:
         with pytest.raises(DataError, match=message):
             fit(data, **sections)

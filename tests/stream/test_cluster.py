@@ -74,6 +74,11 @@ def assert_same(found, expected):
         {"features": {"a": {"smooth": True, "clip": 0.01}, "g": {"shrink": True}}, "fit": {"refit": True}},
         {"search": "auto"},
         {
+            "features": {"a": {}, "g": {"absorb": True}, "store": {"absorb": True}},
+            "evaluate": {"std_errors": {"cluster": ["store", "id"]}},
+        },
+        {"features": ["a", "b"], "fit": {"model": "quantile"}, "evaluate": {"std_errors": {"hac": "id"}}},
+        {
             "validate": {"columns": {"id": {"unique": True}, "a": {"less_than": 75}}, "on_failure": "drop"},
             "evaluate": {"std_errors": {"cluster": "store"}},
         },

@@ -1,5 +1,6 @@
 """A category, with a term for each level but the reference."""
 
+from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -12,12 +13,22 @@ from lrpipe.inputs.levels import Level, factorise, without_case
 from lrpipe.numeric import Array, ratio
 
 
-class Category(Section):
-    """Its first column is for unseen levels, and then each level has one."""
+class Labelled(Section):
+    """Any kind of category."""
 
     kind: str
     name: str
     fold_case: bool = False
+
+    def spelt(self, level: Level) -> Level:
+        return without_case(level) if self.fold_case and level else level
+
+
+class Category(Labelled):
+    """Its first column is for unseen levels, and then each level has one."""
+
+    pooled_below: int | None = None  # its `min_count`, if it has so many levels that the rare ones share a column
+    rare: tuple[Level, ...] | None = None  # those levels, whose column is named for the first
 
     options: ClassVar[tuple[str, ...]] = CATEGORICAL_OPTIONS
     is_penalised: ClassVar[bool] = False
@@ -36,13 +47,15 @@ class Category(Section):
     def _term(self, level: Level) -> str:
         return f"{self.name}={'(null)' if level is None else level}"
 
-    def spelt(self, level: Level) -> Level:
-        return without_case(level) if self.fold_case and level else level
+    @cached_property
+    def rare_set(self) -> frozenset[Level]:
+        return frozenset(self.rare or ())
 
     def labels(self, cells: pl.Series) -> tuple[list[Level], Array]:
         """Return the levels among some cells, and each row's place among them."""
         labels, codes = factorise(cells)
-        return list(map(self.spelt, labels)) if self.fold_case else labels.to_list(), codes
+        levels = list(map(self.spelt, labels)) if self.fold_case else labels.to_list()
+        return [self.rare[0] if each in self.rare_set else each for each in levels] if self.rare else levels, codes
 
     def coding(self, learning: Learning) -> Coding:
         """Return a term for each level and one for the pool. That of a reference or a pooled level is all zero."""
@@ -70,6 +83,8 @@ class Category(Section):
         """Return two masks of groups × levels: those with a term of their own, and those that share the pool's."""
         options = learning.options
         has_term = counts >= options.min_count
+        if self.rare:
+            has_term &= np.array([each not in self.rare_set for each in learning.levels])
         is_pooled = (counts > 0) & ~has_term
         if learning.has_reference:
             reference = has_term.argmax(axis=1)  # the first level that has enough rows

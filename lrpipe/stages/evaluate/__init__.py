@@ -46,11 +46,12 @@ def evaluate(
         metrics=metrics,
         coefficients=fitted.statistics.coefficients,
         feature_tests=fitted.statistics.feature_tests,
+        covariance=fitted.statistics.covariance,
         importance=fitted.importance,
         effects=fitted.effects,
         coverage=held.coverage.by_fifth(),
         groups=_groups(fitted, held.accuracy.errors) if model.layout.basis.by else None,
-        slices=slices_table(held.slices),
+        slices=slices_table(held.slices, model.loss),
         candidates=table if table is not None and table.height > 1 else None,
         history=pl.DataFrame({"iteration": range(len(costs)), "cost": costs}) if costs else None,
         worst=held.worst_rows(),
@@ -60,7 +61,7 @@ def evaluate(
         diagnostics=_diagnostics(fitted, scanned.sample, held.sample.rows()),
         daily_checksums=stored_by_day(held.daily_checksums),
     )
-    return replace(evaluation, findings=findings(evaluation, about_data))
+    return replace(evaluation, findings=findings(evaluation, fitted.statistics, about_data))
 
 
 def _sides(train: Errors, test: Errors, rank: Array) -> dict[str, Array]:
@@ -88,7 +89,11 @@ def _metrics(fitted: Fitted, held: HeldOut, row_counts: RowCounts) -> dict[str, 
     if fitted.selection:
         winner = fitted.selection.table.filter("winner").row(0, named=True)
         metrics |= {name: value for name, value in winner.items() if name.startswith("cv_")}
-    extras = {"alpha": fitted.config.fit.alpha, "iterations": len(fitted.costs) - 1 if fitted.costs else None}
+    extras = {
+        "train_pinball": fitted.pinball,
+        "alpha": fitted.config.fit.alpha,
+        "iterations": len(fitted.costs) - 1 if fitted.costs else None,
+    }
     return metrics | {name: value for name, value in extras.items() if value is not None}
 
 

@@ -11,6 +11,7 @@ from lrpipe import limits
 from lrpipe.errors import DataError
 from lrpipe.inputs.levels import Level, factorise, in_order, places
 from lrpipe.numeric import Array, ratio
+from lrpipe.numeric.loss import Loss, Pinball
 from lrpipe.numeric.metrics import Errors, group_sums
 from lrpipe.wording import quoted
 
@@ -29,11 +30,12 @@ class Accuracy:
     """Each array's last axis runs over some sets of rows."""
 
     errors: Errors
-    sums: Array  # 5 × sets: of |error|, error and |actual|, with weights; then the rows with an interval, and misses
+    sums: Array  # 6 × sets, as `of` lists them
 
     @staticmethod
     def of(rows: Outcomes, keys: Array | None, size: int) -> "Accuracy":
-        weighted = (rows.weights * each for each in (np.abs(rows.errors), rows.errors, np.abs(rows.actual)))
+        is_below = rows.errors <= 1e-9 * np.abs(rows.actual)  # a quantile of whole numbers often lies exactly on them
+        weighted = (rows.weights * each for each in (np.abs(rows.errors), rows.errors, np.abs(rows.actual), is_below))
         sums = [group_sums(each, keys, size) for each in (*weighted, ~np.isnan(rows.misses), rows.misses == 1)]
         return Accuracy(Errors.of(rows.actual, rows.errors, rows.weights, keys, size), np.array(sums))
 
@@ -45,12 +47,12 @@ class Accuracy:
 
     def placed(self, where: Array, size: int) -> "Accuracy":
         """Return the sets at these places among more of them, of which the others are empty."""
-        table = np.zeros((10, size))
+        table = np.zeros((5 + len(self.sums), size))
         table[:, where] = [*vars(self.errors).values(), *self.sums]
         return Accuracy(Errors(*table[:5]), table[5:])
 
-    def metrics(self, rank: Array | int = 1) -> dict[str, Array]:
-        absolute, signed, sizes, with_interval, missed = self.sums
+    def metrics(self, loss: Loss, rank: Array | int = 1) -> dict[str, Array]:
+        absolute, signed, sizes, below, with_interval, missed = self.sums
         found = {
             **self.errors.metrics(rank),
             "mae": ratio(absolute, self.errors.weight),
@@ -58,6 +60,9 @@ class Accuracy:
             "wape": ratio(absolute, sizes),
             "coverage": 1 - ratio(missed, with_interval),
         }
+        if isinstance(loss, Pinball):
+            found["pinball"] = ratio(absolute + (2 * loss.quantile - 1) * signed, 2 * self.errors.weight)
+            found["below"] = ratio(below, self.errors.weight)
         return {f"test_{name}": value for name, value in found.items()}
 
 
@@ -88,10 +93,10 @@ class Slices:
     def _among(self, values: tuple[Level, ...]) -> Accuracy:
         return self.accuracy.placed(places(self.values, values), len(values))
 
-    def table(self) -> pl.DataFrame:
+    def table(self, loss: Loss) -> pl.DataFrame:
         values = in_order(self.values)
         accuracy = self._among(values)
-        metrics = {name: each for name, each in accuracy.metrics().items() if name != "test_adj_r2"}
+        metrics = {name: each for name, each in accuracy.metrics(loss).items() if name != "test_adj_r2"}
         return pl.DataFrame(
             [
                 pl.Series("column", [self.name] * len(values), pl.String),
@@ -102,5 +107,5 @@ class Slices:
         )
 
 
-def slices_table(slices: Mapping[str, Slices]) -> pl.DataFrame | None:
-    return pl.concat(each.table() for each in slices.values()) if slices else None
+def slices_table(slices: Mapping[str, Slices], loss: Loss) -> pl.DataFrame | None:
+    return pl.concat(each.table(loss) for each in slices.values()) if slices else None

@@ -98,7 +98,7 @@ def assess(model: Model, config: Config, source: Source, max_unscored: float, pr
         config=config,
         model=model,
         metrics=metrics,
-        slices=slices_table(held.slices),
+        slices=slices_table(held.slices, model.loss),
         drift=pl.DataFrame(drifts, {"feature": pl.String, "drift": pl.Float64, "note": pl.String}, orient="row"),
         worst=held.worst_rows(),
         sample=pl.DataFrame(

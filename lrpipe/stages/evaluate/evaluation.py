@@ -37,6 +37,8 @@ class Evaluation:
     metrics: Mapping[str, float | None]
     coefficients: pl.DataFrame
     feature_tests: pl.DataFrame | None
+    covariance: pl.DataFrame | None
+    """Of the estimates, with a row and a column for each term."""
     importance: pl.DataFrame
     """The SD of each feature's and interaction's effect, largest first. Under a log, it is a percentage."""
     effects: pl.DataFrame | None

@@ -17,6 +17,7 @@ from lrpipe.numeric.decompose import orthogonalise
 from lrpipe.stages.evaluate.evaluation import Evaluation, Finding
 from lrpipe.stages.fit.covariance import covariance_for
 from lrpipe.stages.fit.estimators import estimator_for
+from lrpipe.stages.fit.statistics import Statistics
 from lrpipe.stream.columns import column
 from lrpipe.wording import counted, figure, listed, quoted
 
@@ -25,15 +26,19 @@ _MOST_CELLS = 300_000
 _FEWEST_ROWS = 20
 
 
-def findings(result: Evaluation, about_data: list[Finding]) -> list[Finding]:
+def findings(result: Evaluation, statistics: Statistics, about_data: list[Finding]) -> list[Finding]:
     """Return the findings about the data, and then those about the fit. A placeholder would make the rest mislead."""
+    plain = [*_left_out(result, statistics), *_undefined(result, statistics), *_collinear(result)]
+    plain += [*_unlinked(statistics), *_coverage(result), *_groups(result)]
     if any(each.name == "placeholder" for each in about_data):
-        return [*about_data, *_terms(result), *_coverage(result), *_groups(result)]
-    return [*about_data, *_about_the_fit(result)]
+        return [*about_data, *plain]
+    if result.model.quantile:  # the others judge a mean
+        return [*about_data, *_share_below(result, result.model.quantile.share), *plain]
+    return [*about_data, *_generalisation(result), *plain, *_about_the_fit(result)]
 
 
 def _about_the_fit(result: Evaluation) -> list[Finding]:
-    found = [*_generalisation(result), *_terms(result), *_coverage(result), *_groups(result)]
+    found: list[Finding] = []
     rows, numeric = result.diagnostics.rows, result.model.layout.basis.dense
     train = np.flatnonzero(~rows["held_out"].to_numpy())
     every = math.ceil(len(train) * (len(numeric) + 1) / _MOST_CELLS)
@@ -97,12 +102,63 @@ def _or_a_penalty(result: Evaluation, models: str = "ridge or lasso") -> str:
     return ", or set fit.shrink: true" if result.model.layout.basis.has_penalties else f", or set fit.model: {models}"
 
 
-def _terms(result: Evaluation) -> Iterator[Finding]:
+def _share_below(result: Evaluation, aim: float) -> Iterator[Finding]:
+    below, rows = result.metrics["test_below"], result.metrics["rows_test"] or 0
+    if below is None:
+        return
+    sample = result.diagnostics.rows.filter("held_out")
+    tied = float(np.isclose(sample["actual"], sample["prediction"], rtol=1e-8).mean())
+    allowed = max(_CHANCE * (aim * (1 - aim) / rows) ** 0.5, 0.2 * min(aim, 1 - aim))
+    if not below - tied - allowed <= aim <= below + allowed:
+        text = f"{below:.1%} of the held-out rows are at or below their prediction, and {aim:.1%} should be."
+        yield Finding("share_below", text, "The held-out rows differ from the training rows. See evaluate.slices.")
+
+
+def _left_out(result: Evaluation, statistics: Statistics) -> Iterator[Finding]:
     table, basis = result.coefficients, result.model.layout.basis
-    if dependent := table.filter(pl.col("estimate").is_null())["term"].unique(maintain_order=True).to_list():
+    for category in dict.fromkeys(statistics.constant_within.values()):
+        names = [name for name, each in statistics.constant_within.items() if each == category]
+        text = f"{listed(names)} {'is' if len(names) == 1 else 'are'} constant within {quoted(category)}"
+        yield Finding(
+            "constant_within",
+            f"{text}, so the two cannot be told apart, and there is no estimate.",
+            f"For one, take {quoted(category)} out of features, or shrink it in place of giving it fixed effects.",
+        )
+    others = table.filter(pl.col("estimate").is_null(), ~pl.col("feature").is_in([*statistics.constant_within]))
+    if dependent := others["term"].unique(maintain_order=True).to_list():
         where = " in some groups" if basis.by else ""
-        text = f"Left out{where}, for being constant or a mix of earlier terms: {listed(dependent)}."
+        what = "other terms and the absorbed effects" if basis.absorbed else "other terms"
+        text = f"Left out{where}, for being constant or a mix of {what}: {listed(dependent)}."
         yield Finding("dependent", text, "Remove one of the overlapping features.")
+
+
+def _undefined(result: Evaluation, statistics: Statistics) -> Iterator[Finding]:
+    table = result.coefficients.filter(pl.col("estimate").is_not_null(), pl.col("std_error").is_null())
+    if result.model.absorbed:
+        table = table.drop_nulls("feature")
+    if "held_at_zero" in table:
+        table = table.filter(~pl.col("held_at_zero"))
+    if statistics.why_undefined and table.height:
+        terms = listed(table["term"].unique(maintain_order=True))
+        yield Finding(
+            "undefined_errors",
+            f"The standard error is undefined for {terms}, because {statistics.why_undefined}.",
+            "Read no test into those terms. More rows, or pooling rare levels with min_count, may give them one.",
+        )
+
+
+def _unlinked(statistics: Statistics) -> Iterator[Finding]:
+    for (left, right), sets in statistics.unlinked.items():
+        yield Finding(
+            "unlinked_levels",
+            f"The levels of {quoted(left)} and {quoted(right)} fall into {sets:,} sets that no row links, so their "
+            "effects compare only within a set, and a new row that pairs two sets has no sure prediction.",
+            "The coefficients are not affected. To predict such rows, shrink one of the two in place of absorbing it.",
+        )
+
+
+def _collinear(result: Evaluation) -> Iterator[Finding]:
+    table, basis = result.coefficients, result.model.layout.basis
     # Powers, products and levels overlap by construction, and that does no harm.
     plain = {each.name for each in basis.dense if each.degree == 1} - {
         name for pair in basis.interactions for name in pair

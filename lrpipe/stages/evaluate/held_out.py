@@ -67,12 +67,14 @@ class HeldOut:
         mean_only = replace(errors, sse=errors.sse_around(_baseline(model))).metrics()
         fifths = self.coverage.by_fifth()
         found = {
-            **accuracy.metrics(np.array(model.rank or np.nan)),
+            **accuracy.metrics(model.loss, np.array(model.rank or np.nan)),
             "test_coverage_min": None if fifths is None else fifths["coverage"].min(),
             **{f"baseline_{name}": mean_only[name] for name in ("mse", "rmse", "r2")},
             "baseline_mae": ratio(self.sums["baseline_absolute"], errors.weight * (model.target_mean is not None)),
             "rows_unseen": int(self.sums["unseen"]),
         }
+        if model.quantile:
+            found["baseline_pinball"] = ratio(self.sums["baseline_loss"], errors.weight)
         return found | ({"drift_max": self.profile.largest_drift(model)} if self.profile else {})
 
     def worst_rows(self) -> pl.DataFrame:
@@ -87,6 +89,9 @@ def plain_numbers(metrics: Mapping[str, Any]) -> dict[str, float | None]:
 
 
 def _baseline(model: Model) -> float:
+    """Return what a model with no features would predict."""
+    if model.quantile:
+        return model.quantile.of_target
     return np.nan if model.target_mean is None else model.target_mean
 
 
@@ -124,6 +129,7 @@ class HeldOutPass:
         outcomes, rows = self._outcomes(frame, scores), scores.encoded.rows
         sums = {
             "baseline_absolute": outcomes.weights @ np.abs(outcomes.actual - _baseline(model)),
+            "baseline_loss": outcomes.weights @ model.loss.of(outcomes.actual - _baseline(model)),
             "unseen": (scores.any_unseen & (outcomes.weights > 0)).sum(),
         }
         predictions = pl.DataFrame(  # of copies, or the writer would keep whole batches in memory
@@ -161,7 +167,7 @@ class HeldOutPass:
         model = self.model
         with np.errstate(divide="ignore", invalid="ignore"):  # a saved model of a log may meet an actual of 0 or less
             targets = np.fmax(model.layout.basis.scale.to_fitted(values), -np.inf)
-        misses = model.intervals.misses(scores.encoded, scores.fitted, targets, weights, model.level)
+        misses = model.intervals.misses(scores.encoded, scores.fitted, targets, scores.weights(weights), model.level)
         misses[(misses == 1) & (np.abs(targets - scores.fitted) <= 1e-12 * np.abs(scores.fitted))] = (
             0.0  # only rounding
         )

@@ -12,10 +12,12 @@ from lrpipe.design.summary import Summary
 from lrpipe.inputs.spec import InputSpec
 from lrpipe.model.effects import Effects
 from lrpipe.model.lineage import Lineage
-from lrpipe.model.model import Model
+from lrpipe.model.model import Model, QuantileAim
 from lrpipe.model.regression import FeatureRange
 from lrpipe.numeric import Array, ratio
+from lrpipe.numeric.loss import Pinball
 from lrpipe.numeric.metrics import Errors
+from lrpipe.stages.fit.absorbing import Within
 from lrpipe.stages.fit.calibration import intervals_for
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.explaining import effects_of, importance_of
@@ -36,6 +38,7 @@ class Fitted:
     config: Config  # the winner's
     model: Model
     errors: Errors  # on the training rows
+    pinball: float | None  # a quantile's loss on them
     rank: Array  # for each group
     costs: list[float] | None  # at each iteration of gradient descent
     statistics: Statistics
@@ -45,18 +48,24 @@ class Fitted:
 
 
 def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple[Rule, ...]]) -> Fitted:
-    summaries = (summary_in(*each, scanned.train) for each in zip(planned.bases, scanned.summaries, strict=True))
-    trainings = [prepare(summary, scanned.train) for summary in summaries]
+    summaries = (summary_in(*each, scanned) for each in zip(planned.bases, scanned.summaries, strict=True))
+    trainings = [prepare(summary, scanned) for summary in summaries]
     choice = select([(candidate, trainings[basis]) for candidate, basis in planned.candidates])
-    config, training = choice.config, choice.training
-    estimator, problem = estimator_for(config.fit), Problem.of(training, config, training.everything)
+    config, place = choice.config, next(at for at, each in enumerate(trainings) if each is choice.training)
+    estimator, problem = estimator_for(config.fit), Problem.of(choice.training, config, choice.training.everything)
+    training = problem.training
     (solution,) = estimator.solve(problem, [config.fit.alpha or 0.0])
     (smearing,) = problem.smearing([solution])
-    (errors,) = training.errors([solution.coefficients], [smearing], training.everything)
+    pinball = aim = None
+    if isinstance(loss := estimator.traits.loss, Pinball):
+        errors, pinball, values = training.pinball(loss, solution.coefficients, training.everything)
+        aim = QuantileAim(share=loss.quantile, of_target=values.at(loss.quantile))
+    else:
+        (errors,) = training.errors([solution.coefficients], [smearing], training.everything)
+    rank = solution.rank + training.absorbed_rank
     inference = estimator.inference(problem, solution)
     statistics = describe(problem, solution, inference)
     layout, times, sums = training.summary.layout, scanned.times.trained, training.sums(training.everything)
-    place = next(at for at, each in enumerate(trainings) if each is training)
     model = Model(
         spec=_portable(spec, config, layout.basis.columns()),
         rules={name: rules[name] for name in spec.only(layout.basis.columns()).kinds},
@@ -70,16 +79,18 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
         strict=tuple(name for name, options in config.all_features().items() if options.unseen == "error"),
         intervals=intervals_for(problem, solution, inference, scanned.large_sample),
         means=ratio(sums[:, layout.of_numbers], sums[:, layout.constant, None], 0.0),
+        absorbed=training.level_effects(solution.coefficients) if isinstance(training, Within) else {},
         lineage=Lineage(
             split=config.split, split_formula=spec.formulas(config.split.column), last_time=times[1] if times else None
         ),
         level=config.evaluate.level,
-        rank=solution.rank[solution.has_model].sum().item(),
+        rank=rank[solution.has_model].sum().item(),
         target_mean=float(errors.pooled().mean[0]),
+        quantile=aim,
     )
     effects = Effects(model)
     explained = importance_of(effects, problem), effects_of(effects, problem, inference)
-    return Fitted(config, model, errors, solution.rank, solution.costs, statistics, choice.selection, *explained)
+    return Fitted(config, model, errors, pinball, rank, solution.costs, statistics, choice.selection, *explained)
 
 
 def _portable(spec: InputSpec, config: Config, columns: Sequence[str]) -> InputSpec:

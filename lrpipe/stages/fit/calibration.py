@@ -31,13 +31,14 @@ _ROWS_FOR_A_SHAPE, _MOST_SHAPES = 400, 40
 
 def intervals_for(problem: Problem, solution: Solution, inference: Inference | None, sample: pl.DataFrame) -> Intervals:
     config, first_dense = problem.config, problem.training.layout.constant
-    kind = config.evaluate.intervals
+    is_absorbed = bool(problem.training.layout.basis.absorbed)  # a row's own leverage would need a matrix of levels
+    kind = "calibrated" if is_absorbed else config.evaluate.intervals
     if kind is None:
         has_few_rows = problem.row_counts[solution.has_model].mean() < _CALIBRATED_FROM
         kind = (
             "classical" if has_few_rows and estimator_for(config.fit).traits.has_classical_intervals else "calibrated"
         )
-    factor = inference.fit.leverage_factor if inference else None
+    factor = inference.fit.leverage_factor if inference and not is_absorbed else None
     if kind == "classical":
         assert inference
         return ClassicalIntervals(np.sqrt(inference.fit.residual_variance), factor, first_dense, inference.fit.df_resid)
@@ -49,10 +50,12 @@ def intervals_for(problem: Problem, solution: Solution, inference: Inference | N
         return NoIntervals()
     groups = split_groups(config.split, sample)
     design_effect = 1.0 if groups is None else _design_effect(np.abs(scores[usable]), groups[usable])
-    spreads = _spreads(found.encoded, found.fitted, np.abs(scores[usable]), usable, design_effect)
+    # A level's effect follows its own rows' errors, which would pass for a bias that rises with the fit.
+    fitted = np.where(usable, found.predicted, found.fitted) if is_absorbed else found.fitted
+    spreads = _spreads(found.encoded, fitted, np.abs(scores[usable]), usable, design_effect)
     for spread in spreads:
-        scores = scores / spread.of(found.encoded, found.fitted)
-    shapes = _shapes(found.fitted[usable], scores[usable], design_effect)
+        scores = scores / spread.of(found.encoded, fitted)
+    shapes = _shapes(fitted[usable], scores[usable], design_effect)
     return CalibratedIntervals(sigma, factor, first_dense, spreads, *shapes)
 
 
@@ -64,8 +67,10 @@ def _design_effect(values: Array, groups: Array) -> float:
 
 def _standardised(problem: Problem, solution: Solution, found: OutOfSample, has_leverage: bool) -> tuple[Array, Array]:
     """Return each group's sigma, and the errors over what an interval will multiply them by."""
-    weights, rest, pick = found.encoded.weights_or_ones, np.maximum(1 - found.leverage, 0.0), found.encoded.rows.pick
-    scores = found.errors * np.sqrt(weights * rest if has_leverage else weights)
+    weights, pick = found.encoded.weights_or_ones, found.encoded.rows.pick
+    scores = found.errors * np.sqrt(
+        weights * np.maximum(1 - (found.leverage if has_leverage else found.of_levels), 0.0)
+    )
     if isinstance(fit := solution.decomposition, PenalisedFit):  # every row had a say in every penalty
         scores *= pick(1 + ratio(2 * fit.live_penalties - fit.spent, problem.df_resid(solution), 0.0))
     if not problem.config.fit.by:

@@ -7,9 +7,15 @@ from lrpipe.config.coherence import Conflict
 from lrpipe.config.document import Key
 from lrpipe.config.settings import Config, Fit
 from lrpipe.design.scale import scale_for
+from lrpipe.numeric.loss import Squared
 from lrpipe.stages.fit.covariance import covariance_for
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.estimators.traits import Traits
+
+_EXACT_ONLY: dict[str, Callable[[Traits], bool]] = {
+    "absorb": lambda traits: traits.allows_absorbing,
+    "sign": lambda traits: traits.allows_signs,
+}
 
 
 def traits_by_model() -> dict[str, Traits]:
@@ -37,10 +43,46 @@ def fit_conflicts(config: Config) -> Iterator[Conflict]:
             yield key, needs(lambda each: each.allows_learned_penalties)
         elif fit.solver == "gd":
             yield key, "needs fit.solver: exact."
+    for name, options in config.all_features().items():
+        for option, is_allowed in _EXACT_ONLY.items():
+            if getattr(options, option) and not is_allowed(traits):
+                yield ("features", name, option), needs(is_allowed)
+            elif getattr(options, option) and fit.solver == "gd":
+                yield ("features", name, option), "needs fit.solver: exact."
+        if options.absorb and (complaint := _against_absorbing(config)):
+            yield ("features", name, "absorb"), complaint
+    if config.search == "auto" and not isinstance(traits.loss, Squared):
+        yield ("search",), "auto judges by squared error, which does not suit a quantile. Search a list of values."
     if fit.by and not traits.allows_groups:
         yield ("fit", "by"), needs(lambda each: each.allows_groups)
     elif fit.by and (fit.solver == "gd" or not covariance.allows_groups):
-        yield ("fit", "by"), "needs fit.solver: exact, and standard errors that are not clustered."
+        yield ("fit", "by"), "needs fit.solver: exact, and standard errors that are neither clustered nor HAC."
+
+
+def _against_absorbing(config: Config, more: int = 0) -> str | None:
+    """Return what rules out absorbing the config's categories, and so many more."""
+    if config.fit.by:
+        return "cannot be given with fit.by. Keep one."
+    if not config.fit.intercept:
+        return "needs fit.intercept: true, since the effects hold a constant."
+    if config.evaluate.intervals == "classical":
+        return "needs evaluate.intervals: calibrated."
+    if (
+        more + sum(each.absorb for each in config.all_features().values())
+        > covariance_for(config.evaluate).most_absorbed
+    ):
+        return "can be set on only one category under evaluate.std_errors: hc3. Use hc1, or clustered errors."
+    return None
+
+
+def may_be_shrunk_apart(config: Config, name: str) -> bool:
+    """Return whether a category is shrunk, or would be by `search: auto`, and could be absorbed as well."""
+    options, fit = config.all_features()[name], config.fit
+    is_shrunk = options.shrink or (fit.shrink and not options.reference)
+    if config.search == "auto" and options.model_fields_set.isdisjoint({"shrink", "reference", "absorb"}):
+        is_shrunk = estimator_for(fit).traits.allows_learned_penalties and fit.solver == "exact"
+    is_paired = any(name in pair for pair in config.interactions)
+    return is_shrunk and not is_paired and not _against_absorbing(config, more=1)
 
 
 def _learned_penalties(config: Config) -> Iterator[Key]:

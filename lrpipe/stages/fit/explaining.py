@@ -6,6 +6,7 @@ import polars as pl
 from lrpipe.model.effects import Effects
 from lrpipe.numeric import squares
 from lrpipe.numeric.inference import t_quantile
+from lrpipe.stages.fit.absorbing import Within
 from lrpipe.stages.fit.inference import Inference
 from lrpipe.stages.fit.problem import Problem
 
@@ -14,9 +15,14 @@ _MOST_BANDS = 300  # levels of a category
 
 def importance_of(effects: Effects, problem: Problem) -> pl.DataFrame:
     """Return each effect's SD over the training rows, within their groups."""
-    root, has_model = problem.root, effects.model.has_model
+    training = problem.training
+    root = training.unabsorbed.root(problem.folds)
+    has_model = effects.model.has_model
     values = [root.inputs[:, :, places] @ each[:, :, None] for places, each in effects.maps.values()]
     sums = has_model @ squares(root.centred(np.concatenate([root.inputs[:, :, :0], *values], axis=2)), 1)
+    if isinstance(training, Within):
+        weights = {each.feature.name: own for each, own in zip(training.categories, training.weights, strict=True)}
+        sums = np.append(sums, [weights[name] @ each.effects**2 for name, each in effects.model.absorbed.items()])
     return effects.importance(np.sqrt(sums / (has_model @ root.weight)))
 
 

@@ -4,24 +4,36 @@ With X the terms over the training rows and X = QR, a covariance is worked out f
 columns, where (X'X)⁻¹ is the identity, and is only then carried over to the terms. X'X is never inverted.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from lrpipe.numeric import Array, ratio, squares
+from lrpipe.numeric import Array, diagonal, ratio, squares
 from lrpipe.numeric.inference import interval_factor
 from lrpipe.numeric.least_squares import Decomposition
 from lrpipe.numeric.penalised_terms import PenalisedFit
+from lrpipe.stages.fit.absorbing import Within
 from lrpipe.stages.fit.problem import Problem, Solution
 
 
 @dataclass(frozen=True)
 class Sampling:
-    variances: Array  # groups × terms: of the estimates in the coefficient table
-    covariance: Array  # groups × terms × terms: of the centred terms' coefficients, for joint tests
+    """What is undefined is NaN."""
+
+    of_table: Array  # groups × terms × terms: the covariance of the estimates in the coefficient table
+    covariance: Array  # the same of the centred terms' coefficients, for joint tests
     df: Array  # for each group, the degrees of freedom of its tests
+    why_undefined: str = "most rows lie exactly on the fit"
+
+    @property
+    def variances(self) -> Array:
+        return diagonal(self.of_table)
+
+    def explained(self, why_undefined: str) -> "Sampling":
+        """Return it with the reason for any undefined error."""
+        return replace(self, why_undefined=why_undefined)
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,8 @@ class LinearFit:
 
     problem: Problem
     solution: Solution
+    psi: Callable[[Array], Array] = np.asarray  # from a residual to its pull on the fit
+    bread: Array | None = None  # the inverse of the loss's curvature along Q, unless that is the identity
 
     @property
     def qr(self) -> Decomposition | PenalisedFit:
@@ -58,7 +72,7 @@ class LinearFit:
 
     @cached_property
     def sse(self) -> Array:
-        return self.problem.root.sse(self.solution.coefficients)
+        return self.problem.training.sse(self.solution.coefficients, self.problem.folds)
 
     @property
     def df_resid(self) -> Array:
@@ -70,17 +84,43 @@ class LinearFit:
 
     def with_variance(self, variance: Array, df: Array) -> Sampling:
         """Return variance × (X'X)⁻¹, given a variance for each group."""
-        inverse = self.qr.inverse
-        return Sampling(self.unit_variances * variance[:, None], inverse @ inverse.mT * variance[:, None, None], df)
+        table, centred = (each @ each.mT * variance[:, None, None] for each in (self.to_table, self.qr.inverse))
+        return Sampling(table, centred, df)
 
-    def sandwich(self, scores: Array, correction: Array, df: Array) -> Sampling:
-        """Return (X'X)⁻¹ S'S (X'X)⁻¹ × correction, given the scores S as groups × any number × basis columns."""
-        along_q = scores @ self.orthonormal
-        meat = along_q.mT @ along_q * correction[:, None, None]
-        if (penalties := self.qr.penalties) is not None:  # as in the classical covariance, this allows for their bias
-            meat += self.qr.inverse.mT * penalties[:, None, :] @ self.qr.inverse * self.residual_variance[:, None, None]
-        variances = np.maximum((self.to_table @ meat * self.to_table).sum(axis=2), 0.0)
-        return Sampling(variances, self.qr.inverse @ meat @ self.qr.inverse.mT, df)
+    def along_q(self, root: Array) -> Array:
+        """Return S'S along Q's columns, given S as groups × any number × basis columns."""
+        mixed = root @ self.orthonormal
+        return np.asarray(mixed.mT @ mixed)
+
+    def sandwich(self, meat: Array, df: Array, blind: Array | None = None) -> Sampling:
+        """Return the covariance, given the scores' cross-products along Q.
+
+        An estimate has no variance if the scores give it none, or if it depends on rows whose errors cannot be seen.
+        `blind` has those rows' cross-products along Q.
+        """
+        meat = meat + self._bias_of_penalties()
+        if self.bread is not None:
+            meat = self.bread @ meat @ self.bread
+        usual = np.abs(diagonal(meat)).max(axis=1, keepdims=True)
+        found = []
+        for mixes in (self.to_table, self.qr.inverse):
+            covariance, lengths = mixes @ meat @ mixes.mT, squares(mixes, 2)
+            is_undefined = diagonal(covariance) < 1e-14 * usual * lengths
+            is_undefined |= diagonal(covariance) < 1e-16 * self.residual_variance[:, None] * lengths
+            if blind is not None:
+                is_undefined |= (mixes @ blind * mixes).sum(axis=2) > 1e-9 * lengths
+            covariance[is_undefined] = covariance.mT[is_undefined] = np.nan
+            found.append(covariance)
+        return Sampling(found[0], found[1], df)
+
+    def _bias_of_penalties(self) -> Array | float:
+        """Return what the scores' cross-products need so as to allow for it, as the classical covariance does."""
+        inverse, training, found = self.qr.inverse, self.problem.training, np.zeros(())
+        if (penalties := self.qr.penalties) is not None:
+            found = found + inverse.mT * penalties[:, None, :] @ inverse
+        if isinstance(training, Within) and training.partialled.edf:
+            found = found + self.orthonormal.mT @ training.partialled.penalty[:-1, :-1] @ self.orthonormal
+        return found * self.residual_variance[:, None, None] if found.ndim else 0.0
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Knots and clips, which come from the training rows, and the summary in a basis that has them."""
+"""Knots, clips and rare levels, which come from the training rows, and the summary in a basis that has them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from lrpipe.design.features import DenseFeature
 from lrpipe.design.summary import Summary, summarise
 from lrpipe.inputs.cells import as_numbers
 from lrpipe.numeric.quantiles import Quantiles
+from lrpipe.stages.scan import Scan
 from lrpipe.stream.batch import Batch
 from lrpipe.stream.columns import column
 from lrpipe.stream.merging import by_key
@@ -43,13 +44,24 @@ class Histograms:
         return basis.with_features({each.name: each.learned(self.by_name[each.name]) for each in learning})
 
 
-def summary_in(basis: Basis, scanned: Summary, rows: Stream) -> Summary:
+def with_rare_levels(basis: Basis, scanned: Scan) -> Basis:
+    """Return the basis with the levels that are pooled before any summary, for the categories that need that."""
+    changed = {}
+    for each in basis.pooled_first:
+        levels = scanned.level_counts[each.name].levels(each)
+        rare = levels.labels.filter(levels.counts[1:] < (each.pooled_below or 0))
+        changed[each.name] = each.model_copy(update={"rare": tuple(rare)})
+    return basis.with_features(changed) if changed else basis
+
+
+def summary_in(basis: Basis, summary: Summary, scanned: Scan) -> Summary:
     """Return the training rows' summary in a basis, which takes up to two passes unless it is that of the scan."""
-    if basis.is_like(scanned.layout.basis):
-        return scanned
+    if basis.is_like(summary.layout.basis):
+        return summary
+    basis, rows = with_rare_levels(basis, scanned), scanned.train
     if learning := [each for each in basis.dense if each.needs_quantiles]:
         basis = rows.total(partial(_histograms, learning), "Placing knots").teach(basis)
-    return summarised(rows, basis, scanned.folds, "Fitting")
+    return summarised(rows, basis, summary.folds, "Fitting")
 
 
 def summarised(rows: Stream, basis: Basis, folds: int, doing: str, start: Summary | None = None) -> Summary:

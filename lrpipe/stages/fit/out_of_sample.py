@@ -17,6 +17,7 @@ from lrpipe.design.encoding import Encoded, encode
 from lrpipe.inputs.cells import as_times
 from lrpipe.numeric import Array, even_parts, ratio, squares
 from lrpipe.numeric.splitmix import lowest, splitmix64
+from lrpipe.stages.fit.absorbing import Within
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.problem import Problem, Solution
 from lrpipe.stages.split.splitter import key_numbers
@@ -35,7 +36,13 @@ class OutOfSample:
     fitted: Array
     residuals: Array
     leverage: Array
+    of_levels: Array  # the part of the leverage that comes from absorbed categories
     errors: Array  # NaN for a row that cannot be predicted without itself
+
+    @property
+    def predicted(self) -> Array:
+        """What a fit without each row would give it."""
+        return np.asarray(self.fitted + self.residuals - self.errors)
 
 
 def split_groups(split: Split, frame: pl.DataFrame) -> Array | None:
@@ -48,24 +55,26 @@ def split_groups(split: Split, frame: pl.DataFrame) -> Array | None:
 def out_of_sample(problem: Problem, solution: Solution, frame: pl.DataFrame) -> OutOfSample:
     """Return the errors of some training rows. If that is all of them, they are left out as in the split."""
     training, config = problem.training, problem.config
-    encoded = encode(frame, training.layout, training.centring)
-    fitted = encoded.inputs.times(solution.coefficients)
-    residuals = encoded.rows.dense[-1] + encoded.rows.pick(training.centring.target) - fitted
-    residuals[~np.broadcast_to(encoded.rows.pick(solution.has_model), len(fitted))] = np.nan
+    plain = encode(frame, training.layout, training.centring)
+    encoded, none = training.as_fitted(plain, frame), np.zeros(frame.height)
+    fitted = encoded.inputs.times(solution.coefficients) + (plain.rows.dense[-1] - encoded.rows.dense[-1])
+    residuals = plain.rows.dense[-1] + plain.rows.pick(training.centring.target) - fitted
+    residuals[~np.broadcast_to(plain.rows.pick(solution.has_model), len(fitted))] = np.nan
     rank, rows = float(solution.rank.sum()), problem.row_counts.sum()
-    folds = _folds(config.split, frame, rank) if frame.height == rows and not config.fit.by else None
-    if folds is None and rank < _NEGLIGIBLE_LEVERAGE * rows and frame.height < rows:
-        return OutOfSample(encoded, fitted, residuals, np.zeros(len(fitted)), residuals)
-    hat_root = estimator_for(config.fit).hat_root(problem, solution)
-    leverage = _leverage(encoded, hat_root, residuals, rank * frame.height / rows)
+    can_fold = frame.height == rows and not config.fit.by and not isinstance(training, Within)
+    folds = _folds(config.split, frame, rank) if can_fold else None
+    if folds is None and rank + training.absorbed_rank < _NEGLIGIBLE_LEVERAGE * rows and frame.height < rows:
+        return OutOfSample(plain, fitted, residuals, none, none, residuals)
+    hat_root, roots = estimator_for(config.fit).hat_root(problem, solution), np.sqrt(plain.weights_or_ones)
+    of_levels = training.leverage_of_levels(encoded) if isinstance(training, Within) else none
+    leverage = _leverage(encoded, hat_root, residuals, rank * frame.height / rows) + of_levels
     is_alone = leverage > 1 - 1e-7  # as the only row of a level is
     errors = ratio(residuals, np.where(is_alone, 0.0, 1 - leverage))
     if folds is not None:
-        errors = _by_fold(
-            encoded, hat_root, residuals, solution.outlier_limit, folds, is_forward=config.split.method == "time"
-        )
-    errors *= encoded.rows.pick(ratio(problem.row_counts - solution.rank, problem.df_resid(solution), 1.0))
-    return OutOfSample(encoded, fitted, residuals, leverage, np.where(is_alone, np.nan, errors))
+        influence = solution.influence(residuals * roots)
+        errors = _by_fold(encoded, hat_root, residuals, influence, folds, is_forward=config.split.method == "time")
+    errors *= encoded.rows.pick(ratio(problem.free_rows - solution.rank, problem.df_resid(solution), 1.0))
+    return OutOfSample(plain, fitted, residuals, leverage, of_levels, np.where(is_alone, np.nan, errors))
 
 
 def _leverage(encoded: Encoded, hat_root: Array, residuals: Array, total: float) -> Array:
@@ -104,10 +113,10 @@ def _folds(split: Split, frame: pl.DataFrame, rank: float) -> Array | None:
 
 
 def _by_fold(
-    encoded: Encoded, hat_root: Array, residuals: Array, limit: float, folds: Array, is_forward: bool
+    encoded: Encoded, hat_root: Array, residuals: Array, influence: Array, folds: Array, is_forward: bool
 ) -> Array:
     """Return each fold's errors when it is left out, with all the later ones too if `is_forward`."""
-    size, weighted = hat_root.shape[2], np.clip(residuals * np.sqrt(encoded.weights_or_ones), -limit, limit)
+    size = hat_root.shape[2]
     errors, kept, gradient = np.full(len(residuals), np.nan), np.eye(size), np.zeros(size)
     for fold in reversed(range(_FOLDS)):
         if not is_forward:
@@ -115,7 +124,7 @@ def _by_fold(
         places = np.flatnonzero(folds == fold)
         for some, mixed in _mixed(encoded, hat_root, places):
             kept -= mixed @ mixed.T
-            gradient += mixed @ weighted[some]
+            gradient += mixed @ influence[some]
         # This inverts `kept`, but leaves alone what only these rows determine, such as the effect of a new level.
         nudged = kept + 1e-6 * np.eye(size)
         change = hat_root @ np.linalg.solve(nudged, np.linalg.solve(nudged, kept @ gradient))

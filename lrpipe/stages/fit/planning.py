@@ -1,8 +1,7 @@
 """Before the read, the bases to summarise in. After it, whether the rows can support a model at all."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Set
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -10,13 +9,12 @@ import polars as pl
 from lrpipe.config.rules import Kind
 from lrpipe.config.search import Candidate, candidates
 from lrpipe.config.settings import CATEGORICAL_OPTIONS, Config, Dialect, Feature
-from lrpipe.design.basis import Basis
-from lrpipe.design.features import CodedFeature
-from lrpipe.design.summary import Summary
+from lrpipe.design.basis import CROWDED_FROM, Basis
+from lrpipe.design.many_levels import Levels
 from lrpipe.errors import DataError
 from lrpipe.inputs.kinds import Value, written
-from lrpipe.inputs.levels import look_alikes
-from lrpipe.stages.fit.combinations import needs_rows
+from lrpipe.inputs.levels import look_alikes, perhaps_alike
+from lrpipe.stages.fit.combinations import may_be_shrunk_apart, needs_rows
 from lrpipe.stages.scan import Scan, Side
 from lrpipe.wording import counted, listed, quoted, suggestion
 
@@ -26,24 +24,39 @@ class Plan:
     bases: tuple[Basis, ...]
     candidates: tuple[tuple[Candidate, int], ...]  # each with its place in `bases`
     sides_to_keep: tuple[Side, ...]  # those whose rows are sure to be needed after the scan
+    crowded: frozenset[str]  # the categories that are known to have very many levels
+    watched: frozenset[str]  # the others that could be fitted another way if they had
 
     @property
     def scanned_bases(self) -> tuple[Basis, ...]:
         return tuple(each.as_scanned() for each in self.bases)
 
+    def newly_crowded(self, levels: Mapping[str, int]) -> frozenset[str]:
+        """Return the watched categories that are crowded, given the levels of each in the rows so far."""
+        return frozenset(name for name in self.watched if levels.get(name, 0) > CROWDED_FROM)
 
-def plan(config: Config, kinds: Mapping[str, Kind], will_fit: bool = True) -> Plan:
+
+def plan(config: Config, kinds: Mapping[str, Kind], will_fit: bool = True, crowded: Set[str] = frozenset()) -> Plan:
     """Return the bases that the config's candidates need. Candidates with the same terms share one."""
     bases: dict[Basis, int] = {}
-    found = []
+    found, watched = [], set[str]()
     for candidate in candidates(config):
-        place = bases.setdefault(Basis.of(candidate.config, kinds), len(bases))
-        found.append((candidate, place))
+        basis = Basis.of(candidate.config, kinds, crowded_in(candidate.config, crowded))
+        found.append((candidate, bases.setdefault(basis, len(bases))))
+        watched |= crowded_in(candidate.config, {each.name for each in basis.coded} - crowded)
     sides: tuple[Side, ...] = ()
     if will_fit:
-        has_later_passes = any(each.needs_rows for each in bases) or any(needs_rows(each.config) for each, _ in found)
-        sides = ("test", "train") if has_later_passes else ("test",)
-    return Plan(tuple(bases), tuple(found), sides)
+        has_later_passes = any(each.needs_rows or each.absorbed for each in bases)
+        sides = (
+            ("test", "train") if has_later_passes or any(needs_rows(each.config) for each, _ in found) else ("test",)
+        )
+    return Plan(tuple(bases), tuple(found), sides, frozenset(crowded), frozenset(watched))
+
+
+def crowded_in(config: Config, names: Set[str]) -> frozenset[str]:
+    """Return those of some categories that a config lets be pooled first, or be shrunk with no column to a level."""
+    features = {name: options for name, options in config.all_features().items() if name in names}
+    return frozenset(name for name, each in features.items() if each.min_count > 1 or may_be_shrunk_apart(config, name))
 
 
 def check_training_rows(
@@ -62,51 +75,52 @@ def check_training_rows(
             f"the {split.method} split holds out none of the {counted(counts.train, 'row')} of {name}.",
             "Change split so that it holds some out, or fit every row with split: {test: 0}.",
         )
-    for candidate, basis in planned.candidates:
-        summary = scanned.summaries[basis]
-        for feature in summary.layout.basis.coded:
+    for candidate, place in planned.candidates:
+        summary = scanned.summaries[place]
+        basis, found = summary.layout.basis, scanned.levels(summary.layout.basis.absorbed)
+        for each in basis.coded:
+            labels = pl.Series(summary.layout.levels[each.name], dtype=pl.String)
+            found[each.name] = Levels(each, labels, np.append(0, summary.counts(each.name)))
+        for levels in found.values():
+            feature = levels.feature
             options = candidate.config.all_features()[feature.name]
-            is_guessed = kinds[feature.name] == "str" and not options.type and feature.name not in declared
-            _check_levels(f"{name}, column {quoted(feature.name)}", feature, options, summary, is_guessed)
-        for each, (low, _) in zip(summary.layout.basis.dense, summary.extremes[:-1], strict=True):
-            if np.isnan(low) and each.has_flag:
-                problem = f"{name}, column {quoted(each.name)}: no training row has a value, so there is no mean."
+            is_guessed = kinds[feature.name] == "str" and not options.declared_type and feature.name not in declared
+            _check_levels(f"{name}, column {quoted(feature.name)}", levels, options, is_guessed)
+        for number, (low, _) in zip(basis.dense, summary.extremes[:-1], strict=True):
+            if np.isnan(low) and number.has_flag:
+                problem = f"{name}, column {quoted(number.name)}: no training row has a value, so there is no mean."
                 raise DataError(problem, "Take it out of features.")
 
 
-def _check_levels(where: str, feature: CodedFeature, options: Feature, summary: Summary, is_guessed: bool) -> None:
+def _check_levels(where: str, levels: Levels, options: Feature, is_guessed: bool) -> None:
     """Refuse a category that is likely not what was meant. `is_guessed` is whether only its text made it one."""
-    name = feature.name
-    levels, counts = summary.layout.levels[name], summary.counts(name)
-    words = [level for level in levels if level is not None]
-    if options.case is None and (alike := look_alikes(words)):
+    name, words, all_rows = levels.feature.name, levels.labels.drop_nulls(), levels.counts.sum()
+    counts = levels.counts[1 : 1 + len(words)]  # without the level for a missing value, which is last
+    if options.case is None and (alike := look_alikes(perhaps_alike(words))):
         raise DataError(
             f"{where}: {listed(alike)} differ only in letter case, width or spacing.",
             f"Set features.{name}.case: fold if they are one level, or keep if they are not.",
         )
-    cells = written(pl.Series(words, dtype=pl.String), Dialect())
-    has_category_options = any(name in CATEGORICAL_OPTIONS for name in options.changed())
-    use = Value(may_be_date=not has_category_options)
-    if is_guessed and use.kind(use.votes(cells, True, Dialect())) in ("float", "datetime"):
-        rows = dict(zip(words, counts, strict=False))
-        numeric_rows = sum(rows[cell] for cell in cells if cell[-1:].isdigit())
-        if numeric_rows >= sum(rows.values()) / 2:
+    if is_guessed:
+        cells, use = written(words, Dialect()), Value(may_be_date=not {*options.changed()} & {*CATEGORICAL_OPTIONS})
+        is_like_numbers = use.kind(use.votes(cells, True, Dialect())) in ("float", "datetime")
+        if is_like_numbers and counts[words.str.contains(r"\d$").to_numpy()].sum() >= counts.sum() / 2:
             raise DataError(
                 f"{where}: its text is mostly numbers or dates, such as {listed(cells[:3])}.",
                 f"Set features.{name}.type: numeric, or categorical if they are codes.",
             )
-    word_counts = counts[: len(words)]  # without the level for a missing value, which is last
-    own, present = (word_counts >= options.min_count).sum(), word_counts.sum()
-    if own >= 8 and own >= 0.9 * present and present > counts.sum() / 2:
+    has_own = counts >= options.min_count
+    own, present = has_own.sum(), counts.sum()
+    if own >= 8 and own >= 0.9 * present and present > all_rows / 2:
         raise DataError(
             f"{where}: {own:,} different values in {present:,.0f} training rows, such as {listed(words[:3])}. "
             "That is an identifier or a date left as text, not a category.",
             "List the features without it. If it is a date, set load.date_format.",
         )
-    reference = feature.spelt(options.reference)
-    if reference and (reference not in levels or counts[levels.index(reference)] < options.min_count):
+    reference = levels.feature.spelt(options.reference)
+    if reference and reference not in words.filter(has_own):
         raise DataError(
             f"{where}: features.{name}.reference is {quoted(reference)}, which is not a level of its own in the "
-            f"training rows.{'' if reference in levels else suggestion(reference, words)}",
-            f"Choose one of {listed(compress(words, counts >= options.min_count))}.",
+            f"training rows.{'' if reference in words else suggestion(reference, words[:10_000])}",
+            f"Choose one of {listed(words.filter(has_own))}.",
         )

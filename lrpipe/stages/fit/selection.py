@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lrpipe.config.metrics import CROSS_VALIDATED
+from lrpipe.config.metrics import CROSS_VALIDATED, criterion
 from lrpipe.config.search import Candidate
 from lrpipe.config.settings import Config, Split
 from lrpipe.config.writing import as_inline
 from lrpipe.errors import DataError, FitError
-from lrpipe.numeric import Array
+from lrpipe.numeric.loss import Pinball
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.problem import Problem
 from lrpipe.stages.fit.training import Folds, Training
@@ -32,7 +32,7 @@ class Choice:
 
 
 def select(entries: Sequence[tuple[Candidate, Training]]) -> Choice:
-    """Return the candidate and alpha with the lowest cross-validated MSE. Held-out rows play no part.
+    """Return the candidate and alpha with the lowest cross-validated loss. Held-out rows play no part.
 
     A candidate that cannot be fitted loses, and the table says why.
     """
@@ -53,7 +53,7 @@ def select(entries: Sequence[tuple[Candidate, Training]]) -> Choice:
     if len(failures) == len(entries):
         raise failures[0]
     table = pl.DataFrame(trials, infer_schema_length=None).fill_nan(None)
-    best = table["cv_mse"].arg_min() or 0
+    best = table[criterion(table.columns)].arg_min() or 0
     candidate, training = entries[table["candidate"][best]]
     fit = candidate.config.fit.model_copy(update={"alpha": table["alpha"][best]})
     last = [name for name in table.columns if name.startswith("cv_")] + (["note"] if failures else [])
@@ -66,14 +66,14 @@ def select(entries: Sequence[tuple[Candidate, Training]]) -> Choice:
 def _cross_validate(training: Training, config: Config, folds: list[tuple[Folds, Folds]]) -> list[dict[str, Any]]:
     """Return each alpha that was tried, with the mean and the SD of its scores over the folds."""
     alphas = estimator_for(config.fit).alphas(Problem.of(training, config, training.everything))
-    scores = np.array([_fold_scores(training, config, alphas, *fold) for fold in folds])
-    with np.errstate(invalid="ignore", over="ignore"):
-        means, sds = scores.mean(axis=0), scores.std(axis=0, ddof=1)
+    by_fold = [_fold_scores(training, config, alphas, *fold) for fold in folds]
     trials = []
     for at, alpha in enumerate(alphas):
         trial = {"alpha": alpha or None}
-        for name, mean, sd in zip(CROSS_VALIDATED, means[at], sds[at], strict=True):
-            trial |= {f"cv_{name}": mean, f"cv_{name}_std": sd}
+        for name in by_fold[0][at]:
+            scores = np.array([each[at][name] for each in by_fold])
+            with np.errstate(invalid="ignore", over="ignore"):
+                trial |= {f"cv_{name}": scores.mean(), f"cv_{name}_std": scores.std(ddof=1)}
         trials.append(trial)
     return trials
 
@@ -92,11 +92,17 @@ def _folds(split: Split, training: Training) -> list[tuple[Folds, Folds]]:
     return [(folds[:at] + folds[at + 1 :], (at,)) for at in folds]
 
 
-def _fold_scores(training: Training, config: Config, alphas: list[float], train: Folds, test: Folds) -> Array:
-    """Return alphas × scores. Every candidate answers for the same rows, even those of groups that it cannot fit."""
-    problem = Problem.of(training, config, train)
-    solutions = estimator_for(config.fit).solve(problem, alphas)
-    models = [each.coefficients for each in solutions]
-    errors = training.errors(models, problem.smearing(solutions), test)
+def _fold_scores(
+    training: Training, config: Config, alphas: list[float], train: Folds, test: Folds
+) -> list[dict[str, float]]:
+    """Return each alpha's scores. Every candidate answers for the same rows, even in groups that it cannot fit."""
+    problem, estimator = Problem.of(training, config, train), estimator_for(config.fit)
+    solutions = estimator.solve(problem, alphas)
+    models, own = [each.coefficients for each in solutions], {}
+    if isinstance(loss := estimator.traits.loss, Pinball):
+        found, own[loss.name], _ = problem.training.pinball(loss, models[0], test)
+        errors = [found]
+    else:
+        errors = problem.training.errors(models, problem.smearing(solutions), test)
     metrics = [each.with_mean_for(~solutions[0].has_model).pooled().metrics() for each in errors]
-    return np.array([[each[name][0] for name in CROSS_VALIDATED] for each in metrics])
+    return [{name: each[name][0] for name in CROSS_VALIDATED} | own for each in metrics]

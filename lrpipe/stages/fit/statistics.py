@@ -11,24 +11,75 @@ from lrpipe.design.group_keys import with_group_keys
 from lrpipe.design.terms import Terms
 from lrpipe.numeric import Array, apply, ratio, squares
 from lrpipe.numeric.inference import allowing_for_penalties, t_p_value, t_quantile, wald
+from lrpipe.stages.fit.absorbing import Within
 from lrpipe.stages.fit.inference import Inference
+from lrpipe.stages.fit.left_out import constant_within
 from lrpipe.stages.fit.problem import Problem, Solution
+from lrpipe.stream.columns import free_name, label
+
+_MOST_COVARIANCES = 1_000_000
 
 
 @dataclass(frozen=True)
 class Statistics:
     coefficients: pl.DataFrame
     feature_tests: pl.DataFrame | None
-    overall: Mapping[str, Array]  # for each group: the F test, AIC and BIC
+    covariance: pl.DataFrame | None
+    overall: Mapping[str, Array]  # for each group: the F test, AIC, BIC and any within R²
     residual_rms: float  # on the fitted scale, with weights
+    why_undefined: str | None  # of any standard error that is null
+    constant_within: Mapping[str, str]  # for a feature that was left out, the category that explains it
+    unlinked: Mapping[tuple[str, str], int]  # for two absorbed categories, their sets of levels, if there are several
 
 
 def describe(problem: Problem, solution: Solution, inference: Inference | None) -> Statistics:
     """Return the fit's tables. With no `inference`, standard errors are null and there are no tests."""
     feature_tests, overall = _joint_tests(inference) if inference else (None, {})
-    sse, has_model = problem.root.sse(solution.coefficients), solution.has_model
-    residual_rms = float(np.sqrt(ratio(sse @ has_model, problem.row_counts @ has_model)))
-    return Statistics(_coefficient_table(problem, solution, inference), feature_tests, overall, residual_rms)
+    training, has_model = problem.training, solution.has_model
+    sse = training.sse(solution.coefficients, problem.folds)
+    unlinked = {}
+    if isinstance(training, Within) and training.links.rows:
+        overall["within_r2"] = 1 - ratio(problem.root.sse(solution.coefficients), problem.root.sst)
+        unlinked = training.unlinked()
+    return Statistics(
+        coefficients=_coefficient_table(problem, solution, inference),
+        feature_tests=feature_tests,
+        covariance=_covariance_table(inference) if inference else None,
+        overall=overall,
+        residual_rms=float(np.sqrt(ratio(sse @ has_model, problem.row_counts @ has_model))),
+        why_undefined=_why_undefined(inference) if inference else None,
+        constant_within=constant_within(problem, solution),
+        unlinked=unlinked,
+    )
+
+
+def _why_undefined(inference: Inference) -> str:
+    has_df = (inference.fit.df_resid > 0)[inference.fit.solution.has_model].all()
+    return inference.sampling.why_undefined if has_df else "the fit has as many terms as rows"
+
+
+def _covariance_table(inference: Inference) -> pl.DataFrame | None:
+    """Return a row for each estimated term of each group, and a column for each term.
+
+    If that is too large, it has only the terms of plain numbers, or failing that there is none.
+    """
+    problem, solution = inference.fit.problem, inference.fit.solution
+    terms, shown = problem.terms, solution.used & solution.has_model[:, None]
+    basis = problem.training.layout.basis
+    shown[:, 0] &= not basis.absorbed
+    if shown.sum() * shown.any(axis=0).sum() > _MOST_COVARIANCES:
+        plain = {each.name for each in basis.dense if not each.is_penalised}
+        shown &= np.array([plain.issuperset(effect) for effect in terms.effects])
+    if shown.sum() * shown.any(axis=0).sum() > _MOST_COVARIANCES:
+        return None
+    groups, rows = np.nonzero(shown)
+    columns = [pl.Series("term", terms.names, pl.String).gather(rows)]
+    taken = {"term"}
+    for at in np.flatnonzero(shown.any(axis=0)):
+        values = inference.sampling.of_table[groups, at, rows] / terms.units[groups, at] / terms.units[groups, rows]
+        taken.add(name := free_name(label(terms.names[at]), taken, "term_"))
+        columns.append(pl.Series(name, np.where(shown[groups, at], values, np.nan), nan_to_null=True))
+    return with_group_keys(pl.DataFrame(columns), problem.training.layout, groups)
 
 
 def _coefficient_table(problem: Problem, solution: Solution, inference: Inference | None) -> pl.DataFrame:
@@ -57,11 +108,19 @@ def _coefficient_table(problem: Problem, solution: Solution, inference: Inferenc
     for name in ("statistic", "p_value", "vif"):  # a penalised term is tested only with the rest of its feature
         columns[name] = np.where(_is_penalised(problem), np.nan, columns[name])
     columns = {name: np.where(solution.used, values, np.nan) for name, values in columns.items()}
+    if problem.training.layout.basis.absorbed:  # the intercept is then only the average of the levels' effects
+        for name in ("std_error", "statistic", "p_value", "conf_low", "conf_high"):
+            columns[name][:, 0] = np.nan
+    if solution.is_held is not None:
+        for name in ("estimate", "std_estimate"):
+            columns[name][solution.is_held] = 0.0
     labels: dict[str, Sequence[str | None]] = {
         "term": terms.names,
         "feature": [":".join(effect) or None for effect in terms.effects],
     }
-    return _table(problem.training.layout, terms.present & solution.has_model[:, None], labels, columns)
+    shown = terms.present & solution.has_model[:, None]
+    table = _table(problem.training.layout, shown, labels, columns)
+    return table if solution.is_held is None else table.with_columns(held_at_zero=solution.is_held[shown])
 
 
 def _is_penalised(problem: Problem) -> Array:

@@ -1,8 +1,10 @@
 """The training rows in one basis: their summary, made accurate, and passes over them where that is not enough."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,17 @@ from lrpipe import memory
 from lrpipe.config.settings import Config
 from lrpipe.design.basis import Layout
 from lrpipe.design.centring import Centring
-from lrpipe.design.encoding import Encoded, actual, encode
+from lrpipe.design.encoding import Encoded, actual, encode, fitted_scale
+from lrpipe.design.many_levels import Levels
 from lrpipe.design.summary import Summary, by_fold
 from lrpipe.design.terms import Terms, learn_terms
 from lrpipe.errors import FitError
 from lrpipe.numeric import Array, diagonal, ratio
 from lrpipe.numeric.gram_root import GramRoot, Whitening, whitening
+from lrpipe.numeric.loss import Pinball
 from lrpipe.numeric.metrics import Errors, group_sums
+from lrpipe.numeric.quantiles import Quantiles
+from lrpipe.stages.scan import Scan
 from lrpipe.stream.batch import Batch
 from lrpipe.stream.columns import FOLD
 from lrpipe.stream.merging import by_place
@@ -44,14 +50,25 @@ def _in_folds(frame: pl.DataFrame, folds: Folds | None) -> pl.DataFrame:
     return frame if folds is None else frame.filter(frame[FOLD].is_in(folds))
 
 
-def _visit(layout: Layout, centring: Centring, folds: Folds | None, task: Task, batch: Batch) -> _Totals:
-    frame = _in_folds(batch.frame, folds)
-    # A task makes several copies of its rows, so it gets few at a time, though enough to outweigh its result.
-    height = max(memory.PASS_TILE_CELLS // min(layout.width, _DENSE_COLUMNS), 4 * len(layout.groups) * layout.width)
-    totals = _Totals(())
-    for tile in frame.iter_slices(height):
-        totals += _Totals(tuple(task(encode(tile, layout, centring), tile)))
-    return totals
+@dataclass(frozen=True)
+class _Visit:
+    """A task, done on a batch's rows in some folds, a few at a time."""
+
+    layout: Layout
+    centring: Centring
+    folds: Folds | None
+    height: int
+    task: Task
+
+    def each(self, batch: Batch) -> list[tuple[Any, ...]]:
+        return list(self._results(batch))
+
+    def total(self, batch: Batch) -> _Totals:
+        return sum(map(_Totals, self._results(batch)), _Totals(()))
+
+    def _results(self, batch: Batch) -> Iterator[tuple[Any, ...]]:
+        for tile in _in_folds(batch.frame, self.folds).iter_slices(self.height):
+            yield tuple(self.task(encode(tile, self.layout, self.centring), tile))
 
 
 @dataclass(frozen=True)
@@ -61,9 +78,27 @@ class Training:
     summary: Summary
     rows: Stream
     gram: Array  # groups × folds × columns × columns: the summary's cross-products, or the whitened rows'
+    levels: Mapping[str, Levels] = field(default_factory=dict)  # of the absorbed categories
+    scratch: Path = Path()
     whitened: Whitening | None = None
     least_share: float = 1e-10  # of a term's length that must be its own, for it to count as independent
     _roots: dict[Folds, GramRoot] = field(default_factory=dict)
+    shared: list["Training"] = field(default_factory=list)  # what absorbing makes of all the folds, once it is known
+
+    @property
+    def unabsorbed(self) -> "Training":
+        return self
+
+    @property
+    def absorbed_rank(self) -> float:
+        """The degrees of freedom that absorbed categories have taken."""
+        return 0
+
+    @property
+    def tile_rows(self) -> int:
+        """How many rows a task gets: few, since it makes several copies, but enough to outweigh its result."""
+        width = self.layout.width
+        return max(memory.PASS_TILE_CELLS // min(width, _DENSE_COLUMNS), 4 * len(self.layout.groups) * width)
 
     @property
     def layout(self) -> Layout:
@@ -112,8 +147,35 @@ class Training:
 
     def total(self, task: Task, folds: Folds, doing: str) -> tuple[Any, ...]:
         """Return each of the task's results, added up over one pass through the rows."""
+        return self.rows.total(self._visit(task, folds).total, doing).parts
+
+    def each(self, task: Task, folds: Folds, doing: str) -> Iterator[tuple[Any, ...]]:
+        """Yield the task's results for each few rows in turn, for a caller that adds them up in its own way."""
+        return itertools.chain.from_iterable(self.rows.map(self._visit(task, folds).each, doing))
+
+    def _visit(self, task: Task, folds: Folds) -> _Visit:
         chosen = None if folds == self.everything else folds
-        return self.rows.total(partial(_visit, self.layout, self.centring, chosen, task), doing).parts
+        return _Visit(self.layout, self.centring, chosen, self.tile_rows, self._on_fitted_rows(task))
+
+    def _on_fitted_rows(self, task: Task) -> Task:
+        return task
+
+    def as_fitted(self, encoded: Encoded, frame: pl.DataFrame) -> Encoded:
+        """Return some rows as the fit sees them, which is how every task gets them."""
+        return encoded
+
+    def sse(self, coefficients: Array, folds: Folds) -> Array:
+        """Return each group's weighted sum of squared residuals, on the fitted scale."""
+        return self.root(folds).sse(coefficients)
+
+    def needs_refining(self, root: GramRoot, gram: Array) -> bool:
+        """Return whether a root of some cross-products has lost digits, or the data is too small for it to matter."""
+        layout, counts = self.layout, self.count(self.everything)
+        inexact = np.setdiff1d(np.arange(_first_inexact(layout), layout.width + 1), layout.constant)
+        lost = root.lost_digits(gram, inexact)
+        if layout.basis.by:
+            lost &= counts > len(inexact)  # a group with fewer rows than columns has no digits to recover
+        return bool(lost.any() or (counts.sum() <= _SMALL_ROWS and layout.width <= _DENSE_COLUMNS))
 
     def encoded(self, folds: Folds) -> Iterator[Encoded]:
         frames = (_in_folds(batch.frame, folds) for batch in self.rows.batches())
@@ -132,15 +194,25 @@ class Training:
     def errors(self, models: Sequence[Array], smearing: Sequence[Array], folds: Folds) -> list[Errors]:
         """Return each model's errors on these folds, in the target's own units."""
         if not self.layout.basis.scale.is_linear:
-            return list(self.total(partial(_original_errors, models, smearing), folds, "Measuring errors"))
+            return self._measured_errors(models, smearing, folds)
         root, rows = self.root(folds), self.count(folds)
         return [Errors(rows, root.weight, root.target_mean, root.sst, root.sse(each)) for each in models]
+
+    def _measured_errors(self, models: Sequence[Array], smearing: Sequence[Array], folds: Folds) -> list[Errors]:
+        offsets = [self.residuals_from(each).offset for each in models]
+        return list(self.total(partial(_original_errors, offsets, smearing), folds, "Measuring errors"))
+
+    def pinball(self, loss: Pinball, coefficients: Array, folds: Folds) -> tuple[Errors, float, Quantiles]:
+        """Return a quantile's errors, its mean loss in the target's own units, and the target's values."""
+        task = partial(_pinball, loss, self.residuals_from(coefficients).offset)
+        errors, total, values = self.total(task, folds, "Measuring errors")
+        return errors, float(total / errors.weight[0]), values
 
 
 def _residual_ratios(models: Sequence[tuple[Array, float]], encoded: Encoded, _: pl.DataFrame) -> Iterator[Array]:
     rows = encoded.rows
     for offset, limit in models:
-        residuals = rows.dense[-1] - encoded.inputs.times(offset)
+        residuals = encoded.residuals(offset)
         if np.isfinite(limit):
             limits = limit / np.sqrt(encoded.weights_or_ones)
             residuals = np.clip(residuals, -limits, limits)
@@ -148,42 +220,54 @@ def _residual_ratios(models: Sequence[tuple[Array, float]], encoded: Encoded, _:
         yield group_sums(encoded.weights_or_ones * ratios, rows.keys, rows.key_count)
 
 
+def _predictions(offset: Array, encoded: Encoded, frame: pl.DataFrame) -> Array:
+    """Return them in the target's own units, before any smearing."""
+    basis = encoded.layout.basis
+    return basis.scale.from_fitted(fitted_scale(frame, basis) - encoded.residuals(offset))
+
+
 def _original_errors(
-    models: Sequence[Array], smearing: Sequence[Array], encoded: Encoded, frame: pl.DataFrame
+    offsets: Sequence[Array], smearing: Sequence[Array], encoded: Encoded, frame: pl.DataFrame
 ) -> Iterator[Errors]:
     rows, values = encoded.inputs, actual(frame, encoded.layout.basis)
-    for coefficients, factors in zip(models, smearing, strict=True):
+    for offset, factors in zip(offsets, smearing, strict=True):
         with np.errstate(over="ignore", invalid="ignore"):
-            errors = values - encoded.layout.basis.scale.from_fitted(rows.times(coefficients)) * rows.pick(factors)
+            errors = values - _predictions(offset, encoded, frame) * rows.pick(factors)
             found = Errors.of(values, errors, encoded.weights_or_ones, rows.keys, rows.key_count)
         yield found
 
 
-def _whitened_gram(whitened: Whitening, folds: int, encoded: Encoded, frame: pl.DataFrame) -> list[Array]:
+def _pinball(loss: Pinball, offset: Array, encoded: Encoded, frame: pl.DataFrame) -> tuple[Errors, float, Quantiles]:
+    values, weights = actual(frame, encoded.layout.basis), encoded.weights_or_ones
+    with np.errstate(over="ignore", invalid="ignore"):
+        errors = values - _predictions(offset, encoded, frame)
+        return Errors.of(values, errors, weights, None, 1), float(weights @ loss.of(errors)), Quantiles.of(values)
+
+
+def whitened_gram(whitened: Whitening, folds: int, encoded: Encoded, frame: pl.DataFrame) -> list[Array]:
     rows = by_fold(whitened(encoded.rows), frame[FOLD].to_numpy(), folds)
     return [rows.gram(encoded.weights).reshape(-1, folds, rows.width, rows.width)]
 
 
-def prepare(summary: Summary, rows: Stream) -> Training:
+def _first_inexact(layout: Layout) -> int:
+    """Indicators only count, which is exact. Whitening starts after them, or after slopes by level if many."""
+    return layout.indicators if layout.constant - layout.indicators <= _DENSE_COLUMNS else layout.constant
+
+
+def prepare(summary: Summary, scanned: Scan) -> Training:
     """Return the training rows, summarised again after whitening if the summary lost digits or the data is small."""
-    layout, training = summary.layout, Training(summary, rows, summary.gram)
-    gram, counts = summary.gram.sum(axis=1), training.count(training.everything)
+    layout, gram = summary.layout, summary.gram.sum(axis=1)
     _check_magnitudes(summary, gram)
-    if layout.basis.has_penalties:
-        return unrefined(summary, rows)
-    # Indicators only count, which is exact. Whitening starts after them, or after slopes by level if many.
-    first = layout.indicators if layout.constant - layout.indicators <= _DENSE_COLUMNS else layout.constant
-    inexact = np.setdiff1d(np.arange(first, layout.width + 1), layout.constant)
-    lost = training.root(training.everything).lost_digits(gram, inexact)
-    if layout.basis.by:
-        lost &= counts > len(inexact)  # a group with fewer rows than columns has no digits to recover
-    if not lost.any() and (counts.sum() > _SMALL_ROWS or layout.width > _DENSE_COLUMNS):
+    rows = scanned.train
+    training = unrefined(summary, rows) if layout.basis.has_penalties else Training(summary, rows, summary.gram)
+    training = replace(training, levels=scanned.levels(layout.basis.absorbed), scratch=scanned.scratch)
+    if layout.basis.has_penalties or layout.basis.absorbed:  # the last are refined once they have been absorbed
         return training
-    whitened = whitening(gram, first)
-    (refined,) = training.total(
-        partial(_whitened_gram, whitened, len(training.everything)), training.everything, "Refining"
-    )
-    return Training(summary, rows, refined, whitened)
+    if not training.needs_refining(training.root(training.everything), gram):
+        return training
+    whitened, folds = whitening(gram, _first_inexact(layout)), training.everything
+    (refined,) = training.total(partial(whitened_gram, whitened, len(folds)), folds, "Refining")
+    return replace(training, gram=refined, whitened=whitened, _roots={})
 
 
 def unrefined(summary: Summary, rows: Stream) -> Training:

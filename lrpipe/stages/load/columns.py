@@ -102,7 +102,7 @@ def _uses(config: Config, rules: Rules, features: Searched, names: list[str]) ->
     """Return what the config does with each column, which decides how its cells are judged."""
     derive, feature_names = config.load.derive, dict(features).keys()
     numbers = {config.target.column, config.fit.weights, *(name for name, each in features if each.type == "numeric")}
-    labels = {*config.keys(), *(name for name, each in features if each.type == "categorical")}
+    labels = {*config.keys(), *(name for name, each in features if each.declared_type == "categorical")}
     labels |= {*rules.unique_names} - feature_names
     in_formulas = {
         *choosing_columns(config.load),
@@ -130,7 +130,11 @@ def _uses(config: Config, rules: Rules, features: Searched, names: list[str]) ->
 
 def _time_columns(config: Config) -> set[str | None]:
     window = config.load.window
-    return {config.split.column if config.split.method == "time" else None, window.column if window else None}
+    return {
+        config.split.column if config.split.method == "time" else None,
+        window.column if window else None,
+        config.evaluate.time,
+    }
 
 
 def compile_formulas(
@@ -180,6 +184,8 @@ def _check_kinds(config: Config, features: Searched, kinds: dict[str, Kind], sou
             raise DataError(f"{holds(name)}, and its role needs numbers.", "Derive a number from it in load.derive.")
     if config.split.method == "time" and kinds[name := config.split.column or ""] in ("str", "bool"):
         raise DataError(f"{holds(name)}, and a time split needs dates or numbers.", "For dates, set load.date_format.")
+    if (time := config.evaluate.time) and kinds[time] in ("str", "bool"):
+        raise DataError(f"{holds(time)}, and HAC errors need dates or numbers.", "For dates, set load.date_format.")
     window = config.load.window
     for key, dated in (
         ("load.window", window and window.column),

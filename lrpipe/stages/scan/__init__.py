@@ -1,12 +1,15 @@
 """Scan: the one read that every run makes. Each batch is counted, summarised and sampled while it is in memory."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 
 from lrpipe.design.basis import Basis
+from lrpipe.design.features.categorical import Labelled
+from lrpipe.design.many_levels import LevelCounts, Levels
 from lrpipe.design.summary import Summary
 from lrpipe.inputs.faults import Flagged
 from lrpipe.inputs.totals import TotalsScreen
@@ -39,10 +42,26 @@ class Scan:
     train: Stream
     test: Stream
     both: Stream
+    level_counts: Mapping[str, LevelCounts]  # in the training rows, of the categories that have no columns
+    scratch: Path
+
+    def levels(self, categories: Iterable[Labelled]) -> dict[str, Levels]:
+        return {each.name: self.level_counts[each.name].levels(each) for each in categories}
+
+    def level_totals(self) -> dict[str, int]:
+        """Return the number of levels of each category."""
+        layout = self.summaries[0].layout
+        counted = {name: len(each.labels) for name, each in self.levels(layout.basis.absorbed).items()}
+        return {name: len(each) for name, each in layout.levels.items()} | counted
 
 
 def scan(
-    loaded: Loaded, validate: Validator, split: Splitter, bases: tuple[Basis, ...], keep: Collection[Side]
+    loaded: Loaded,
+    split: Splitter,
+    bases: tuple[Basis, ...],
+    keep: Collection[Side],
+    watched: frozenset[str],
+    validate: Validator,
 ) -> Scan:
     """Return the scan of every row.
 
@@ -54,7 +73,7 @@ def scan(
     kept = {} if workplace.cluster else {side: new_file() for side in keep}
     saved = None if "train" in keep else _saved_scans(loaded, validate, split, bases)  # or every file is read anyway
     scanner = Scanner(
-        bases, loaded.config.split, loaded.window, loaded.measures[0], Sampler(is_large=not saved), bool(saved)
+        bases, loaded.config.split, loaded.window, loaded.measures[0], Sampler(is_large=not saved), bool(saved), watched
     )
     uncached = loaded.files_with_totals.union(*map(files_of, validate.repeats.values()))
     origins = list(loaded.source.tables)
@@ -67,6 +86,8 @@ def scan(
     assert whole  # a source with no rows was refused when it was opened
     if whole.doubt:
         whole.doubt.settle()
+    for summary in whole.summaries:
+        summary.layout.check_size(summary.folds, watched)
 
     def again(side: Side) -> Stream:
         return kept[side].stream(rows.progress) if side in kept else rows.then(partial(only, side))
@@ -85,6 +106,8 @@ def scan(
         again("train"),
         again("test"),
         Stream(spilled, progress=rows.progress) if "train" in kept else rows,
+        whole.levels,
+        workplace.scratch,
     )
 
 

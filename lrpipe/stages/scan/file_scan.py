@@ -1,7 +1,7 @@
-"""All that a run learns from reading a file, as a value whose size does not depend on the number of rows."""
+"""All that a run learns from reading a file, as a value that does not grow with the number of rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import cast
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from lrpipe.config.settings import Split
 from lrpipe.design.basis import Basis
+from lrpipe.design.many_levels import LevelCounts
 from lrpipe.design.summary import Summary, summarise
 from lrpipe.inputs.cells import as_times, distinct_days
 from lrpipe.inputs.points import PointDoubt
@@ -53,6 +54,7 @@ class FileScan:
     times: Times
     totals: Mapping[int, TotalsScreen]  # by the file's number
     doubt: PointDoubt | None
+    levels: Mapping[str, LevelCounts] = field(default_factory=dict)  # of the categories that have no columns
 
     def __add__(self, other: "FileScan") -> "FileScan":
         return FileScan(
@@ -62,6 +64,7 @@ class FileScan:
             self.times + other.times,
             by_key(self.totals, other.totals),
             both_doubts(self.doubt, other.doubt),
+            by_key(self.levels, other.levels),
         )
 
 
@@ -73,6 +76,7 @@ class Scanner:
     measure: str  # the column that would show a row of totals
     sampler: Sampler
     samples_each_file: bool  # so that a file's scan holds beside any other files, which takes a little longer
+    watched: frozenset[str]  # the categories for which the scan starts again if they turn out to be crowded
 
     def __call__(self, batch: Batch) -> FileScan:
         """Return the scan of a batch that has been validated and split."""
@@ -82,13 +86,17 @@ class Scanner:
         dropped = 0 if batch.checked is None else batch.checked.height - frame.height
         draws = draws_for(frame[ROW].to_numpy() & POSITION, batch.origin.seed)
         extent = (frame[ROW][-1] & POSITION) + 1 if frame.height else 0
+        counted = {each.name for basis in self.bases for each in basis.absorbed}
         return FileScan(
             RowCounts.of_file(file, batch.size, dropped, train, frame.height - train, extent),
-            tuple(summarise(frame, basis, self.split.training_folds) for basis in self.bases) if train else (),
+            tuple(summarise(frame, basis, self.split.training_folds, self.watched) for basis in self.bases)
+            if train
+            else (),
             self.sampler(frame, draws, is_training, sample=file if self.samples_each_file else 0),
             self._times(batch, is_training),
             {file: TotalsScreen.of(batch, self.measure)},
             cast(PointDoubt | None, batch.doubt),
+            {name: LevelCounts.of(name, column(frame, name).filter(is_training)) for name in counted},
         )
 
     def _times(self, batch: Batch, is_training: Array) -> Times:

@@ -14,11 +14,12 @@ from lrpipe.config.settings import Config, Fit
 from lrpipe.design.basis import Basis
 from lrpipe.errors import FitError
 from lrpipe.stages.fit.auto.account import Account, Choice, account_of
-from lrpipe.stages.fit.auto.options import as_read, with_section
+from lrpipe.stages.fit.auto.options import as_read, with_options, with_section
 from lrpipe.stages.fit.auto.steps import Steps
-from lrpipe.stages.fit.auto.trials import Trial, TrialRows
+from lrpipe.stages.fit.auto.trials import Trial, TrialRows, level_offsets
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.learning import Histograms
+from lrpipe.stages.fit.planning import crowded_in
 from lrpipe.stages.scan import Scan
 from lrpipe.stream.threads import thread_map
 
@@ -37,19 +38,24 @@ class _Stage(NamedTuple):
 _Path = list[_Stage]
 
 
-def choose(given: Config, kinds: Mapping[str, Kind], scanned: Scan) -> tuple[Config, Account]:
+def choose(given: Config, kinds: Mapping[str, Kind], crowded: frozenset[str], scanned: Scan) -> tuple[Config, Account]:
     """Return the config that was chosen, which has no search, and what each choice gained."""
     start = as_read(given, kinds).model_copy(update={"search": {}})
     frame, fit = scanned.large_sample, given.fit
+    apart = [each.name for each in Basis.of(start, kinds, crowded_in(given, crowded)).absorbed if each.is_shrunk]
     numbers, lows = Basis.of(start, kinds).dense, scanned.summaries[0].extremes[:, 0]
     positive = frozenset(compress([*(each.name for each in numbers), given.target.column], lows > 0))
-    steps = Steps(given, TrialRows(frame, kinds, Histograms.of(numbers, frame)), positive)
     # Where curves cannot be fitted, least squares stands in, and only the scale and the missing values are chosen.
     is_limited = bool(fit.by) or fit.solver == "gd" or not estimator_for(fit).traits.allows_learned_penalties
     plain = start.model_copy(update={"fit": Fit(**fit.model_dump(include={"intercept", "weights", "by"}))})
     scales = [plain if is_limited else start]
     if "transform" not in given.target.model_fields_set and given.target.column in positive:
         scales.append(with_section(scales[0], "target", transform="log"))
+    start, *scales = [with_options(each, apart, shrink=True) for each in (start, *scales)]
+    crowded = crowded_in(start, crowded)
+    offsets = {each.target: level_offsets(each, kinds, crowded, scanned) for each in scales}
+    rows = TrialRows(frame, kinds, Histograms.of(numbers, frame), crowded, scanned, offsets)
+    steps = Steps(given, rows, positive)
 
     spare_columns = 900 if scanned.row_counts.train < 500_000 else 300  # each costs time on every row
     first_steps = partial(_first_steps, steps, is_limited, spare_columns)

@@ -22,7 +22,8 @@ Pair = tuple[str, str]
 def pairs_among_strongest(trial: Trial, features: int, most_columns: int) -> list[Pair]:
     """Return the pairs, of no more than so many columns, among the features that have the largest effects."""
     layout = trial.problem.training.layout
-    strongest = sorted(layout.basis.named, key=lambda name: -trial.sizes[name,])[:features]
+    unsigned = [name for name in layout.basis.named if not trial.config.all_features()[name].sign]
+    strongest = sorted(unsigned, key=lambda name: -trial.sizes[name,])[:features]
     pairs = itertools.combinations((name for name in layout.basis.named if name in strongest), 2)
     return [(a, b) for a, b in pairs if len(layout.interacting(a)) * len(layout.interacting(b)) <= most_columns]
 

@@ -52,7 +52,7 @@ class Steps:
         )
 
     def with_curves(self, trial: Trial) -> Config:
-        names = self._numbers("smooth", "degree")
+        names = self._numbers("smooth", "degree", "sign")
         if len(names) > _MOST_CURVES:
             places = {each.name: at for at, each in enumerate(trial.rows.encoded.layout.basis.dense)}
             bins = {name: even_bins(trial.rows.encoded.number(places[name]), 8)[0] for name in names}

@@ -8,17 +8,19 @@ import numpy as np
 import polars as pl
 
 from lrpipe.config.rules import Kind
-from lrpipe.config.settings import Config
+from lrpipe.config.settings import Config, Target
 from lrpipe.design.basis import Basis, Effect
 from lrpipe.design.encoding import actual
 from lrpipe.design.summary import summarise
 from lrpipe.numeric import Array
 from lrpipe.numeric.penalised_terms import PenalisedFit
 from lrpipe.stages.fit.estimators import estimator_for
-from lrpipe.stages.fit.learning import Histograms
+from lrpipe.stages.fit.learning import Histograms, summary_in, with_rare_levels
 from lrpipe.stages.fit.out_of_sample import OutOfSample, out_of_sample
 from lrpipe.stages.fit.problem import Problem, Solution
-from lrpipe.stages.fit.training import unrefined
+from lrpipe.stages.fit.training import prepare, unrefined
+from lrpipe.stages.scan import Scan
+from lrpipe.stream.columns import label
 from lrpipe.stream.stream import Stream
 
 _TOLERANCE = 0.05  # of the penalties, which is looser than in the fit that is kept
@@ -77,21 +79,45 @@ class TrialRows:
     frame: pl.DataFrame
     kinds: Mapping[str, Kind]
     histograms: Histograms
+    crowded: frozenset[str]
+    scanned: Scan
+    offsets: Mapping[Target, Array | None]  # for each scale of the target, as `level_offsets` gives them
 
     def basis(self, config: Config) -> Basis:
-        return self.histograms.teach(Basis.of(config, self.kinds))
+        """Return the basis of a trial, for which the absorbed categories' effects are already known."""
+        basis = with_rare_levels(Basis.of(config, self.kinds, self.crowded), self.scanned)
+        return self.histograms.teach(basis).with_features({}, absorbed=())
 
     def trial(self, config: Config) -> Trial:
-        basis = self.basis(config)
-        summary = summarise(self.frame, basis, folds=1).settled()
+        basis, frame, offsets = self.basis(config), self.frame, self.offsets[config.target]
+        scale, values = basis.scale, actual(frame, basis)
+        if offsets is not None:
+            left = scale.from_fitted(scale.to_fitted(values) - offsets)
+            frame = frame.with_columns(pl.Series(label(basis.target), left))
+        summary = summarise(frame, basis, folds=1).settled()
         problem = Problem.of(unrefined(summary, Stream(())), config, (0,))
         problem = replace(problem, tolerance=_TOLERANCE)
         (solution,) = estimator_for(config.fit).solve(problem, [config.fit.alpha or 0.0])
-        rows = out_of_sample(problem, solution, self.frame)
-        weights, scale = rows.encoded.weights_or_ones, basis.scale
+        rows = out_of_sample(problem, solution, frame)
+        weights = rows.encoded.weights_or_ones
         with np.errstate(over="ignore", invalid="ignore"):
             smearing = (
                 1.0 if scale.is_linear else np.nansum(weights * scale.from_fitted(rows.residuals)) / weights.sum()
             )
-            predictions = scale.from_fitted(rows.fitted + rows.residuals - rows.errors) * smearing
-            return Trial(problem, solution, rows, weights * (actual(self.frame, basis) - predictions) ** 2)
+            predictions = scale.from_fitted(rows.predicted + (0.0 if offsets is None else offsets)) * smearing
+            return Trial(problem, solution, rows, weights * (values - predictions) ** 2)
+
+
+def level_offsets(config: Config, kinds: Mapping[str, Kind], crowded: frozenset[str], scanned: Scan) -> Array | None:
+    """Return each sampled row's effect of its absorbed levels, in the plain model of all the other training rows.
+
+    The sample alone has too few rows to a level to tell.
+    """
+    basis = Basis.of(config, kinds, crowded)
+    if not basis.absorbed:
+        return None
+    training = prepare(summary_in(basis, scanned.summaries[0], scanned), scanned)
+    problem = Problem.of(training, config, training.everything)
+    (solution,) = estimator_for(config.fit).solve(problem, [0.0])
+    rows = out_of_sample(problem, solution, scanned.large_sample)
+    return np.nan_to_num(rows.predicted - rows.encoded.inputs.times(solution.coefficients))

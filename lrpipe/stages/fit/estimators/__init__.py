@@ -9,11 +9,13 @@
 from typing import assert_never
 
 from lrpipe.config.settings import Fit
+from lrpipe.numeric.loss import Pinball
 from lrpipe.stages.fit.estimators.huber import Huber
 from lrpipe.stages.fit.estimators.least_squares import LeastSquares
 from lrpipe.stages.fit.estimators.penalised import Penalised
+from lrpipe.stages.fit.estimators.quantile import Quantile
 
-Estimator = LeastSquares | Penalised | Huber
+Estimator = LeastSquares | Penalised | Huber | Quantile
 
 
 def estimator_for(settings: Fit) -> Estimator:
@@ -28,5 +30,7 @@ def estimator_for(settings: Fit) -> Estimator:
             return Penalised("elastic net", settings.l1_ratio)
         case "huber":
             return Huber()
+        case "quantile":
+            return Quantile(Pinball(settings.quantile))
         case _:
             assert_never(settings.model)

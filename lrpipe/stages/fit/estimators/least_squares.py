@@ -1,7 +1,8 @@
 """Ordinary or weighted least squares, which minimises SSE plus the learned penalties of any smooths."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from lrpipe.stages.fit.descent import by_descent
 from lrpipe.stages.fit.estimators.traits import Traits
 from lrpipe.stages.fit.inference import Inference, LinearFit
 from lrpipe.stages.fit.problem import Problem, Solution
+from lrpipe.stages.fit.signs import with_signs
 from lrpipe.stages.fit.training import Training
 from lrpipe.wording import counted
 
@@ -28,34 +30,46 @@ class LeastSquares:
         allows_descent=True,
         allows_mini_batches=True,
         allows_groups=True,
-        std_errors=("classical", "hc1", "hc3", "cluster"),
+        std_errors=("classical", "hc1", "hc3", "cluster", "hac"),
         statistic="t",
         has_classical_intervals=True,
         allows_learned_penalties=True,
+        allows_absorbing=True,
+        allows_signs=True,
     )
 
     def alphas(self, problem: Problem) -> list[float]:
         return [0.0]
 
     def solve(self, problem: Problem, alphas: Sequence[float]) -> list[Solution]:
-        return [_with_penalties(problem) if problem.terms.priors.any() else least_squares(problem, problem.root)]
+        return [with_signs(problem, partial(_without, problem)) if problem.terms.signs.any() else _solved(problem)]
 
     def hat_root(self, problem: Problem, solution: Solution) -> Array:
         return LinearFit(problem, solution).orthonormal
 
     def inference(self, problem: Problem, solution: Solution) -> Inference:
         fit, training = LinearFit(problem, solution), problem.training
+        rank = solution.rank + training.absorbed_rank
         return Inference(
             fit,
             covariance_for(problem.config.evaluate).sampling(fit),
-            information_criteria(fit.sse, problem.row_counts, solution.rank, training.summary.log_weights),
+            information_criteria(fit.sse, problem.row_counts, rank, training.summary.log_weights),
         )
+
+
+def _solved(problem: Problem) -> Solution:
+    return _with_penalties(problem) if problem.terms.priors.any() else least_squares(problem, problem.root)
+
+
+def _without(problem: Problem, is_held: Array) -> Solution:
+    terms = replace(problem.terms, in_basis=problem.terms.in_basis * ~is_held[:, None, :])
+    return replace(_solved(replace(problem, terms=terms)), is_held=is_held)
 
 
 def least_squares(problem: Problem, root: GramRoot) -> Solution:
     """Return the solution that minimises the SSE of `root`, which is the problem's own or a reweighted one."""
     settings, terms = problem.config.fit, problem.terms
-    qr = decompose(root, terms.in_basis, terms.reporting, _rank_tolerance(problem.training, root))
+    qr = decompose(root, terms.in_basis, terms.reporting, _rank_tolerance(problem.training, root), terms.order)
     rank = qr.kept.sum(axis=1)
     has_model = _has_enough_rows(problem, rank, terms.present)
     if settings.solver == "gd":
@@ -72,26 +86,28 @@ def _with_penalties(problem: Problem) -> Solution:
     root, terms = problem.root, problem.terms
     is_free = terms.priors == 0
     tolerance = _rank_tolerance(problem.training, root)
-    free = decompose(root, terms.in_basis[:, :, is_free], terms.reporting[:, is_free], tolerance)
+    order = (np.cumsum(is_free) - 1)[terms.order[is_free[terms.order]]]
+    free = decompose(root, terms.in_basis[:, :, is_free], terms.reporting[:, is_free], tolerance, order)
     has_model = _has_enough_rows(problem, free.kept.sum(axis=1), terms.present[:, is_free])
     start = root.constant_fit(root.target_mean if problem.config.fit.intercept else 0.0)
     # Much of an interaction's surface is far from any row. Bounding its variance keeps it from exploding there.
     priors = Priors(terms.priors, terms.blocks, is_bounded=np.array([len(each) == 2 for each in terms.effects]))
-    fit = fit_penalised(root, free, start, terms.in_basis, priors, problem.row_counts, problem.tolerance)
+    fit = fit_penalised(root, free, start, terms.in_basis, priors, problem.free_rows, problem.tolerance)
     return Solution(fit.coefficients, fit.kept, fit.edf.sum(axis=1), has_model, decomposition=fit)
 
 
 def _has_enough_rows(problem: Problem, rank: Array, present: Array) -> Array:
     """Return whether each group has the rows for a model, or refuse the fit if none has."""
-    is_grouped, rows, wanted = bool(problem.config.fit.by), problem.row_counts, present.sum(axis=1)
+    is_grouped, rows, wanted = bool(problem.config.fit.by), problem.free_rows, present.sum(axis=1)
     # One model may pass exactly through its rows. Among many, such a group is too small to trust.
     has_enough = rows > rank
     if not is_grouped:
         has_enough |= rows >= wanted
     if not has_enough.any():
         which = "the largest group's " if is_grouped else ""
+        most, terms = int(problem.row_counts.max()), round(wanted.max() + problem.training.absorbed_rank)
         raise FitError(
-            f"{which}{counted(int(rows.max()), 'training row')} cannot determine {counted(wanted.max(), 'term')}.",
+            f"{which}{counted(most, 'training row')} cannot determine {counted(terms, 'term')}.",
             "Use fewer features or more rows, or set fit.model: ridge or lasso.",
         )
     return has_enough

@@ -4,12 +4,12 @@ b holds the slopes of the standardised terms. The intercept is not penalised.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lrpipe.errors import FitError
-from lrpipe.numeric import Array, ratio
+from lrpipe.numeric import Array, apply, ratio
 from lrpipe.numeric.decompose import cholesky, invert
 from lrpipe.numeric.penalised import alpha_path, solve_path
 from lrpipe.numeric.standardised import Standardised, standardise
@@ -26,7 +26,14 @@ class Penalised:
     @property
     def traits(self) -> Traits:
         is_smooth = self.l1_ratio == 0  # ‖b‖₁ has no gradient at 0
-        return Traits(title=self.title, allows_descent=is_smooth, allows_mini_batches=is_smooth, allows_groups=True)
+        return Traits(
+            title=self.title,
+            allows_descent=is_smooth,
+            allows_mini_batches=is_smooth,
+            allows_groups=True,
+            allows_absorbing=True,
+            allows_signs=True,
+        )
 
     def alphas(self, problem: Problem) -> list[float]:
         if alpha := problem.config.fit.alpha:
@@ -46,12 +53,17 @@ class Penalised:
                 coefficients, costs = by_descent(scaled, problem.root, settings, alpha, problem.rows)
                 solutions.append(Solution(coefficients, used, used.sum(axis=1), has_model, costs, alpha=alpha))
         else:
-            path = solve_path(scaled.hessian, scaled.xty, np.array(alphas), self.l1_ratio)
+            signs = problem.terms.signs
+            path = solve_path(scaled.hessian, scaled.xty, np.array(alphas), self.l1_ratio, signs)
             for alpha, slopes in zip(alphas, path, strict=True):
                 rank = ((slopes != 0) & scaled.used).sum(axis=1) + int(settings.intercept)
-                solutions.append(
-                    Solution(scaled.coefficients(slopes), used, rank, has_model, alpha=alpha, is_active=slopes != 0)
+                solution = Solution(
+                    scaled.coefficients(slopes), used, rank, has_model, alpha=alpha, is_active=slopes != 0
                 )
+                if signs.any():  # a term is held if it would enter with the other sign
+                    pull = -signs * (scaled.xty - apply(scaled.hessian, slopes))
+                    solution = replace(solution, is_held=(slopes == 0) & (pull > alpha * self.l1_ratio))
+                solutions.append(solution)
         return solutions
 
     def hat_root(self, problem: Problem, solution: Solution) -> Array:
