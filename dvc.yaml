@@ -5,7 +5,8 @@ stages:
       housing: housing
       housing_auto: housing
       textbook: textbook
-      forecast: housing
+      housing_trend: housing
+      forecast: unemployment
       search: housing
     do:
       cmd: lrpipe run configs/${key}.yaml --out out/${key}

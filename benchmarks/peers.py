@@ -145,9 +145,34 @@ def quantile(path):
     print(json.dumps({"train_pinball": float((errors * (0.9 - (errors < 0))).mean())}))
 
 
-def main(peer, path):
-    if peer in ("copy", "pyfixest", "quantile"):  # these neither validate nor log
-        return globals()[peer](path)
+def long_frame(path):
+    import pandas as pd
+
+    frame = pd.read_parquet(path).rename(columns={"id": "unique_id", "date": "ds"})
+    return frame.assign(ds=pd.to_datetime(frame["ds"]))
+
+
+def ets(path, horizon, season):
+    from statsforecast import StatsForecast
+    from statsforecast.models import AutoETS
+
+    model = StatsForecast([AutoETS(season_length=int(season))], freq=f"{12 // int(season)}MS", n_jobs=2)
+    print(json.dumps(model.forecast(df=long_frame(path), h=int(horizon), level=[95])["AutoETS"].tolist()))
+
+
+def mlforecast(path):
+    from mlforecast import MLForecast
+    from mlforecast.utils import PredictionIntervals
+    from sklearn.linear_model import LinearRegression
+
+    model = MLForecast([LinearRegression()], freq="D", lags=range(1, 30), num_threads=2)
+    model.fit(long_frame(path), prediction_intervals=PredictionIntervals(n_windows=2, h=14))
+    model.predict(14, level=[95]).to_csv("mlforecast.csv")
+
+
+def main(peer, path, *settings):
+    if peer in ("copy", "pyfixest", "quantile", "ets", "mlforecast"):  # these neither validate nor log
+        return globals()[peer](path, *settings)
     import mlflow
 
     actual, predicted, model = globals()[peer](path)

@@ -9,6 +9,7 @@ from accuracy import against_boosting, coverage_by_fifth
 from cluster import cost_of_a_partition
 from curves import against_curve_fitters
 from features import every_feature
+from forecasts import against_ets, against_mlforecast, few_series
 from nightly import next_night, with_more_history
 from panels import against_fixest, against_statsmodels
 from timing import LRPIPE, PEERS, ROUNDS, in_turn, ratio, spelt, timed
@@ -76,6 +77,9 @@ def main(parts: list[str]) -> None:
         "curves": against_curve_fitters,
         "panels": against_fixest,
         "quantile": against_statsmodels,
+        "competitions": against_ets,
+        "few": few_series,
+        "series": against_mlforecast,
         "scale": at_ten_times,
         "features": every_feature,
         "cluster": cost_of_a_partition,

@@ -16,7 +16,7 @@ from workloads import WORK
 
 ROUNDS = int(os.environ.get("ROUNDS", "5"))
 LRPIPE = [sys.executable, "-m", "lrpipe"]
-PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
+PEERS = [os.environ.get("PEER_PYTHON", sys.executable), Path(__file__).with_name("peers.py")]
 # Libraries choose their own kernels and threads, and cache their bytecode, as they do for users.
 _ENVIRONMENT = {
     **{

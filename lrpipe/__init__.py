@@ -8,17 +8,21 @@ from lrpipe.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from lrpipe.jobs.evaluate import evaluate
+    from lrpipe.jobs.forecast import forecast
     from lrpipe.jobs.load_model import load_model
     from lrpipe.jobs.predict import predict
     from lrpipe.jobs.promote import promote
     from lrpipe.jobs.run import run
+    from lrpipe.model.forecaster import Forecaster
     from lrpipe.model.model import Model
-    from lrpipe.runs.result import Result
+    from lrpipe.runs.result import ForecastResult, Result
 
 __all__ = [
     "ConfigError",
     "DataError",
     "FitError",
+    "ForecastResult",
+    "Forecaster",
     "GateError",
     "LrpipeError",
     "Model",
@@ -27,6 +31,7 @@ __all__ = [
     "TrackingError",
     "__version__",
     "evaluate",
+    "forecast",
     "load_model",
     "predict",
     "promote",
@@ -34,7 +39,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    **{verb: f"jobs.{verb}" for verb in ("run", "evaluate", "predict", "promote", "load_model")},
+    **{verb: f"jobs.{verb}" for verb in ("run", "evaluate", "predict", "forecast", "promote", "load_model")},
+    "Forecaster": "model.forecaster",
+    "ForecastResult": "runs.result",
     "Model": "model.model",
     "Result": "runs.result",
 }

@@ -29,4 +29,5 @@ SUMMARY_TILE_CELLS = _cells(0.0096)  # the matrix that is multiplied in the scan
 PASS_TILE_CELLS = _cells(0.024)  # the same in later passes
 KEYS_AT_ONCE = _cells(0.016)  # rows that are searched for repeats together
 KEYED_CELLS = _cells(0.04)  # clusters' sums that wait to be merged
+SERIES_CELLS = _cells(0.0012)  # the steps of the series that are smoothed together, which stay in cache
 SPILL_BYTES = _bytes(0.008)  # what a spill file keeps in memory before it starts writing

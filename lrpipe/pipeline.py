@@ -15,6 +15,7 @@ from lrpipe.stages.evaluate import Evaluation, evaluate
 from lrpipe.stages.fit import fit, on_every_row, plan
 from lrpipe.stages.fit.auto import as_read, choose
 from lrpipe.stages.fit.learning import summary_in
+from lrpipe.stages.forecast import Outlook, forecast
 from lrpipe.stages.load import Loaded, load, totals_to_drop
 from lrpipe.stages.scan import scan
 from lrpipe.stages.split import splitter
@@ -50,7 +51,8 @@ def _validate_split_and_scan(loaded: Loaded, will_fit: bool, crowded: frozenset[
         validate = replace(validate, repeats=repeats)
         again = scan_with(validate)
         scanned = replace(again, reused=again.reused & scanned.reused)
-    return Checked(loaded, validate.rules, planned, scanned, verdict(scanned.flagged, scanned.row_counts, config))
+    validation = verdict(scanned.flagged, scanned.row_counts, config)
+    return Checked(loaded, validate.rules, planned, scanned, validation, loaded.stream().then(validate))
 
 
 def finish(checked: Checked, predictions: Path) -> Evaluation:
@@ -67,6 +69,22 @@ def finish(checked: Checked, predictions: Path) -> Evaluation:
     evaluation = replace(evaluation, auto=account)
     is_refitted = fitted.config.fit.refit and checked.scanned.row_counts.test
     return _refitted(evaluation, checked) if is_refitted else evaluation
+
+
+def finish_forecast(checked: Checked, predictions: Path) -> Outlook:
+    """Return the model, its backtest and its forecasts. The backtest's own are written to a file."""
+    checked.accept()
+    loaded, counts = checked.loaded, checked.scanned.row_counts
+    return forecast(
+        checked.history,
+        loaded.config,
+        loaded.spec,
+        checked.rules,
+        counts,
+        checked.validation,
+        checked.findings(),
+        predictions,
+    )
 
 
 def _as_chosen(checked: Checked, config: Config) -> Checked:

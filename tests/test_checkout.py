@@ -72,6 +72,15 @@ def test_the_nightly_job_runs_for_the_date_that_it_is_given_in_an_empty_environm
     assert "Nothing was judged" in Path("pipelines/nightly/nightly.log").read_text()
 
 
+def test_the_monthly_job_forecasts_from_the_date_that_it_is_given():
+    copy("pipelines", "configs", "data")
+    os.symlink(sys.prefix, ".venv")
+    for day in ("2006-12-31", "2007-01-31"):
+        shell(f"{Path('pipelines/monthly/run.sh').absolute()} {day}", env={}, cwd="/")
+    found = pl.read_csv("pipelines/monthly/work/forecasts/2007-01-31.csv")
+    assert (found.height, found["month"].min(), found["month"].max()) == (14 * 12, "2007-02-01", "2008-01-01")
+
+
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_the_systemd_units_are_valid():
     for unit in ROOT.glob("pipelines/nightly/lrpipe-nightly.*"):
@@ -116,6 +125,9 @@ LIMIT_ROWS = {
     "TERMS": "Terms, counting every level",
     "DEGREE": "Polynomial degree",
     "SUMMARY_CELLS": "Groups × folds × terms²",
+    "HORIZON": "A forecast's horizon",
+    "HISTORY_CELLS": "A forecast's series × steps × (1 + features)",
+    "KNOWN_LEVELS": "Levels of a forecast's feature",
     "SLICES": "Values of a column in `evaluate.slices`",
     "PARTITIONS": "Partitions that one `predict` writes",
     "FOLDS": "Folds",

@@ -38,6 +38,7 @@ Rows = Annotated[str, typer.Argument(metavar="DATA", help="A data path, or a con
 OutFolder = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: a new one in runs/.")
 ]
+Level = Annotated[float | None, typer.Option(help="The level of the intervals. Default: the model's own.")]
 NoTrack = Annotated[bool, typer.Option("--no-track", help="Do not log to MLflow.")]
 MaxUnscored = Annotated[float, typer.Option(min=0, max=1, help="The share of rows that may go unscored.")]
 AllowEmpty = Annotated[bool, typer.Option("--allow-empty", help="Succeed even if there are no rows.")]
@@ -176,7 +177,7 @@ def predict(
         Path,
         typer.Option(metavar="PATH", help="The .csv, .tsv or .parquet file to write, or the folder of partitions."),
     ],
-    level: Annotated[float | None, typer.Option(help="The level of the intervals. Default: the model's own.")] = None,
+    level: Level = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add a base, and each feature's effect on each row.")
     ] = False,
@@ -222,6 +223,35 @@ def predict(
         reply.hold(documents.scored(scored, out))
     else:
         screens.scored(scored, out)
+
+
+@app.command()
+def forecast(
+    model: ModelName,
+    data: Rows,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .csv, .tsv or .parquet file to write.")],
+    level: Level = None,
+    settings: Settings = None,
+    unset: Unsettings = None,
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+) -> None:
+    """Forecast the next periods from a saved model and a newer history.
+
+    Example: lrpipe forecast models:/sales@champion sales.csv --out next.csv
+    """
+    from lrpipe.cli import documents, screens
+    from lrpipe.cli.terminal import ProgressBar
+    from lrpipe.jobs import forecast as forecasting
+
+    with ProgressBar() as bar:
+        found = forecasting.forecast(
+            model, data, out, level=level, overrides=_overrides(settings, unset, as_of), progress=bar
+        )
+    if as_json:
+        reply.hold(documents.forecasted(found, out))
+    else:
+        screens.forecasted(found, out)
 
 
 @app.command()

@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lrpipe.jobs.forecast import Forecasted
     from lrpipe.jobs.predict import Scored
-    from lrpipe.runs.result import AssessmentResult, Result
+    from lrpipe.runs.result import AnyResult, AssessmentResult
     from lrpipe.stages.checked import Checked
 
 
-def run(found: "Result") -> dict[str, Any]:
+def run(found: "AnyResult") -> dict[str, Any]:
     return {
         "folder": str(found.folder),
         **{key: found.record.get(key) for key in ("id", "name", "data", "gates", "promotion", "mlflow")},
@@ -33,6 +34,16 @@ def checked(found: "Checked") -> dict[str, Any]:
 
 def scored(found: "Scored", out: Path) -> dict[str, Any]:
     return {"out": str(out), **vars(found)}
+
+
+def forecasted(found: "Forecasted", out: Path) -> dict[str, Any]:
+    return {
+        "out": str(out),
+        "model": found.model,
+        "series": found.series,
+        "rows": found.forecast.height,
+        "findings": found.findings,
+    }
 
 
 def assessed(found: "AssessmentResult") -> dict[str, Any]:

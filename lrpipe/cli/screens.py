@@ -11,10 +11,11 @@ from lrpipe.tracking.ui import is_server, runs_link
 from lrpipe.wording import counted, figure, listed, not_read, shown
 
 if TYPE_CHECKING:
+    from lrpipe.jobs.forecast import Forecasted
     from lrpipe.jobs.predict import Scored
     from lrpipe.jobs.promote import Moved
     from lrpipe.runs.record import Promotion, Record
-    from lrpipe.runs.result import AssessmentResult, Result
+    from lrpipe.runs.result import AnyResult, AssessmentResult, ForecastResult, Result
     from lrpipe.stages.checked import Checked
     from lrpipe.stages.evaluate.evaluation import Finding
     from lrpipe.stages.evaluate.gates import GateResult
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _MOST_TERMS = 24
 _MOST_SLICES = 8
 _COMPARED = (
+    "test_mase",
     "test_pinball",
     "test_below",
     "test_r2",
@@ -52,7 +54,33 @@ def _findings(findings: Sequence["Finding"]) -> None:
         say(f"! {finding.text} {finding.advice}", "yellow")
 
 
-def result(found: "Result") -> None:
+def result(found: "AnyResult") -> None:
+    from lrpipe.runs.result import ForecastResult
+
+    if isinstance(found, ForecastResult):
+        _forecast(found)
+    else:
+        _regression(found)
+    _outcome(found.findings, found.gates, found.folder)
+
+
+def _forecast(found: "ForecastResult") -> None:
+    from lrpipe.report import forecast_tables as tables
+
+    say(f"{found.config.name}: {tables.headline(found)}", "bold")
+    _rows(found.metrics, found.validation.failures)
+    say(tables.verdict(found))
+    for each in filter(None, (tables.metrics(found), tables.worst_series(found, 3), tables.next_periods(found, 6))):
+        table(*each)
+
+
+def forecasted(found: "Forecasted", out: Path) -> None:
+    say(f"Forecast {found.series:,} series into {out}: {counted(found.forecast.height, 'row')}")
+    say(f"Model: {found.model}")
+    _findings(found.findings)
+
+
+def _regression(found: "Result") -> None:
     from lrpipe.report import tables
 
     say(f"{found.config.name}: {tables.headline(found)}", "bold")
@@ -69,7 +97,6 @@ def result(found: "Result") -> None:
     table(*tables.terms(found, _MOST_TERMS))
     for more in filter(None, (tables.absorbed(found), tables.slices(found.slices, _MOST_SLICES))):
         table(*more)
-    _outcome(found.findings, found.gates, found.folder)
 
 
 def assessed(found: "AssessmentResult") -> None:
@@ -109,7 +136,7 @@ def _logged(record: "Record") -> None:
     say(f"MLflow: run {ids['run_id']}  ({where})")
 
 
-def tracking(found: "Result") -> None:
+def tracking(found: "AnyResult") -> None:
     _logged(found.record)
     if not (ids := found.record.get("mlflow")):
         return
@@ -148,7 +175,11 @@ def checked(found: "Checked") -> None:
     rows = [[name, counted(levels[name], "level") if name in levels else kinds[name]] for name in config.all_features()]
     if len(rows) > _MOST_TERMS:
         rows[_MOST_TERMS:] = [[f"and {len(rows) - _MOST_TERMS:,} more", ""]]
-    table(["feature", "read as"], rows)
+    if config.forecast:
+        plan = found.history.plan
+        say(f"Series: {len(found.history):,}, in steps of {plan.grid.name}, with a season of {plan.season}")
+    if rows:
+        table(["feature", "read as"], rows)
 
 
 def scored(found: "Scored", out: Path) -> None:

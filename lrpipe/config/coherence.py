@@ -69,6 +69,7 @@ def conflicts(config: Config) -> Iterator[Conflict]:
         elif not gate.changed():
             yield ("evaluate", "gates", name), "needs min, max or both."
     yield from _track_conflicts(config)
+    yield from _forecast_conflicts(config)
 
 
 def _feature_conflicts(options: Feature) -> Iterator[tuple[str, str]]:
@@ -87,6 +88,33 @@ def _feature_conflicts(options: Feature) -> Iterator[tuple[str, str]]:
     for option in ("shrink", "reference", "min_count"):
         if options.absorb and option in options.changed():
             yield option, "cannot be given with absorb, which gives every level its own exact effect. Keep one."
+
+
+def _forecast_conflicts(config: Config) -> Iterator[Conflict]:
+    if (forecast := config.forecast) is None:
+        return
+    unused = [(section, name) for section in ("split", "fit") for name in getattr(config, section).changed()]
+    unused += [("evaluate", name) for name in config.evaluate.changed() if name not in ("level", "gates")]
+    unused += [("target", name) for name in config.target.changed() if name != "column"]
+    for key in (*unused, *((name,) for name in ("search", "interactions") if getattr(config, name))):
+        yield key, "does not apply to a forecast, which has its own fit and backtests. Remove it."
+    roles = [config.target.column, forecast.time, *forecast.series]
+    if len(set(roles)) < len(roles):
+        yield ("forecast",), "must have different columns for the target, the time and the series."
+    for name, options in config.all_features().items():
+        if name in roles[1:]:
+            yield (
+                ("features", name),
+                "is the forecast's time or one of its series, so it cannot be a feature. Remove it.",
+            )
+        for option in options.changed():
+            if option not in ("type", "transform", "missing") or options.missing in ("mean", "indicator"):
+                yield (
+                    ("features", name, option),
+                    "does not apply to a forecast. Use type, transform, or a number for missing.",
+                )
+    if config.load.window and config.all_features():
+        yield ("load", "window"), "would leave out the features' future rows. load.as_of ends the history by itself."
 
 
 def alias_complaint(alias: str) -> str | None:

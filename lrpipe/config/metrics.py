@@ -12,6 +12,7 @@ class Metric(NamedTuple):
 # The measures of a fit, and the rows that they are taken on, each in the order in which a report shows them.
 MEASURES = {
     "pinball": Metric("pinball loss", "lower"),
+    "mase": Metric("MASE", "lower"),
     "r2": Metric("R²", "higher"),
     "adj_r2": Metric("adjusted R²", "higher"),
     "rmse": Metric("RMSE", "lower"),
@@ -47,6 +48,14 @@ METRICS = {
     **_measured("test", "mse", "rmse", "r2", "adj_r2", "mae"),
     **{name: each for side in ("train", "cv", "test") for name, each in _measured(side, "pinball").items()},
     "test_below": Metric("share of held-out rows at or below their prediction"),
+    **_measured("test", "mase"),
+    **{
+        f"baseline_{name}": Metric(f"{label} of seasonal naive")
+        for name, label in (("mase", "MASE"), ("wape", "WAPE"), ("bias", "bias"))
+    },
+    "series": Metric("series that are forecast"),
+    "series_ended": Metric("series that have ended"),
+    "backtests": Metric("origins"),
     "within_r2": Metric("R² within the absorbed categories, training"),
     "test_bias": Metric("mean of prediction − actual, held out"),
     "test_wape": Metric("absolute error as a share of the actuals, held out", "lower"),

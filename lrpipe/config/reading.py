@@ -143,6 +143,8 @@ def _completed(config: Config, configs: list[Config], document: Document) -> Con
         validation = validation.model_copy(update={"schema_file": _schema_text(validation, document)})
     if split.folds is None and (config.grid or any(each.fit.finds_alpha for each in configs)):
         split = split.model_copy(update={"folds": 5})
+    if config.forecast and config.features is None:  # no column is known in advance unless the config says so
+        config = config.model_copy(update={"features": {}})
     load = load.model_copy(update={"path": paths, "database": database, "as_of": load.as_of})
     return config.model_copy(update={"load": load, "validation": validation, "split": split})
 

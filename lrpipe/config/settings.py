@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -41,6 +42,12 @@ def _encoding(name: str) -> str:
     except (LookupError, ValueError):
         raise refuse("is not a known encoding; common ones are utf-8, cp1252 and utf-16") from None
     return codecs.lookup(name).name
+
+
+def _step(length: str) -> str:
+    if not re.fullmatch(r"[1-9]\d{0,5} ?(min|h|d|w|mo|q|y)?", length):
+        raise refuse("must be a length such as 15min, 1h, 1d, 1w, 1mo, 1q or 1y, or a whole number")
+    return length
 
 
 def _separator(value: Any) -> Any:
@@ -316,6 +323,27 @@ class Evaluate(Section):
         return self.std_errors.hac if isinstance(self.std_errors, Hac) else None
 
 
+class Forecast(Section):
+    time: Name
+    """The column of dates, times or whole numbers."""
+    series: Names = ()
+    """The columns that tell the series apart, if there are several."""
+    horizon: int = Field(ge=1, le=limits.HORIZON)
+    """How many steps to forecast."""
+    every: Annotated[Text, AfterValidator(_step)] | None = None
+    """A step's length, such as `15min`, `1h`, `1d`, `1w`, `1mo`, `1q`, `1y` or a number. Default: as the times show."""
+    season: int | None = Field(default=None, ge=1, le=100_000)
+    """The steps in a season. Default: a day of hours, a week of days, or a year of weeks, months or quarters."""
+    lags: int = Field(default=3, ge=1, le=100)
+    """How many of the latest values have a coefficient each. Earlier ones share them, in runs."""
+    backtests: int | None = Field(default=None, ge=1, le=100)
+    """The past origins to forecast from. Default: from 3 for many series to 24 for one."""
+    holidays: Name | None = None
+    """A country or region whose holidays are features, such as `US` or `DE-BY`."""
+    gaps: Literal["missing", "zero"] = "missing"
+    """What a time with no value means, once a series has started."""
+
+
 class Promote(Section):
     alias: Annotated[Name, Field(pattern=ALIAS)]
     """The alias that moves to a new model that does no worse than its holder. `promote: ALIAS` is short for this."""
@@ -355,10 +383,11 @@ class Config(Section):
         ]
         | None
     ) = None
-    """A list of names, or a mapping of names to options. Default: every column with no other role."""
+    """Names, as a list or with options. Default: every column with no other role, or in a forecast none."""
     interactions: tuple[Annotated[tuple[Name, Name], _one_of("a pair of columns: [a, b]")], ...] = ()
     """Pairs of columns whose product is a term. Both also become features."""
     fit: Fit = Fit()
+    forecast: Forecast | None = None
     evaluate: Evaluate = Evaluate()
     search: Annotated[Annotated[_Grid, Tag("grid")] | Annotated[Literal["auto"], Tag("word")], _SEARCH] = {}
     """`auto`, or dotted keys that each have a list of values to try, of which the best by cross-validation wins."""
@@ -377,10 +406,16 @@ class Config(Section):
     def keys(self) -> list[str]:
         """Return the columns whose values say which rows belong together."""
         group = self.split.column if self.split.method in ("group", "column") else None
-        return [name for name in (*self.fit.by, *self.evaluate.clusters, group) if name]
+        series = self.forecast.series if self.forecast else ()
+        return [name for name in (*series, *self.fit.by, *self.evaluate.clusters, group) if name]
+
+    def times(self) -> list[str]:
+        """Return the columns that put the rows in order of time."""
+        window, split = self.load.window, self.split.column if self.split.method == "time" else None
+        names = (split, window and window.column, self.evaluate.time, self.forecast and self.forecast.time)
+        return [name for name in names if name]
 
     def roles(self) -> list[str]:
         """Return the columns that the run needs for something other than being a feature."""
-        window = self.load.window.column if self.load.window else None
-        names = (self.target.column, self.fit.weights, self.split.column, window, self.evaluate.time, *self.keys())
+        names = (self.target.column, self.fit.weights, self.split.column, *self.times(), *self.keys())
         return list(dict.fromkeys(name for name in names if name))

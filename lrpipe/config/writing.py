@@ -25,6 +25,8 @@ def as_mapping(config: Config, is_brief: bool = False) -> dict[str, Any]:
         given = config.model_dump(mode="json", exclude_none=True, exclude_unset=True)
         raw = {key: given.get(key) if key in _CHOSEN_BY_AUTO else value for key, value in raw.items()}
         raw = {key: value for key, value in raw.items() if value is not None}
+    if config.forecast:
+        raw = {key: value for key, value in raw.items() if key not in ("split", "fit")}
     for section, name in inapplicable([candidate.config for candidate in candidates(config)]):
         raw.get(section, {}).pop(name, None)
     for options in raw.get("features", {}).values():

@@ -218,8 +218,9 @@ class Layout:
                     f"column {quoted(name)} has more than {limits.LEVELS:,} levels, which is the limit for a category "
                     "with a coefficient for each.",
                     f"In features.{name}, set one of absorb: true for fixed effects, shrink: true for random ones, or "
-                    "a min_count that pools enough of the rare levels. The first two need one model by least squares, "
-                    "and no interaction with it. If it is an identifier, take it out of features.",
+                    "a min_count that pools enough of the rare levels. The first two need one model by least squares "
+                    "with an intercept and calibrated intervals, and no min_count, interaction or hc3. If it is an "
+                    "identifier, take it out of features.",
                 )
         if error:
             error.levels = {name: len(levels) for name, levels in self.levels.items()}

@@ -69,6 +69,10 @@ class Source:
         """The cache, if the source is a folder, a glob or a list of files. A lone file has to be read anyway."""
         return self.workplace.cache if any(origin.key for origin in self.tables) else None
 
+    def local_files(self) -> list[Path]:
+        locations = (table.file.location for table in self.tables.values() if table.file)
+        return [Path(each) for each in locations if "://" not in each]
+
     def _alone(self, origin: Origin) -> Table:
         """Return a table without the nulls that stand for other files' columns, which come and go with those files."""
         return self.opened.tables[origin.key]

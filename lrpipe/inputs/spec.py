@@ -44,6 +44,12 @@ class InputSpec(Section):
             defaults={name: value for name, value in self.defaults.items() if name in inputs or name in derived},
         )
 
+    def portable(self, names: Iterable[str]) -> "InputSpec":
+        """Return that part for a model to carry, without the settings that only describe one file's layout."""
+        separator = None if self.dialect.separator in (",", ";", "\t", "|") else self.dialect.separator
+        layout = {"separator": separator, "skip_lines": 0, "skip_footer": 0, "sheet": None}
+        return self.only(names).model_copy(update={"dialect": self.dialect.model_copy(update=layout)})
+
 
 def ancestry(names: Iterable[str], derive: Mapping[str, str]) -> tuple[list[str], list[str]]:
     """Return the columns to read and the ones to derive, in order, to end up with `names`."""

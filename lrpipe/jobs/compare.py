@@ -43,10 +43,10 @@ def _read(folder: Path) -> _Run:
             for row in csv.DictReader(file):
                 term = " / ".join(list(row.values())[: list(row).index("term") + 1])  # after its group, if any
                 estimates[term] = float(row["estimate"]) if row["estimate"] else None
-                std_errors[term] = float(row["std_error"]) if row["std_error"] else None
-                if any(row["term"].count(mark) > row["feature"].count(mark) for mark in "=~"):
+                std_errors[term] = float(row["std_error"]) if row.get("std_error") else None
+                if any(row["term"].count(mark) > row.get("feature", "").count(mark) for mark in "=~"):
                     levels.add(term)
-                standardised[term] = float(row["std_estimate"] or 0)
+                standardised[term] = float(row.get("std_estimate", row["estimate"]) or 0)
     except (OSError, ValueError, KeyError) as error:
         raise DataError(
             f"{folder / files.COEFFICIENTS}: {first_line(error)}.", "Restore it as lrpipe wrote it."
@@ -108,7 +108,7 @@ def _warnings(runs: list[_Run], settings: dict[str, list[Any]]) -> list[str]:
         "predict different targets": settings["target.column"],
         "predict different quantiles, or a quantile and the mean": settings.get("fit.quantile", []),
         "weigh the rows differently": settings.get("fit.weights", []),
-        "scored different rows": [(run.metrics["rows_train"], run.metrics["rows_unscored"]) for run in runs],
+        "scored different rows": [(run.metrics["rows_train"], run.metrics.get("rows_unscored")) for run in runs],
     }
     found = [what for what, values in differences.items() if len(set(values)) > 1]
     if len(found) > 1 and found[-1] == "scored different rows":  # which follows from any of the others

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 from lrpipe.errors import LrpipeError, TrackingError
+from lrpipe.model.forecaster import Forecaster
 from lrpipe.model.model import Model
 from lrpipe.model.storage import read_model
 from lrpipe.runs.promotion import Contender
@@ -18,7 +19,7 @@ def decide(contender: Contender, client: TrackingClient) -> Promotion:
     """Return whether the new model may take the alias, and why. The alias moves only when the run is logged."""
     name, alias = contender.record["register"] or "", contender.rules.alias
 
-    def fetch() -> Model:
+    def fetch() -> Model | Forecaster:
         assert holder
         reference = f"models:/{name}/{holder['version']}"
         with tempfile.TemporaryDirectory() as copy:

@@ -15,6 +15,7 @@ from lrpipe.jobs.job import Job, now
 from lrpipe.jobs.logging import logged, tracked, unlogged
 from lrpipe.jobs.model_and_rows import ModelAndRows, ModelSource, RowsSource
 from lrpipe.jobs.recording import record_of, with_gates
+from lrpipe.model.model import Model
 from lrpipe.report.assessment import render_assessment
 from lrpipe.runs import files, folder
 from lrpipe.runs.atomic import scratch_in
@@ -46,7 +47,7 @@ def evaluate(
     A `GateError` or a `TrackingError` means that the outcome was saved all the same, and has it as `result`.
     """
     overrides = changes(overrides, unset)
-    given = ModelAndRows.of(model, data, overrides, (*_SETTINGS, "name"))
+    given = ModelAndRows.of(Model, model, data, overrides, (*_SETTINGS, "name"))
     job = _job(given, overrides, out, track)
     earlier_run(job.folder, job.start)
     problem: LrpipeError | None = None
@@ -65,7 +66,9 @@ def evaluate(
     return result
 
 
-def _job(given: ModelAndRows, overrides: Mapping[str, Any], out: str | os.PathLike[str] | None, track: bool) -> Job:
+def _job(
+    given: ModelAndRows[Model], overrides: Mapping[str, Any], out: str | os.PathLike[str] | None, track: bool
+) -> Job:
     """Return the job. Its experiment is named after the model, and is not the one that holds the training runs."""
     model, config = given.provenance, given.config
     name = config.name if "name" in overrides else f"{(model.name or 'lrpipe')[:180]}-evaluations"
@@ -86,7 +89,7 @@ def _job(given: ModelAndRows, overrides: Mapping[str, Any], out: str | os.PathLi
 
 
 def _assess_and_save(
-    given: ModelAndRows, job: Job, workplace: Workplace, max_unscored: float
+    given: ModelAndRows[Model], job: Job, workplace: Workplace, max_unscored: float
 ) -> tuple[AssessmentResult, Saved]:
     model, config, staged = given.model, job.config, workplace.scratch / "run"
     staged.mkdir()

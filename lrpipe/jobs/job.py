@@ -73,11 +73,14 @@ class Job:
 
 def title(config: Config, keys: tuple[str, ...], run_id: str) -> str:
     """Return what tells runs apart: the model, the solver and the settings that were searched or overridden."""
-    keys = tuple(key for key in keys if key.startswith(("fit.", "features.", "split.", "target.", "evaluate.std")))
+    keys = tuple(
+        key for key in keys if key.startswith(("fit.", "features.", "split.", "target.", "forecast.", "evaluate.std"))
+    )
     parameters = as_parameters(config) if keys else {}
     shown = [key for key in keys if key in parameters and key not in ("fit.model", "fit.solver")]
     settings = [f"{key.removeprefix('fit.').removeprefix('features.')}={parameters[key]}" for key in shown]
-    return " ".join([f"{config.fit.model}-{config.fit.solver}", *settings])[:100] + f" {run_id[:6]}"
+    kind = "forecast" if config.forecast else f"{config.fit.model}-{config.fit.solver}"
+    return " ".join([kind, *settings])[:100] + f" {run_id[:6]}"
 
 
 def _user() -> str | None:

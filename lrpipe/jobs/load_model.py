@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lrpipe.errors import DataError
+from lrpipe.model.forecaster import Forecaster
 from lrpipe.model.model import Model
 from lrpipe.model.storage import read_model
 from lrpipe.runs import files
@@ -13,7 +14,7 @@ from lrpipe.runs.record import Record, read_record
 from lrpipe.tracking import requests
 from lrpipe.tracking.address import resolve
 from lrpipe.tracking.client import client_for
-from lrpipe.wording import printable
+from lrpipe.wording import listed, printable
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,14 @@ class Provenance:
         return {key: printable(value) for key, value in facts.items() if value}
 
 
-def load_model(reference: str | os.PathLike[str]) -> Model:
+def load_model(reference: str | os.PathLike[str]) -> Model | Forecaster:
     """Return the model in a run folder, a model.json, or an MLflow URI such as `models:/housing@champion`."""
     return load_with_provenance(os.fspath(reference))[0]
 
 
-def load_with_provenance(reference: str, uri: str | None = None, typed: bool = False) -> tuple[Model, Provenance]:
+def load_with_provenance(
+    reference: str, uri: str | None = None, typed: bool = False
+) -> tuple[Model | Forecaster, Provenance]:
     """Return the model that a reference names, and which one that is. `uri` and `typed` are as `resolve` takes them."""
     if not reference.startswith(("models:/", "runs:/")):
         return read_model(Path(reference)), _from_its_run_folder(reference)
@@ -61,6 +64,15 @@ def record_beside(reference: str) -> Record | None:
         return read_record(path.parent if path.name == files.MODEL else path)
     except DataError:
         return None
+
+
+def refuse_failed_run(reference: str) -> None:
+    record = record_beside(reference)
+    if record and (failed := [each["metric"] for each in record.get("gates", ()) if not each["passed"]]):
+        raise DataError(
+            f"{reference} is a run that failed its gate on {listed(failed)}.",
+            "Use a run that passed. To use this one all the same, copy its model.json out of the folder.",
+        )
 
 
 def _from_its_run_folder(reference: str) -> Provenance:

@@ -19,7 +19,7 @@ from lrpipe.io.header import Header
 from lrpipe.io.table import no_rows
 from lrpipe.io.writers import for_spreadsheets
 from lrpipe.jobs.kept_columns import KeptColumns, NotOfKind, schema_without_rows
-from lrpipe.jobs.load_model import Provenance, record_beside
+from lrpipe.jobs.load_model import Provenance, refuse_failed_run
 from lrpipe.jobs.model_and_rows import ModelAndRows, ModelSource, RowsSource
 from lrpipe.jobs.out_file import OutFile
 from lrpipe.jobs.out_folder import VERSION_KEY, OutFolder
@@ -31,7 +31,7 @@ from lrpipe.stages.load.for_model import choice_of_rows, open_for
 from lrpipe.stream.cluster import connected
 from lrpipe.stream.stream import Progress
 from lrpipe.version import VERSION
-from lrpipe.wording import listed, shown
+from lrpipe.wording import shown
 
 Out = OutFile | OutFolder
 
@@ -74,9 +74,9 @@ def predict(
     Without `keep`, every column is written. `level` is by default the `evaluate.level` of the model's run.
     `explain` adds a base and each feature's effect.
     """
-    if not isinstance(model, Model):
-        _refuse_failed_run(os.fspath(model))
-    given = ModelAndRows.of(model, data, changes(overrides, unset), ("load", "track.uri"))
+    if isinstance(model, str | os.PathLike):
+        refuse_failed_run(os.fspath(model))
+    given = ModelAndRows.of(Model, model, data, changes(overrides, unset), ("load", "track.uri"))
     model, config, provenance, out = given.model, given.config, given.provenance, Path(out)
     metadata = {VERSION_KEY: VERSION, **provenance.metadata()}
     target = OutFile(out, metadata) if partition_by is None else OutFolder(out, metadata, partition_by)
@@ -120,15 +120,6 @@ def predict(
     )
 
 
-def _refuse_failed_run(reference: str) -> None:
-    record = record_beside(reference)
-    if record and (failed := [each["metric"] for each in record.get("gates", ()) if not each["passed"]]):
-        raise DataError(
-            f"{reference} is a run that failed its gate on {listed(failed)}.",
-            "Score with a run that passed. To use this one all the same, copy its model.json out of the folder.",
-        )
-
-
 def _why_no_intervals(model: Model) -> str:
     if model.intervals:
         return f"they need the weights column, {model.layout.basis.weights}"
@@ -137,14 +128,9 @@ def _why_no_intervals(model: Model) -> str:
 
 def _check(model: Model, source: Source, target: Out, out: Path) -> None:
     """Refuse a source that the output would replace, or that lacks one of the model's inputs."""
-    if any(map(target.holds, _local_files(source))):
+    if any(map(target.holds, source.local_files())):
         raise ConfigError(f"--out {out} is also an input, or holds one.", "Write the predictions somewhere else.")
     source.places(model.inputs, source.first)
-
-
-def _local_files(source: Source) -> list[Path]:
-    locations = (table.file.location for table in source.tables.values() if table.file)
-    return [Path(each) for each in locations if "://" not in each]
 
 
 def _as_in_header(names: Sequence[str], source: Source) -> list[str]:
@@ -187,7 +173,7 @@ def _write_no_rows(schema: pl.Schema, target: Out, scratch: Path) -> None:
 def _save_failed_rows(tally: Tally, max_unscored: float, source: Source, target: Out, scratch: Path) -> DataError:
     """Save the rows beside the output, though never in place of an input, and return the error to raise."""
     advice = "Correct them, or raise --max-unscored."
-    if not (target.failed.exists() and any(map(target.failed.samefile, _local_files(source)))):
+    if not (target.failed.exists() and any(map(target.failed.samefile, source.local_files()))):
         target.publish_as_failed(scratch)
         advice += f" Every row and its note is in {shown(target.failed)}"
     return DataError(

@@ -15,7 +15,7 @@ from lrpipe.tracking.client import warm_up
 
 if TYPE_CHECKING:
     from lrpipe.inputs.source import Data
-    from lrpipe.runs.result import Result
+    from lrpipe.runs.result import AnyResult
     from lrpipe.stream.stream import Progress
 
 
@@ -29,8 +29,8 @@ def run(
     track: bool = True,
     cluster: str | None = None,
     progress: "Progress | None" = None,
-    on_saved: "Callable[[Result], None] | None" = None,
-) -> "Result":
+    on_saved: "Callable[[AnyResult], None] | None" = None,
+) -> "AnyResult":
     """Run a config, given as a path or a mapping, and return its result.
 
     `data` is a Polars or pandas frame, a dict of columns or a path, to use instead of the config's. `overrides` maps
@@ -47,8 +47,8 @@ def run_job(
     data: "Data | None" = None,
     cluster: str | None = None,
     progress: "Progress | None" = None,
-    on_saved: "Callable[[Result], None] | None" = None,
-) -> "Result":
+    on_saved: "Callable[[AnyResult], None] | None" = None,
+) -> "AnyResult":
     earlier_run(job.folder, job.start)
     with tracked(job) as client, scratch_in(job.folder.parent) as scratch:
         from lrpipe.jobs.run_and_save import run_and_save
@@ -60,7 +60,7 @@ def run_job(
     return result
 
 
-def _closing_error(result: "Result", unlogged: LrpipeError | None) -> LrpipeError | None:
+def _closing_error(result: "AnyResult", unlogged: LrpipeError | None) -> LrpipeError | None:
     """Return the error that a saved run ends in, if any. A failed gate outranks a failure to log."""
     if failed := [each.failure for each in result.gates if not each.passed]:
         return GateError("\n".join(failed), f"The model is saved but not registered.\n{unlogged or ''}")

@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
 from lrpipe import pipeline
+from lrpipe.config.settings import Promote
 from lrpipe.config.writing import as_inline, settled_parameters
 from lrpipe.errors import DataError, LrpipeError, TrackingError
 from lrpipe.inputs.source import Data, Workplace
@@ -19,14 +21,17 @@ from lrpipe.jobs.job import Job, now, title
 from lrpipe.jobs.logging import logged, unlogged
 from lrpipe.jobs.recording import record_of, with_gates
 from lrpipe.report import render
+from lrpipe.report.forecast import render_forecast
 from lrpipe.runs import files, folder
-from lrpipe.runs.promotion import Contender
+from lrpipe.runs.forecast_promotion import ForecastContender
+from lrpipe.runs.promotion import Contender, RegressionContender
 from lrpipe.runs.publishing import Saved, save
 from lrpipe.runs.record import Record
-from lrpipe.runs.result import Result
+from lrpipe.runs.result import AnyResult, ForecastResult, Result
 from lrpipe.runs.vintage import identity, period_of
 from lrpipe.stages.checked import Checked
 from lrpipe.stages.evaluate import Evaluation
+from lrpipe.stages.forecast import Outlook
 from lrpipe.stream.cluster import connected
 from lrpipe.stream.stream import Progress
 from lrpipe.tracking import requests
@@ -41,8 +46,8 @@ def run_and_save(
     client: TrackingClient | None,
     address: str | None,
     progress: Progress | None,
-    on_saved: Callable[[Result], None] | None,
-) -> tuple[Result, TrackingError | None]:
+    on_saved: Callable[[AnyResult], None] | None,
+) -> tuple[AnyResult, TrackingError | None]:
     """Return the saved run, and the error that kept it from being logged, if any did."""
     staged, cache = scratch / "run", Cache() if job.config.load.cache and not address else None
     staged.mkdir()
@@ -54,7 +59,7 @@ def run_and_save(
                 cache.trim()
         contender = None
         if client and (rules := job.config.track.promote):
-            contender = Contender(rules, result.record, result.model, checked, result.predictions_file)
+            contender = _contender(rules, checked, result)
             result = replace(result, record={**result.record, "promotion": decide(contender, client)})
         for origin in checked.loaded.source.tables:
             origin.check_unchanged()
@@ -73,7 +78,7 @@ def run_and_save(
 
 def _evaluate(
     job: Job, data: "Data | None", workplace: Workplace, staged: Path, client: TrackingClient | None
-) -> tuple[Checked, Result]:
+) -> tuple[Checked, AnyResult]:
     with ThreadPoolExecutor(1) as background:
         checked = pipeline.read(job.config, data, workplace)
         config, source, reused = checked.loaded.config, checked.loaded.source, len(checked.scanned.reused)
@@ -84,15 +89,37 @@ def _evaluate(
         if refusal := checked.validation.refusal:
             record = record_of(job, config, source, fingerprint.result(), reused)
             raise _save_refused_run(refusal, job, staged, {**record, "status": "failed", "error": str(refusal)}, client)
-        evaluation = pipeline.finish(checked, staged / files.PREDICTIONS)
-        record = record_of(job, evaluation.config, source, fingerprint.result(), reused)
-    return checked, Result(
-        **vars(evaluation),
-        folder=job.folder,
-        record=_with_model(record, checked, evaluation, job),
-        predictions_file=MappedParquet(staged / files.PREDICTIONS),
-        rejected_file=MappedParquet(staged / files.REJECTED),
-    )
+        outcome = (pipeline.finish_forecast if config.forecast else pipeline.finish)(
+            checked, staged / files.PREDICTIONS
+        )
+        record = record_of(job, outcome.config, source, fingerprint.result(), reused)
+    saved: dict[str, Any] = {
+        "folder": job.folder,
+        "predictions_file": MappedParquet(staged / files.PREDICTIONS),
+        "rejected_file": MappedParquet(staged / files.REJECTED),
+    }
+    if isinstance(outcome, Outlook):
+        return checked, ForecastResult(**vars(outcome), **saved, record=_with_forecaster(record, checked, outcome))
+    return checked, Result(**vars(outcome), **saved, record=_with_model(record, checked, outcome, job))
+
+
+def _contender(rules: Promote, checked: Checked, result: AnyResult) -> Contender:
+    if isinstance(result, ForecastResult):
+        return ForecastContender(rules, result.record, checked, result)
+    return RegressionContender(rules, result.record, checked, result.model, result.predictions_file)
+
+
+def _with_forecaster(record: Record, checked: Checked, result: Outlook) -> Record:
+    tested, plan = result.backtest, result.model.plan
+    held_out = xxhash.xxh3_64_hexdigest(tested.backs.tobytes() + tested.actual.tobytes())
+    record = {
+        **with_gates(record, result.gates),
+        "data": {**record["data"], "held_out": held_out},
+        "inputs": [{"name": name, "required": True} for name in result.model.inputs],
+        "forecast_keys": result.forecast.columns[: len(plan.series) + 1],
+        "period": period_of(checked, {}),
+    }
+    return {**record, "identity": identity(record)}
 
 
 def _with_model(record: Record, checked: Checked, result: Evaluation, job: Job) -> Record:
@@ -111,14 +138,18 @@ def _with_model(record: Record, checked: Checked, result: Evaluation, job: Job) 
         | {f"search.{key}": as_inline(values) for key, values in job.config.grid.items()}
         | ({"search": "auto"} if result.auto else {}),
         "inputs": [{"name": name, "required": name in required} for name in required | optional],
-        "period": period_of(checked, result),
+        "period": period_of(checked, result.daily_checksums),
     }
     return {**record, "identity": identity(record)}
 
 
-def _save(result: Result, staged: Path) -> tuple[Result, Saved]:
-    report = render(result)
-    folder.write_result(staged, result, report.page, report.images)
+def _save(result: AnyResult, staged: Path) -> tuple[AnyResult, Saved]:
+    if isinstance(result, ForecastResult):
+        report = render_forecast(result)
+        folder.write_outlook(staged, result, report.page, report.images)
+    else:
+        report = render(result)
+        folder.write_result(staged, result, report.page, report.images)
     saved = save(staged, result.folder, {**result.record, "ended": now()})
     return replace(result, folder=saved.folder, record=saved.record, summary_html=report.summary), saved
 

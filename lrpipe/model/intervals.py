@@ -8,7 +8,8 @@ from scipy import special
 
 from lrpipe.config.base import Section
 from lrpipe.design.encoding import Encoded
-from lrpipe.numeric import Array
+from lrpipe.errors import ConfigError
+from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.inference import leverage_forms, t_quantile
 from lrpipe.numeric.rows import Rows
 
@@ -121,3 +122,17 @@ Intervals = ClassicalIntervals | CalibratedIntervals | NoIntervals
 
 def _undefined(rows: Rows) -> Array:
     return np.full(len(rows), np.nan)
+
+
+def error_quantiles(scores: Array) -> Array:
+    """Return the quantiles at NORMAL_SCORES. Beyond the extreme scores, they go on as a normal's would."""
+    ordered, middle = np.sort(scores), np.median(scores)
+    # A new score is below the kth of n with probability k / (n + 1).
+    known = special.ndtri(np.arange(1, len(scores) + 1) / (len(scores) + 1))
+    stretch = np.maximum(ratio(np.abs(NORMAL_SCORES), known[-1], 1.0), 1.0)
+    return np.asarray(middle + (np.interp(NORMAL_SCORES, known, ordered) - middle) * stretch)
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ConfigError(f"the level {level} is not between 0 and 1.", "For 95% intervals, give 0.95.")

@@ -14,7 +14,7 @@ from lrpipe.config.periods import today
 from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Load
 from lrpipe.design.group_keys import with_group_keys
-from lrpipe.errors import ConfigError, DataError
+from lrpipe.errors import DataError
 from lrpipe.inputs.checks import checks_for
 from lrpipe.inputs.prepare import Prepare
 from lrpipe.inputs.source import Workplace, open_source
@@ -22,7 +22,7 @@ from lrpipe.inputs.spec import InputSpec
 from lrpipe.io.frames import Frame, as_polars
 from lrpipe.io.header import folded
 from lrpipe.model.effects import Effects
-from lrpipe.model.intervals import NoIntervals
+from lrpipe.model.intervals import NoIntervals, check_level
 from lrpipe.model.lineage import Lineage
 from lrpipe.model.regression import Regression
 from lrpipe.model.scoring import Scorer, beside
@@ -52,6 +52,10 @@ class Model(Regression):
     def inputs(self) -> list[str]:
         """The columns that `predict` needs."""
         return list(self.spec.only(self.layout.basis.columns()).inputs)
+
+    @property
+    def target(self) -> str:
+        return self.layout.basis.target
 
     @property
     def loss(self) -> Loss:
@@ -112,8 +116,8 @@ class Model(Regression):
 
     def scorer(self, header: Sequence[str] = (), level: float | None = None, explain: bool = False) -> Scorer:
         """Return what scores batches of a table with these columns. Without a level, it gives no intervals."""
-        if level is not None and not 0 < level < 1:
-            raise ConfigError(f"the level {level} is not between 0 and 1.", "For 95% intervals, give 0.95.")
+        if level is not None:
+            check_level(level)
         basis = self.layout.basis
         spec = self.spec.only(basis.columns())
         checks = {name: checks_for(name, self.rules.get(name, ()), kind) for name, kind in spec.kinds.items()}

@@ -17,6 +17,7 @@ from lrpipe.design.features import Absorbed
 from lrpipe.design.many_levels import Levels
 from lrpipe.errors import DataError, LrpipeError
 from lrpipe.inputs.spec import InputSpec
+from lrpipe.model.forecaster import Forecaster, StepFits
 from lrpipe.model.intervals import (
     NORMAL_SCORES,
     CalibratedIntervals,
@@ -30,7 +31,10 @@ from lrpipe.model.lineage import Lineage
 from lrpipe.model.migrations import migrated
 from lrpipe.model.model import Model, QuantileAim
 from lrpipe.model.regression import FeatureRange, Regression
+from lrpipe.model.step_intervals import StepIntervals
 from lrpipe.numeric import Array
+from lrpipe.series.plan import SeriesPlan
+from lrpipe.series.windows import known_terms, own_terms
 from lrpipe.wording import first_line
 
 FORMAT = 2
@@ -95,6 +99,18 @@ class _EarlierFit(_Fit):
 
 class _File(_Fit, _Header):
     before_refit: _EarlierFit | None = None
+
+
+class _ForecastFile(Section):
+    format: int
+    forecast: SeriesPlan
+    spec: InputSpec
+    rules: dict[str, tuple[Rule, ...]]
+    fits: StepFits
+    intervals: StepIntervals | None = None
+    level: float = Field(gt=0, lt=1)
+    backtested: StepFits
+    backtested_to: int
 
 
 def _upper(width: int) -> Array:
@@ -191,8 +207,27 @@ def _stored_before_refit(model: Model) -> _EarlierFit | None:
     return _EarlierFit.model_construct(**dict(_stored_fit(fit)), basis=basis)
 
 
-def dump_model(model: Model) -> bytes:
-    file = _File.model_construct(
+def dump_model(model: Model | Forecaster) -> bytes:
+    file = _file(model) if isinstance(model, Model) else _forecast_file(model)
+    return file.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"
+
+
+def _forecast_file(model: Forecaster) -> _ForecastFile:
+    parts = dict(vars(model))
+    return _ForecastFile(format=FORMAT, forecast=parts.pop("plan"), **parts)
+
+
+def _forecaster(file: _ForecastFile) -> Forecaster:
+    parts = {name: value for name, value in file if name != "format"}
+    plan = parts.pop("forecast")
+    file.spec.only(plan.columns())  # fails on a column that it cannot make
+    for fits in (file.fits, file.backtested):  # and this on coefficients that do not suit the plan
+        np.reshape(fits.changes, (plan.horizon, len(own_terms(plan)) + len(known_terms(plan)) + 1))
+    return Forecaster(plan, **parts)
+
+
+def _file(model: Model) -> _File:
+    return _File.model_construct(
         format=FORMAT,
         spec=model.spec,
         rules=dict(model.rules),
@@ -205,10 +240,9 @@ def dump_model(model: Model) -> bytes:
         **dict(_stored_fit(model)),
         before_refit=_stored_before_refit(model),
     )
-    return file.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"
 
 
-def read_model(path: Path, name: str | None = None) -> Model:
+def read_model(path: Path, name: str | None = None) -> Model | Forecaster:
     """Return the model in a run folder or a model.json."""
     path = path / "model.json" if path.is_dir() else path
     name = name or str(path)
@@ -220,7 +254,8 @@ def read_model(path: Path, name: str | None = None) -> Model:
     try:
         raw = pydantic_core.from_json(content.removeprefix(b"\xef\xbb\xbf"))
         if (found := raw["format"]) <= FORMAT:
-            return _model(_File.model_validate(migrated(raw)))
+            raw = migrated(raw)
+            return _forecaster(_ForecastFile(**raw)) if "forecast" in raw else _model(_File.model_validate(raw))
     except (ValueError, LookupError, TypeError, LrpipeError) as error:
         problem = f"{name} is corrupt, or is not an lrpipe model ({first_line(error)})."
         raise DataError(problem, "Restore it from MLflow or a backup, or run its config again.") from error

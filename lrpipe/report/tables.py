@@ -89,7 +89,7 @@ def auto_note(result: Evaluation) -> str:
 def coverage(result: Evaluation) -> Table | None:
     if result.coverage is None:
         return None
-    rows = [[f"up to {figure(top)}", figure(count), _share(share)] for top, count, share in result.coverage.iter_rows()]
+    rows = [[f"up to {figure(top)}", figure(count), share(held)] for top, count, held in result.coverage.iter_rows()]
     return Table(["prediction", "rows", f"inside the {result.model.level * 100:g}% interval"], rows)
 
 
@@ -152,7 +152,7 @@ def metrics(result: Evaluation) -> Table:
 
     rows = [[measure.label, *(cell(f"{side}_{key}") for side in sides)] for key, measure in _measures(result).items()]
     if result.model.quantile:
-        rows.append(["at or below", *(_share(found["test_below"]) if side == "test" else "" for side in sides)])
+        rows.append(["at or below", *(share(found["test_below"]) if side == "test" else "" for side in sides)])
     rows.insert(2, ["within R²", *(cell("within_r2") if side == "train" else "" for side in sides)])
     return Table(["", *(_side(result, side) for side in sides)], [row for row in rows if any(row[1:])])
 
@@ -189,7 +189,7 @@ def _inference_header(result: Evaluation) -> list[str]:
     return ["term", "estimate"]
 
 
-def _cut(table: Table, most: int, total: int, file: str) -> Table:
+def cut(table: Table, most: int, total: int, file: str) -> Table:
     rows = table.rows[:most]
     if total > most:
         rows.append([f"… and {total - most:,} more in {file}", *("" for _ in table.header[1:])])
@@ -204,7 +204,7 @@ def coefficients(result: Evaluation, most: int) -> Table:
         [row["term"], *_inference(result, row), *(figure(row[name], 3) for name in columns)]
         for row in result.coefficients.head(most).iter_rows(named=True)
     ]
-    return _cut(
+    return cut(
         Table([*_inference_header(result), *columns.values()], rows),
         most,
         result.coefficients.height,
@@ -219,7 +219,7 @@ def terms(result: Evaluation, most: int) -> Table:
     table = result.importance.join(result.feature_tests, "feature", "left", maintain_order="left")
     rows = [[name, figure(size, 3), figure(df, 3), p_value(p)] for name, size, df, _, p in table.iter_rows()]
     header = ["feature", f"importance, {effect_units(result)}", "df", "p"]
-    return _cut(Table(header, rows), most // 2, table.height, files.IMPORTANCE)
+    return cut(Table(header, rows), most // 2, table.height, files.IMPORTANCE)
 
 
 def _brief_coefficients(result: Evaluation, most: int) -> Table:
@@ -237,15 +237,15 @@ def _brief_coefficients(result: Evaluation, most: int) -> Table:
             rows.append([*line, "", "", p_value(tests.get(name)), ""][: len(header)])
         else:
             rows += [[row["term"], *_inference(result, row)] for row in part.iter_rows(named=True)]
-    return _cut(Table(header, rows), most, len(rows), files.COEFFICIENTS)
+    return cut(Table(header, rows), most, len(rows), files.COEFFICIENTS)
 
 
 def _across_groups(result: Evaluation, most: int) -> Table:
     estimate = pl.col("estimate")
-    quantiles = [estimate.quantile(share, "linear").alias(str(share)) for share in (0.1, 0.5, 0.9)]
+    quantiles = [estimate.quantile(each, "linear").alias(str(each)) for each in (0.1, 0.5, 0.9)]
     by_term = result.coefficients.group_by("term", maintain_order=True).agg(estimate.count(), *quantiles)
     rows = [[term, *map(figure, rest)] for term, *rest in by_term.head(most).iter_rows()]
-    return _cut(
+    return cut(
         Table(["term", "groups", "10th percentile", "median estimate", "90th percentile"], rows),
         most,
         by_term.height,
@@ -259,10 +259,10 @@ def feature_tests(result: Evaluation, most: int) -> Table | None:
     rows = [
         [name, figure(df, 3), figure(f), p_value(p)] for name, df, f, p in result.feature_tests.head(most).iter_rows()
     ]
-    return _cut(Table(["feature", "df", "F", "p"], rows), most, result.feature_tests.height, files.FEATURE_TESTS)
+    return cut(Table(["feature", "df", "F", "p"], rows), most, result.feature_tests.height, files.FEATURE_TESTS)
 
 
-def _share(value: float | None) -> str:
+def share(value: float | None) -> str:
     return "–" if value is None else f"{value:.1%}"
 
 
@@ -275,11 +275,11 @@ def assessed(result: Assessment) -> Table:
         if f"baseline_{key}" in found
     ]
     if result.model.quantile:
-        rows.append(["at or below", _share(found["test_below"]), ""])
+        rows.append(["at or below", share(found["test_below"]), ""])
     rows += [
         ["bias", figure(found["test_bias"]), ""],
-        ["WAPE", _share(found["test_wape"]), ""],
-        [f"inside the {result.model.level * 100:g}% intervals", _share(found["test_coverage"]), ""],
+        ["WAPE", share(found["test_wape"]), ""],
+        [f"inside the {result.model.level * 100:g}% intervals", share(found["test_coverage"]), ""],
         ["largest drift, in SDs", figure(found["drift_max"], 2), ""],
     ]
     return Table(["", "model", _side(result, "baseline")], rows)
@@ -295,13 +295,13 @@ def slices(frame: pl.DataFrame | None, most: int) -> Table | None:
         [
             f"{row['column']}={'(null)' if row['value'] is None else row['value']}",
             *(figure(row[name]) for name in ("rows", f"test_{loss}", "test_mae")),
-            figure(row["test_bias"]) if bias == "bias" else _share(row["test_below"]),
-            _share(row["test_coverage"]),
+            figure(row["test_bias"]) if bias == "bias" else share(row["test_below"]),
+            share(row["test_coverage"]),
         ]
         for part in parts
         for row in part.head(max(most // len(parts), 1)).iter_rows(named=True)
     ]
-    return _cut(
+    return cut(
         Table(["slice", "rows", MEASURES[loss].label, "MAE", bias, "in intervals"], rows),
         len(rows),
         frame.height,
@@ -311,7 +311,7 @@ def slices(frame: pl.DataFrame | None, most: int) -> Table | None:
 
 def drift(frame: pl.DataFrame, most: int) -> Table | None:
     rows = [[name, figure(size, 2)] for name, size, _ in frame.head(most).iter_rows()]
-    return _cut(Table(["feature", "drift"], rows), most, frame.height, files.DRIFT) if rows else None
+    return cut(Table(["feature", "drift"], rows), most, frame.height, files.DRIFT) if rows else None
 
 
 def worst_rows(result: Evaluation | Assessment) -> Table | None:

@@ -1,6 +1,6 @@
 """Two models' errors on the same held-out rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -40,30 +40,46 @@ def _pairs(holder: Model, checked: Checked, predictions: MappedParquet) -> Itera
 
 
 def compare(holder: Model, checked: Checked, predictions: MappedParquet, level: float) -> dict[str, float]:
-    """Return both models' mean loss on the rows that both score, and a paired t interval for the difference."""
-    none = np.zeros(0)
-    differences, totals = Errors.of(none, none, none, None, 1), np.zeros(3)
-    loss, lost, held_out = holder.loss, 0, checked.scanned.row_counts.test
-    for both in _pairs(holder, checked, predictions):
-        pairs = both.drop_nulls()
-        lost += both["prediction"].null_count() - both["holder"].null_count()
-        weights = pairs["weight"].to_numpy() if "weight" in pairs else np.ones(pairs.height)
-        new, old = (weights * loss.of((pairs["actual"] - pairs[name]).to_numpy()) for name in ("prediction", "holder"))
-        differences += Errors.of(new - old, np.zeros(pairs.height), np.ones(pairs.height), None, 1)
-        totals += new.sum(), old.sum(), weights.sum()
-    rows, (new_loss, holder_loss) = int(differences.rows[0]), totals[:2] / (totals[2] or np.nan)
-    if rows < max(2, held_out / 2) or not np.isfinite(holder_loss):
+    """Return `paired` for the rows that both models score, and `rows_lost`: how many fewer the new one does."""
+    lost, held_out = 0, checked.scanned.row_counts.test
+
+    def losses() -> Iterator[tuple[Array, Array, Array]]:
+        nonlocal lost
+        for both in _pairs(holder, checked, predictions):
+            pairs = both.drop_nulls()
+            lost += both["prediction"].null_count() - both["holder"].null_count()
+            new, old = (holder.loss.of((pairs["actual"] - pairs[name]).to_numpy()) for name in ("prediction", "holder"))
+            yield new, old, pairs["weight"].to_numpy() if "weight" in pairs else np.ones(pairs.height)
+
+    found = paired(holder.loss.name, losses(), level)
+    if found["rows"] < max(2, held_out / 2) or not np.isfinite(found["difference"]):
         raise DataError(
-            f"both models score only {rows:,} of the {held_out:,} held-out rows.",
+            f"both models score only {found['rows']:,} of the {held_out:,} held-out rows.",
             "Move the alias by hand with lrpipe promote.",
         )
-    half = t_quantile(differences.rows - 1, level)[0] * np.sqrt(differences.sst[0] / (rows - 1) * rows) / totals[2]
-    difference = new_loss - holder_loss
+    return found | {"rows_lost": lost}
+
+
+def paired(name: str, losses: Iterable[tuple[Array, Array, Array]], level: float) -> dict[str, float]:
+    """Return both mean losses and a t interval for their difference, given the new, the holder's and the weights."""
+    none = np.zeros(0)
+    differences, totals = Errors.of(none, none, none, None, 1), np.zeros(3)
+    for new, old, weights in losses:
+        differences += Errors.of(weights * (new - old), np.zeros(len(new)), np.ones(len(new)), None, 1)
+        totals += weights @ new, weights @ old, weights.sum()
+    rows, weight = int(differences.rows[0]), totals[2] or np.nan
+    half = (
+        t_quantile(np.maximum(differences.rows - 1, 1), level)[0]
+        * np.sqrt(differences.sst[0] / max(rows - 1, 1) * rows)
+        / weight
+    )
+    new_loss, holder_loss = totals[:2] / weight
+    gap = new_loss - holder_loss
     found = {
-        f"new_{loss.name}": new_loss,
-        f"holder_{loss.name}": holder_loss,
-        "difference": difference,
-        "low": difference - half,
-        "high": difference + half,
+        f"new_{name}": new_loss,
+        f"holder_{name}": holder_loss,
+        "difference": gap,
+        "low": gap - half,
+        "high": gap + half,
     }
-    return {"rows": rows, "rows_lost": lost} | {name: float(value) for name, value in found.items()}
+    return {"rows": rows} | {key: float(value) for key, value in found.items()}

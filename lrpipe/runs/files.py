@@ -18,12 +18,16 @@ SLICES = "slices.csv"
 DRIFT = "drift.csv"
 CANDIDATES = "candidates.csv"
 HISTORY = "history.csv"
+FORECAST = "forecast.csv"
+STEPS = "steps.csv"
+SERIES = "series.csv"
 PREDICTIONS = "predictions.parquet"
 REJECTED = "rejected.parquet"
 PLOTS = "plots"
 
 _PLOTS = ("fit", "predicted", "residuals", "qq", "coefficients", "influence", "cost", "search", "groups", "time")
 EFFECT_PLOTS = tuple(f"effect_{rank}" for rank in range(1, 9))  # of the most important features
+LARGEST_PLOTS, WORST_PLOTS = (tuple(f"{kind}_{rank}" for rank in range(1, 4)) for kind in ("largest", "worst"))
 
 
 def plot(name: str) -> str:
@@ -45,7 +49,8 @@ UPLOADED = (
         CANDIDATES,
         HISTORY,
     ),
-    *map(plot, (*_PLOTS, "importance", *EFFECT_PLOTS)),
+    *(FORECAST, STEPS, SERIES),
+    *map(plot, (*_PLOTS, "importance", *EFFECT_PLOTS, "forecast", "steps", *LARGEST_PLOTS, *WORST_PLOTS)),
 )
 PRIVATE = (PREDICTIONS, REJECTED)  # users' rows, which never go to MLflow
 OURS = frozenset({*UPLOADED, *PRIVATE, PLOTS})  # a folder that holds anything else is never replaced

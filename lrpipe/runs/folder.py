@@ -14,6 +14,7 @@ from lrpipe.runs import files
 from lrpipe.runs.record import as_json
 from lrpipe.stages.evaluate.assessment import Assessment
 from lrpipe.stages.evaluate.evaluation import Evaluation
+from lrpipe.stages.forecast import Outlook
 from lrpipe.stages.scan import Scan
 from lrpipe.stages.validate.verdict import Validation
 from lrpipe.stream.columns import LINE, POSITION_BITS, REASON, ROW, free_name
@@ -66,6 +67,17 @@ def write_result(folder: Path, result: Evaluation, page: str, plots: Mapping[str
         files.SLICES: result.slices,
         files.CANDIDATES: result.candidates,
         files.HISTORY: result.history,
+    }
+    _write_outcome(folder, result.metrics, tables, page, plots)
+
+
+def write_outlook(folder: Path, result: Outlook, page: str, plots: Mapping[str, str]) -> None:
+    (folder / files.MODEL).write_bytes(dump_model(result.model))
+    tables = {
+        files.FORECAST: result.forecast,
+        files.COEFFICIENTS: result.coefficients,
+        files.STEPS: result.steps,
+        files.SERIES: result.series,
     }
     _write_outcome(folder, result.metrics, tables, page, plots)
 

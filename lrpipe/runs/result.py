@@ -9,11 +9,12 @@ from lrpipe.io.mapped import MappedParquet
 from lrpipe.runs.record import Record
 from lrpipe.stages.evaluate import Evaluation
 from lrpipe.stages.evaluate.assessment import Assessment
+from lrpipe.stages.forecast import Outlook
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Result(Evaluation):
-    """An evaluated model, and the run folder that it was saved in."""
+class _Saved:
+    """The run folder that something was saved in."""
 
     folder: Path
     record: Record
@@ -24,13 +25,21 @@ class Result(Evaluation):
 
     @property
     def predictions(self) -> pl.DataFrame:
-        """The held-out rows' `row`, `actual` and `prediction`."""
+        """The held-out rows' `row`, `actual` and `prediction`, or a backtest's forecasts."""
         return self.predictions_file.read()
 
     @property
     def rejected(self) -> pl.DataFrame:
         """The rows that failed validation, each with its place and the reason."""
         return self.rejected_file.read()
+
+    def _repr_html_(self) -> str:
+        return self.summary_html
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Result(_Saved, Evaluation):
+    """An evaluated model, and its run folder."""
 
     def __repr__(self) -> str:
         scores = ""
@@ -39,8 +48,18 @@ class Result(Evaluation):
                 scores += f", {name}={self.metrics[name]:.4g}"
         return f"Result({self.config.name!r}{scores}, folder={str(self.folder)!r})"
 
-    def _repr_html_(self) -> str:
-        return self.summary_html
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ForecastResult(_Saved, Outlook):
+    """A forecast with its backtest, and its run folder."""
+
+    def __repr__(self) -> str:
+        return (
+            f"ForecastResult({self.config.name!r}, test_mase={self.metrics['test_mase']}, folder={str(self.folder)!r})"
+        )
+
+
+AnyResult = Result | ForecastResult
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

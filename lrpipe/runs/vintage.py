@@ -12,16 +12,15 @@ from lrpipe.io.pruning import folder_values
 from lrpipe.runs.record import Period, Record
 from lrpipe.sql import tokens
 from lrpipe.stages.checked import Checked
-from lrpipe.stages.evaluate import Evaluation
 
 _NO_BEARING = ("name", "extends", "track.", "load.path", "load.cache")  # on which model a run makes
 
 
-def period_of(checked: Checked, evaluation: Evaluation) -> Period:
+def period_of(checked: Checked, daily_checksums: Mapping[str, int]) -> Period:
     window, as_of = checked.loaded.window, checked.loaded.config.load.as_of
     period: Period = {"as_of": str(as_of), "latest": _latest(checked)}
     if window:
-        checksums = dict(evaluation.daily_checksums)
+        checksums = dict(daily_checksums)
         period["window"] = {"column": window.column, "first": str(window.first), "held_out": checksums}
     return period
 

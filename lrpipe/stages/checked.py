@@ -2,14 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from lrpipe.config.rules import Rule
+from lrpipe.series.history import History
 from lrpipe.stages.evaluate import Finding
 from lrpipe.stages.evaluate.data_findings import data_findings
 from lrpipe.stages.fit import Plan, check_training_rows
+from lrpipe.stages.forecast.findings import history_findings
+from lrpipe.stages.forecast.loading import load_history
 from lrpipe.stages.load import Loaded
 from lrpipe.stages.scan import Scan
 from lrpipe.stages.validate import Validation
+from lrpipe.stream.stream import Stream
 
 
 @dataclass(frozen=True)
@@ -19,13 +24,25 @@ class Checked:
     plan: Plan
     scanned: Scan
     validation: Validation
+    as_read: Stream  # the valid rows with their lines, which the scan's own have lost
 
     def accept(self) -> None:
         """Raise the reason, if there is one, why these rows cannot be fitted."""
         if self.validation.refusal:
             raise self.validation.refusal
         loaded = self.loaded
+        if loaded.config.forecast:
+            _ = self.history
+            return
         check_training_rows(self.plan, self.scanned, loaded.spec.kinds, loaded.rules.columns, loaded.source.name)
 
     def findings(self) -> list[Finding]:
-        return data_findings(self.loaded, self.scanned, self.validation)
+        found = data_findings(self.loaded, self.scanned, self.validation)
+        if self.loaded.config.forecast:
+            found += history_findings(self.history, self.loaded.config.load.as_of)
+        return found
+
+    @cached_property
+    def history(self) -> History:
+        """A forecast's series."""
+        return load_history(self.loaded, self.scanned, self.as_read)

@@ -12,9 +12,20 @@ from pathlib import Path
 import mlflow
 import yaml
 
-from lrpipe.runs.record import Input
+from lrpipe.runs.record import Record
 
-_SCORING_NEEDS = ("filelock", "numpy", "polars", "pydantic", "pyyaml", "scipy", "threadpoolctl", "xopen", "xxhash")
+_SCORING_NEEDS = (
+    "filelock",
+    "holidays",
+    "numpy",
+    "polars",
+    "pydantic",
+    "pyyaml",
+    "scipy",
+    "threadpoolctl",
+    "xopen",
+    "xxhash",
+)
 _PACKAGE = Path(__file__).parents[1]
 _OUTPUTS = [
     *({"type": "double", "name": name, "required": False} for name in ("prediction", "lower", "upper")),
@@ -42,15 +53,18 @@ def prepare_package() -> None:
     _requirements()
 
 
-def write_package(folder: Path, model: Path, inputs: list[Input], ids: dict[str, str]) -> None:
+def write_package(folder: Path, model: Path, record: Record, ids: dict[str, str]) -> None:
     python = platform.python_version()
     # MLflow would refuse integers for a double, and floats for a long. lrpipe checks the types itself.
-    columns = [{"type": "any", "name": each["name"], "required": each["required"]} for each in inputs]
+    columns = [{"type": "any", "name": each["name"], "required": each["required"]} for each in record["inputs"]]
+    outputs = _OUTPUTS
+    if keys := record.get("forecast_keys"):
+        outputs = [*({"type": "any", "name": name, "required": True} for name in (*keys, "step")), *_OUTPUTS[:3]]
     flavor = {"loader_module": "lrpipe_loader", "code": "code", "data": "model.json", "python_version": python}
     description = {
         "flavors": {"python_function": flavor | {"env": {"virtualenv": "python_env.yaml", "conda": "conda.yaml"}}},
         "mlflow_version": mlflow.__version__,
-        "signature": {"inputs": json.dumps(columns) if columns else None, "outputs": json.dumps(_OUTPUTS)},
+        "signature": {"inputs": json.dumps(columns) if columns else None, "outputs": json.dumps(outputs)},
         **ids,
     }
     pip = ["-r requirements.txt"]

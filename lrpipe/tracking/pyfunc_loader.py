@@ -19,6 +19,8 @@ class _Predictor:
     def predict(self, data: Any, params: object = None) -> Any:
         columns = [_column(str(name), data[name]) for name in data.columns]
         frame = pl.DataFrame(columns) if columns else pl.DataFrame(height=len(data))
+        if hasattr(self.model, "forecast"):
+            return self.model.forecast(frame).to_pandas()
         scored = self.model.predict(frame).select("prediction", "lower", "upper", "note")
         notes = scored["note"].to_numpy()  # with None, where pandas' own text would have NaN, which is not JSON
         result = scored.to_pandas().astype({"note": object}).set_axis(data.index)

@@ -54,7 +54,7 @@ def _log_model(
         model_id = _find_or_create_model(client, run, resuming)
         client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
     with tempfile.TemporaryDirectory() as package:
-        write_package(Path(package), folder / files.MODEL, record["inputs"], {"model_id": model_id, "run_id": run_id})
+        write_package(Path(package), folder / files.MODEL, record, {"model_id": model_id, "run_id": run_id})
         for file in Path(package).rglob("*"):
             if file.is_file():
                 client.log_model_artifact(model_id, str(file), os.path.dirname(file.relative_to(package)) or None)

@@ -26,7 +26,7 @@ def plots_of(result):
     [
         ("textbook", {"fit", "influence"}),
         ("housing_gd", {"influence", "cost"}),
-        ("forecast", {"influence", "time"}),
+        ("housing_trend", {"influence", "time"}),
         ("search", {"search"}),
     ],
 )

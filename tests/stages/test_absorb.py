@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import lrpipe
-from tests.support import cli, estimates, finding, held_out, job, panel, predicted, public
+from tests.support import cli, estimates, finding, held_out, job, panel, predicted, public, sample
 
 PANELS = ("balanced", "unbalanced", "badly connected", "disconnected")
 ABSORB, LEVELS = {"absorb": True}, {"type": "categorical"}
@@ -256,3 +256,11 @@ def test_levels_are_the_same_however_they_are_stored(fit):
 def test_what_does_not_combine_is_refused_before_any_data_is_read(fit, settings, words):
     with pytest.raises(lrpipe.ConfigError, match=words):
         fit("absent.csv", features=features(ABSORB), **settings)
+
+
+def test_a_panel_that_is_mostly_singletons_is_fitted_on_the_rest(fit):
+    rows = sample(2000).with_columns(person=np.r_[np.arange(1800), np.arange(200)])
+    whole, pairs = (
+        fit(each, features=features(ABSORB, "person")) for each in (rows, rows.filter(pl.col("person") < 200))
+    )
+    assert_allclose(slopes(whole) + slopes(whole, "std_error"), slopes(pairs) + slopes(pairs, "std_error"))

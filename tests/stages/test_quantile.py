@@ -137,3 +137,15 @@ def test_a_search_and_a_promotion_go_by_the_pinball_loss():
 def test_what_does_not_combine_is_refused(fit, settings, words):
     with pytest.raises(lrpipe.ConfigError, match=words):
         fit("absent.csv", **settings)
+
+
+@pytest.mark.parametrize("wild", [1e10, 9.97e36])
+def test_how_far_out_a_wild_row_is_makes_no_difference(fit, wild):
+    rows = sample(600)
+    usual, found = (fit(rows.with_columns(rows["y"].scatter(7, each)), fit=quantile(0.4731)) for each in (1e4, wild))
+    for column in ("estimate", "std_error"):
+        assert_allclose(found.coefficients[column], usual.coefficients[column], rtol=1e-4)
+
+
+def test_a_quantile_with_few_rows_beyond_it_has_no_standard_errors(fit):
+    assert "about 4 rows lie beyond the quantile" in finding(fit(sample(), fit=quantile(0.99)), "undefined_errors")

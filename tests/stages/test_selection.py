@@ -143,6 +143,7 @@ def test_the_path_chooses_the_alpha_that_scikit_learn_scores_best(fit):
 def test_the_table_of_metrics_has_exactly_those_that_runs_give(fit):
     fits = [{}, {"model": "ridge", "solver": "gd", "alpha": 1}, {"by": "g"}, {"model": "quantile"}]
     runs = [fit(sample(300), features=["a"], fit=each, split={"test": 0.2, "folds": 3}) for each in fits]
+    runs.append(fit(sample(30).with_row_index("t"), split={}, forecast={"time": "t", "horizon": 2}))
     runs.append(fit(sample(300), features={"g": {"absorb": True}}))
     runs.append(fit(sample(300), split={"test": 0.2}, evaluate={"gates": {"drift_max": {"max": 9}}}))
     assert {name for run in runs for name in run.metrics} == set(METRICS)

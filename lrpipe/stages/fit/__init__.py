@@ -1,6 +1,6 @@
 """Fit: from the scan's summaries to one model, chosen by cross-validation where there is a choice."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,7 +67,7 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
     statistics = describe(problem, solution, inference)
     layout, times, sums = training.summary.layout, scanned.times.trained, training.sums(training.everything)
     model = Model(
-        spec=_portable(spec, config, layout.basis.columns()),
+        spec=spec.portable([*layout.basis.columns(), *filter(None, (config.target.column, config.fit.weights))]),
         rules={name: rules[name] for name in spec.only(layout.basis.columns()).kinds},
         layout=layout,
         centring=training.centring,
@@ -91,15 +91,6 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
     effects = Effects(model)
     explained = importance_of(effects, problem), effects_of(effects, problem, inference)
     return Fitted(config, model, errors, pinball, rank, solution.costs, statistics, choice.selection, *explained)
-
-
-def _portable(spec: InputSpec, config: Config, columns: Sequence[str]) -> InputSpec:
-    """Return the inputs that the model needs, without the settings that only describe one file's layout."""
-    dialect = spec.dialect
-    separator = None if dialect.separator in (",", ";", "\t", "|") else dialect.separator
-    dialect = dialect.model_copy(update={"separator": separator, "skip_lines": 0, "skip_footer": 0, "sheet": None})
-    needed = [*columns, *filter(None, (config.target.column, config.fit.weights))]
-    return spec.only(needed).model_copy(update={"dialect": dialect})
 
 
 def _ranges(summary: Summary) -> dict[str, FeatureRange]:

@@ -14,6 +14,7 @@ from lrpipe.model.intervals import (
     Intervals,
     NoIntervals,
     Spread,
+    error_quantiles,
 )
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.bins import between_bins, even_bins, shrunk
@@ -124,18 +125,9 @@ def _shapes(fitted: Array, scores: Array, design_effect: float) -> tuple[Array, 
     # An interval follows the medians' trend across a bin, so that trend must not count toward the bin's width.
     medians = np.array([np.median(scores[keys == at]) for at in range(len(points))])
     level = scores - np.interp(fitted, points, medians) + medians[keys]
-    pooled, counts = _quantiles(scores), np.bincount(keys)[:, None]
-    gaps = np.array([_quantiles(level[keys == at]) for at in range(len(points))]) - pooled
+    pooled, counts = error_quantiles(scores), np.bincount(keys)[:, None]
+    gaps = np.array([error_quantiles(level[keys == at]) for at in range(len(points))]) - pooled
     shares, density = special.ndtr(NORMAL_SCORES), np.exp(-(NORMAL_SCORES**2) / 2) / np.sqrt(2 * np.pi)
     # This is a quantile's variance, times the rows.
     noise = design_effect * shares * (1 - shares) * (np.gradient(pooled, NORMAL_SCORES) / density) ** 2
     return points, np.sort(pooled + shrunk(gaps, counts, noise), axis=1)
-
-
-def _quantiles(scores: Array) -> Array:
-    """Return the quantiles at NORMAL_SCORES. Beyond the extreme scores, they go on as a normal's would."""
-    ordered, middle = np.sort(scores), np.median(scores)
-    # A new score is below the kth of n with probability k / (n + 1).
-    known = special.ndtri(np.arange(1, len(scores) + 1) / (len(scores) + 1))
-    stretch = np.maximum(ratio(np.abs(NORMAL_SCORES), known[-1], 1.0), 1.0)
-    return np.asarray(middle + (np.interp(NORMAL_SCORES, known, ordered) - middle) * stretch)

@@ -106,7 +106,8 @@ class LinearFit:
         for mixes in (self.to_table, self.qr.inverse):
             covariance, lengths = mixes @ meat @ mixes.mT, squares(mixes, 2)
             is_undefined = diagonal(covariance) < 1e-14 * usual * lengths
-            is_undefined |= diagonal(covariance) < 1e-16 * self.residual_variance[:, None] * lengths
+            if self.bread is None:
+                is_undefined |= diagonal(covariance) < 1e-16 * self.residual_variance[:, None] * lengths
             if blind is not None:
                 is_undefined |= (mixes @ blind * mixes).sum(axis=2) > 1e-9 * lengths
             covariance[is_undefined] = covariance.mT[is_undefined] = np.nan

@@ -13,7 +13,7 @@ import polars as pl
 
 from lrpipe import memory
 from lrpipe.config.settings import Split
-from lrpipe.design.encoding import Encoded, encode
+from lrpipe.design.encoding import Encoded, encode, fitted_scale
 from lrpipe.inputs.cells import as_times
 from lrpipe.numeric import Array, even_parts, ratio, squares
 from lrpipe.numeric.splitmix import lowest, splitmix64
@@ -58,7 +58,7 @@ def out_of_sample(problem: Problem, solution: Solution, frame: pl.DataFrame) -> 
     plain = encode(frame, training.layout, training.centring)
     encoded, none = training.as_fitted(plain, frame), np.zeros(frame.height)
     fitted = encoded.inputs.times(solution.coefficients) + (plain.rows.dense[-1] - encoded.rows.dense[-1])
-    residuals = plain.rows.dense[-1] + plain.rows.pick(training.centring.target) - fitted
+    residuals = fitted_scale(frame, training.layout.basis) - fitted
     residuals[~np.broadcast_to(plain.rows.pick(solution.has_model), len(fitted))] = np.nan
     rank, rows = float(solution.rank.sum()), problem.row_counts.sum()
     can_fold = frame.height == rows and not config.fit.by and not isinstance(training, Within)

@@ -38,6 +38,8 @@ class Plan:
 
 def plan(config: Config, kinds: Mapping[str, Kind], will_fit: bool = True, crowded: Set[str] = frozenset()) -> Plan:
     """Return the bases that the config's candidates need. Candidates with the same terms share one."""
+    if config.forecast:  # its lags need each series whole, so the scan only keeps the rows
+        return Plan((), (), ("train",), frozenset(), frozenset())
     bases: dict[Basis, int] = {}
     found, watched = [], set[str]()
     for candidate in candidates(config):
@@ -111,7 +113,8 @@ def _check_levels(where: str, levels: Levels, options: Feature, is_guessed: bool
             )
     has_own = counts >= options.min_count
     own, present = has_own.sum(), counts.sum()
-    if own >= 8 and own >= 0.9 * present and present > all_rows / 2:
+    most = 1 if options.absorb or options.shrink else 0.9  # those say that many levels are meant
+    if own >= 8 and own >= most * present and present > all_rows / 2:
         raise DataError(
             f"{where}: {own:,} different values in {present:,.0f} training rows, such as {listed(words[:3])}. "
             "That is an identifier or a date left as text, not a category.",

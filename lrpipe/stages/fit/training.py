@@ -204,7 +204,7 @@ class Training:
 
     def pinball(self, loss: Pinball, coefficients: Array, folds: Folds) -> tuple[Errors, float, Quantiles]:
         """Return a quantile's errors, its mean loss in the target's own units, and the target's values."""
-        task = partial(_pinball, loss, self.residuals_from(coefficients).offset)
+        task = partial(_pinball, loss, coefficients)
         errors, total, values = self.total(task, folds, "Measuring errors")
         return errors, float(total / errors.weight[0]), values
 
@@ -237,10 +237,17 @@ def _original_errors(
         yield found
 
 
-def _pinball(loss: Pinball, offset: Array, encoded: Encoded, frame: pl.DataFrame) -> tuple[Errors, float, Quantiles]:
+def plain_residuals(coefficients: Array, encoded: Encoded, frame: pl.DataFrame) -> Array:
+    """Return them without going by the target's centre, which one wild value can move past the others' digits."""
+    return np.asarray(fitted_scale(frame, encoded.layout.basis) - encoded.inputs.times(coefficients))
+
+
+def _pinball(
+    loss: Pinball, coefficients: Array, encoded: Encoded, frame: pl.DataFrame
+) -> tuple[Errors, float, Quantiles]:
     values, weights = actual(frame, encoded.layout.basis), encoded.weights_or_ones
     with np.errstate(over="ignore", invalid="ignore"):
-        errors = values - _predictions(offset, encoded, frame)
+        errors = values - encoded.layout.basis.scale.from_fitted(encoded.inputs.times(coefficients))
         return Errors.of(values, errors, weights, None, 1), float(weights @ loss.of(errors)), Quantiles.of(values)
 
 

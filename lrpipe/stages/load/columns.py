@@ -108,7 +108,7 @@ def _uses(config: Config, rules: Rules, features: Searched, names: list[str]) ->
         *choosing_columns(config.load),
         *(name for key, sql in derive.items() for name in formulas.inputs_of(sql, key)),
     }
-    times = _time_columns(config)
+    times = config.times()
     labels |= {*config.evaluate.slices} - {*feature_names, *in_formulas, *rules.columns}
     compared = in_formulas | rules.checked_names
     options = {name: {*each.changed()} for name, each in features if each.changed()}
@@ -126,15 +126,6 @@ def _uses(config: Config, rules: Rules, features: Searched, names: list[str]) ->
             may_be_date=not changed & {*CATEGORICAL_OPTIONS},
         )
     return uses
-
-
-def _time_columns(config: Config) -> set[str | None]:
-    window = config.load.window
-    return {
-        config.split.column if config.split.method == "time" else None,
-        window.column if window else None,
-        config.evaluate.time,
-    }
 
 
 def compile_formulas(
@@ -184,8 +175,9 @@ def _check_kinds(config: Config, features: Searched, kinds: dict[str, Kind], sou
             raise DataError(f"{holds(name)}, and its role needs numbers.", "Derive a number from it in load.derive.")
     if config.split.method == "time" and kinds[name := config.split.column or ""] in ("str", "bool"):
         raise DataError(f"{holds(name)}, and a time split needs dates or numbers.", "For dates, set load.date_format.")
-    if (time := config.evaluate.time) and kinds[time] in ("str", "bool"):
-        raise DataError(f"{holds(time)}, and HAC errors need dates or numbers.", "For dates, set load.date_format.")
+    for time, what in ((config.evaluate.time, "HAC errors"), (config.forecast and config.forecast.time, "forecasts")):
+        if time and kinds[time] in ("str", "bool"):
+            raise DataError(f"{holds(time)}, and {what} need dates or numbers.", "For dates, set load.date_format.")
     window = config.load.window
     for key, dated in (
         ("load.window", window and window.column),

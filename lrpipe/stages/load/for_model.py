@@ -12,12 +12,18 @@ from lrpipe.inputs.prepare import Prepare
 from lrpipe.inputs.source import Data, Source, Workplace, open_source
 from lrpipe.inputs.spec import InputSpec, ancestry
 from lrpipe.inputs.window import DateWindow
+from lrpipe.model.forecaster import Forecaster
 from lrpipe.model.model import Model
 from lrpipe.stages.load.columns import NEEDS_DATES, choosing_columns, compile_formulas
 
 
 def open_for(
-    model: Model, config: Config, data: "Data | None", workplace: Workplace, more: Sequence[str], every_column: bool
+    model: Model | Forecaster,
+    config: Config,
+    data: "Data | None",
+    workplace: Workplace,
+    more: Sequence[str],
+    every_column: bool,
 ) -> Source:
     """Return the source, which must have the model's inputs. `more` are other columns that it is known to have."""
     chosen_by = ancestry(choosing_columns(config.load), config.load.derive)[0]
@@ -27,7 +33,7 @@ def open_for(
     return source
 
 
-def _may_be_missing(model: Model, name: str) -> bool:
+def _may_be_missing(model: Model | Forecaster, name: str) -> bool:
     return name in model.spec.defaults or all(rule.nullable for rule in model.rules.get(name, ()))
 
 

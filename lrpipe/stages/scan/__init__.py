@@ -50,6 +50,8 @@ class Scan:
 
     def level_totals(self) -> dict[str, int]:
         """Return the number of levels of each category."""
+        if not self.summaries:
+            return {}
         layout = self.summaries[0].layout
         counted = {name: len(each.labels) for name, each in self.levels(layout.basis.absorbed).items()}
         return {name: len(each) for name, each in layout.levels.items()} | counted

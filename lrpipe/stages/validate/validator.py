@@ -175,6 +175,9 @@ def _with_roles(config: Config, kinds: Mapping[str, Kind], declared: Mapping[str
         if options.missing == "error" and isinstance(feature_for(name, options, kinds[name]), DenseFeature)
     }
     needed |= {*config.roles()}
+    if config.forecast:  # a row with no target is a gap or lies in the future
+        may_lack = {config.target.column, *dict(features)}
+        needed, filled = needed - may_lack, filled | may_lack
     positive = {config.fit.weights, *(each.target.column for each in configs if scale_for(each.target).needs_positive)}
     # A clip comes before the logarithm, and lifts what is too low.
     positive |= {name for name, options in features if options.transform == "log" and not options.clip}

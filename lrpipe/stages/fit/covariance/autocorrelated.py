@@ -30,7 +30,7 @@ class Autocorrelated:
     most_absorbed = np.inf
 
     def sampling(self, fit: LinearFit) -> Sampling:
-        scores = scores_by(self._keys, fit)
+        scores = scores_by(self._keys, fit, are_clusters=False)
         (sums,) = scores.sums
         times = sum(len(part.keys) for part in sums)
         lags = int(4 * (times / 100) ** (2 / 9)) if self.lags is None else self.lags  # Newey and West's rule

@@ -28,7 +28,7 @@ class Clustered:
     most_absorbed = np.inf
 
     def sampling(self, fit: LinearFit) -> Sampling:
-        scores, meat, counts = scores_by(self._keys, fit), np.zeros(fit.qr.inverse.shape[1:]), []
+        scores, meat, counts = scores_by(self._keys, fit, are_clusters=True), np.zeros(fit.qr.inverse.shape[1:]), []
         for sums, sign in zip(scores.sums, (1, 1, -1), strict=False):
             products, count = np.zeros_like(meat), 0
             for part in sums:

@@ -27,10 +27,10 @@ class Scores:
     correction: float  # (rows − 1) / (rows − rank)
 
 
-def scores_by(keys: Keys, fit: LinearFit) -> Scores:
+def scores_by(keys: Keys, fit: LinearFit, are_clusters: bool) -> Scores:
     """Return the sums of weight × residual × row.
 
-    As in fixest, singletons count for nothing, and nor do fixed effects whose every level lies within one group.
+    As in fixest, singletons count for nothing, and nor do fixed effects whose every level lies within one cluster.
     """
     problem, training = fit.problem, fit.problem.training
     counts: dict[str, Array] = {}
@@ -50,7 +50,7 @@ def scores_by(keys: Keys, fit: LinearFit) -> Scores:
 
     rows, df = problem.row_counts[0], fit.df_resid[0]
     if isinstance(training, Within):
-        nested = {name for (name, _), each in spreads.items() if _is_nested(each, counts[name])}
+        nested = {name for (name, _), each in spreads.items() if are_clusters and _is_nested(each, counts[name])}
         links, names = training.links, [each.feature.name for each in training.categories]
         rows -= links.singletons
         df += links.rank(list(links.rows)) - links.rank([at for at in links.rows if names[at] not in nested])

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from lrpipe.design.encoding import Encoded
+from lrpipe.design.encoding import Encoded, fitted_scale
 from lrpipe.numeric import Array
 from lrpipe.numeric.gram_root import GramRoot, Whitening
 from lrpipe.numeric.loss import Pinball
@@ -17,8 +17,11 @@ from lrpipe.stages.fit.covariance import covariance_for
 from lrpipe.stages.fit.estimators.least_squares import least_squares
 from lrpipe.stages.fit.estimators.traits import Traits
 from lrpipe.stages.fit.inference import Inference, LinearFit
-from lrpipe.stages.fit.pinball_descent import least_pinball
+from lrpipe.stages.fit.pinball_descent import least_pinball, spread_of
 from lrpipe.stages.fit.problem import Problem, Solution
+from lrpipe.stages.fit.training import plain_residuals
+
+_ROWS_FOR_A_TERM = 5  # on the quantile's nearer side, with fewer of which the errors come out far too small
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,17 @@ class Quantile:
         """Powell's sandwich, which allows for errors of any size, as R's quantreg has it under `se = "ker"`."""
         fit, training, quantile = LinearFit(problem, solution), problem.training, self.loss.quantile
         to_residuals, doing = training.residuals_from(solution.coefficients), "Measuring standard errors"
-        (residuals,) = training.total(partial(_weighted_residuals, to_residuals.offset), problem.folds, doing)
-        width, size = _bandwidth(residuals, quantile), fit.qr.inverse.shape[1]
-        if not width > 1e-8 * np.sqrt(fit.sse[0] / problem.row_counts[0]) or not fit.df_resid[0]:
-            undefined = fit.sandwich(np.full((1, size, size), np.nan), fit.df_resid)
+        residuals, targets = training.total(partial(_histograms, solution.coefficients), problem.folds, doing)
+        width, beyond = _bandwidth(residuals, quantile), problem.row_counts[0] * min(quantile, 1 - quantile)
+        undefined = fit.sandwich(np.full(fit.qr.inverse.shape, np.nan), fit.df_resid)
+        if beyond < _ROWS_FOR_A_TERM * solution.rank[0]:
+            why = f"about {beyond:.0f} rows lie beyond the quantile, and each term needs {_ROWS_FOR_A_TERM}"
+            return Inference(fit, undefined.explained(why), {})
+        if not width > 1e-7 * spread_of(targets.values()):
             return Inference(fit, undefined.explained("most rows lie exactly on the fit, so they have no density"), {})
-        grams = training.total(partial(_kernel_products, to_residuals, width), problem.folds, doing)
+        grams = training.total(
+            partial(_kernel_products, to_residuals, solution.coefficients, width), problem.folds, doing
+        )
         curvature, meat = (
             fit.along_q(GramRoot.of(each, training.layout.constant, to_residuals).inputs) for each in grams
         )
@@ -70,8 +78,12 @@ class Quantile:
         return Inference(fit, fit.sandwich(quantile * (1 - quantile) * meat, fit.df_resid), {})
 
 
-def _weighted_residuals(offset: Array, encoded: Encoded, _: pl.DataFrame) -> tuple[Quantiles]:
-    return (Quantiles.of(encoded.residuals(offset) * encoded.weights_or_ones),)
+def _histograms(coefficients: Array, encoded: Encoded, frame: pl.DataFrame) -> tuple[Quantiles, Quantiles]:
+    """Return those of the weighted residuals, and of the target."""
+    residuals = plain_residuals(coefficients, encoded, frame) * encoded.weights_or_ones
+    return Quantiles.of(residuals), Quantiles.of(
+        fitted_scale(frame, encoded.layout.basis)[:: max(frame.height // 5000, 1)]
+    )
 
 
 def _bandwidth(residuals: Quantiles, quantile: float) -> float:
@@ -86,9 +98,11 @@ def _bandwidth(residuals: Quantiles, quantile: float) -> float:
     return float((special.ndtri(quantile + share) - special.ndtri(quantile - share)) * spread)
 
 
-def _kernel_products(to_residuals: Whitening, width: float, encoded: Encoded, _: pl.DataFrame) -> tuple[Array, Array]:
+def _kernel_products(
+    to_residuals: Whitening, coefficients: Array, width: float, encoded: Encoded, frame: pl.DataFrame
+) -> tuple[Array, Array]:
     """Return the cross-products of the weighted rows, with each weighed by the density of its error and without."""
     rows, weights = to_residuals(encoded.rows), encoded.weights_or_ones
-    distances = np.minimum(np.abs(rows.dense[-1]) * weights / width, 30.0)
+    distances = np.minimum(np.abs(plain_residuals(coefficients, encoded, frame)) * weights / width, 30.0)
     density = np.exp(-(distances**2) / 2) / (width * np.sqrt(2 * np.pi))
     return rows.gram(density * weights**2), rows.gram(weights**2)

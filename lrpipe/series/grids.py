@@ -1,0 +1,154 @@
+"""The evenly spaced times of a series. Each kind of grid numbers its steps with whole numbers.
+
+Times come in as `as_times` gives them: numbers as they are, and dates in microseconds.
+"""
+
+from typing import Annotated, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from lrpipe.config.base import Section
+from lrpipe.inputs.cells import MICROSECONDS_A_DAY as DAY
+from lrpipe.numeric import Array
+from lrpipe.wording import counted
+
+_UNITS = {"week": 7 * DAY, "day": DAY, "hour": DAY / 24, "minute": DAY / 1440, "second": DAY / 86_400}
+
+
+class Numbers(Section):
+    """Whole numbers, or fractions of a year such as 2015.25."""
+
+    kind: Literal["numbers"] = "numbers"
+    first: float
+    step: float = Field(gt=0)
+
+    @property
+    def name(self) -> str:
+        return f"{self.step:.4g}"
+
+    @property
+    def season(self) -> int:
+        return max(round(1 / self.step), 1)
+
+    def steps(self, times: Array) -> Array:
+        return np.floor((times - self.first) / self.step + 0.2).astype(np.int64)
+
+    def fits(self, times: Array) -> Array:
+        return np.asarray(np.abs((times - self.first) / self.step - self.steps(times)) < 0.1)
+
+    def times(self, steps: Array) -> pl.Series:
+        values = pl.Series(self.first + steps * self.step)
+        return values.cast(pl.Int64) if self.step.is_integer() and self.first.is_integer() else values.round(6)
+
+
+class Clock(Section):
+    """A fixed length of time. A day or a week may be an hour off, as it is in UTC when the clocks change."""
+
+    kind: Literal["clock"] = "clock"
+    first: float
+    step: float = Field(gt=0)
+
+    @property
+    def name(self) -> str:
+        unit = next((unit for unit, length in _UNITS.items() if self.step % length == 0), "second")
+        return counted(round(self.step / _UNITS[unit]), unit)
+
+    @property
+    def season(self) -> int:
+        """The steps in a day, or else in a week, or else in 52 weeks."""
+        cycles = (length / self.step for length in (DAY, 7 * DAY, 364 * DAY) if length > self.step)
+        return next((int(each) for each in cycles if each.is_integer()), 1)
+
+    def steps(self, times: Array) -> Array:
+        return np.floor((times - self.first + self._slack) / self.step).astype(np.int64)
+
+    def fits(self, times: Array) -> Array:
+        return np.asarray(np.abs(times - self.first - self.steps(times) * self.step) <= self._slack)
+
+    def times(self, steps: Array) -> pl.Series:
+        moments = pl.Series((self.first + steps * self.step).astype(np.int64)).cast(pl.Datetime("us"))
+        return moments.cast(pl.Date) if self.first % DAY == self.step % DAY == 0 else moments
+
+    @property
+    def _slack(self) -> float:
+        return min(self.step / 20, DAY / 20)
+
+
+class Weekdays(Section):
+    """Days, without those of the week that never occur."""
+
+    kind: Literal["weekdays"] = "weekdays"
+    mask: str = Field(pattern=r"^[01]{7}$")  # from Monday
+
+    @property
+    def name(self) -> str:
+        return f"1 day, on {self.season} days of the week"
+
+    @property
+    def season(self) -> int:
+        return self.mask.count("1")
+
+    def steps(self, times: Array) -> Array:
+        return np.busday_count(self._first, as_day(times), self.mask).astype(np.int64)
+
+    def fits(self, times: Array) -> Array:
+        return np.is_busday(as_day(times), self.mask)
+
+    def times(self, steps: Array) -> pl.Series:
+        return pl.Series(np.busday_offset(self._first, steps, weekmask=self.mask))
+
+    @property
+    def _first(self) -> np.datetime64:
+        return np.busday_offset(np.datetime64("1900-01-01"), 0, "forward", self.mask)
+
+
+class Months(Section):
+    """Months, quarters or years."""
+
+    kind: Literal["months"] = "months"
+    first: int  # in months since 1970
+    step: int = Field(gt=0)
+    day: int = Field(ge=1, le=31)  # that names each one; 31 is the last, however long the month
+
+    @property
+    def name(self) -> str:
+        return counted(self.step // 12, "year") if self.step % 12 == 0 else counted(self.step, "month")
+
+    @property
+    def season(self) -> int:
+        return 12 // self.step if 12 % self.step == 0 else 1
+
+    def steps(self, times: Array) -> Array:
+        return np.asarray((as_month(times) - self.first) // self.step)
+
+    def fits(self, times: Array) -> Array:
+        return np.asarray((as_month(times) - self.first) % self.step == 0)
+
+    def times(self, steps: Array) -> pl.Series:
+        months = (self.first + steps * self.step).astype("datetime64[M]")
+        return pl.Series(
+            np.minimum(months.astype("datetime64[D]") + self.day, (months + 1).astype("datetime64[D]")) - 1
+        )
+
+
+Grid = Annotated[Numbers | Clock | Weekdays | Months, Field(discriminator="kind")]
+
+
+def as_day(times: Array) -> Array:
+    return np.floor(times / DAY).astype(np.int64).astype("datetime64[D]")
+
+
+def as_month(times: Array) -> Array:
+    return as_day(times).astype("datetime64[M]").astype(np.int64)
+
+
+def longer_season(grid: Grid, season: int) -> int:
+    """Return the steps in a week of hours or in a year of days, or 0 if there is no such second cycle."""
+    if season != grid.season or not isinstance(grid, Clock | Weekdays):
+        return 0
+    step = grid.step if isinstance(grid, Clock) else DAY
+    if step > DAY or season == 1:
+        return 0
+    return season * (7 if step < DAY else 52)

@@ -1,0 +1,147 @@
+"""Split, fit and evaluate for a forecast: backtests from past origins, and then a fit on everything."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from lrpipe.config.rules import Rule
+from lrpipe.config.settings import Config
+from lrpipe.inputs.spec import InputSpec
+from lrpipe.io.writers import table_writer
+from lrpipe.model.forecaster import Forecaster, StepFits, long_table
+from lrpipe.numeric import Array
+from lrpipe.series.history import History
+from lrpipe.series.plan import SeriesPlan
+from lrpipe.series.windows import known_terms, own_terms, rule, windows_at
+from lrpipe.stages.evaluate import Finding
+from lrpipe.stages.evaluate.gates import GateResult, apply_gates
+from lrpipe.stages.evaluate.held_out import plain_numbers
+from lrpipe.stages.forecast.backtest import Backtest, backtest, origins_at, steps_back
+from lrpipe.stages.forecast.findings import backtest_findings
+from lrpipe.stages.forecast.fitting import fit_steps, training_origins
+from lrpipe.stages.forecast.scores import Scores
+from lrpipe.stages.validate import Validation
+from lrpipe.stream.columns import free_name
+from lrpipe.stream.row_counts import RowCounts
+
+_ROWS_AT_ONCE = 500_000
+
+
+@dataclass(frozen=True, repr=False)
+class Outlook:
+    """What the pipeline produces for a forecast."""
+
+    config: Config
+    model: Forecaster
+    metrics: Mapping[str, float | None]
+    forecast: pl.DataFrame
+    """The series' columns, the time, `step`, `prediction`, `lower` and `upper`."""
+    coefficients: pl.DataFrame
+    """Each step's `estimate` for each term."""
+    steps: pl.DataFrame
+    """The backtest's metrics for each step ahead."""
+    series: pl.DataFrame
+    """The same for each series."""
+    validation: Validation
+    gates: Sequence[GateResult]
+    findings: Sequence[Finding]
+    history: History
+    backtest: Backtest
+
+
+def forecast(
+    history: History,
+    config: Config,
+    spec: InputSpec,
+    rules: Mapping[str, tuple[Rule, ...]],
+    counts: RowCounts,
+    validation: Validation,
+    about_data: list[Finding],
+    predictions: Path,
+) -> Outlook:
+    """Return the model, its backtest and its forecasts. The backtest's own are written to a file."""
+    assert config.forecast
+    plan, level, backs = history.plan, config.evaluate.level, steps_back(history, config.forecast.backtests)
+    sets = [training_origins(history), *(origins_at(history, back) for back in (*backs, 0))]
+    series, origins = (np.concatenate(each) for each in zip(*sets, strict=True))
+    every = windows_at(history, series, origins)
+    training, *past, last = (
+        every[start:stop] for start, stop in pairwise([0, *accumulate(len(each) for each, _ in sets)])
+    )
+    ages = (history.ends - history.starts)[sets[0][0]] - sets[0][1]
+    *earlier, final = fit_steps(plan, training, ages, [*backs, 0])
+
+    tested = backtest(history, backs, [each for each, _ in sets[1:-1]], past, earlier, level)
+    _write(history, tested, predictions)
+    spec = spec.portable(plan.columns())
+    own_rules = {name: rules[name] for name in spec.kinds}
+    model = Forecaster(
+        plan, spec, own_rules, final, tested.intervals, level, earlier[-1], int(history.ends.max()) - backs[-1]
+    )
+
+    scores, steps = Scores(tested), np.arange(plan.horizon)
+    overall = {name: each for name, each in scores.metrics().items() if name != "rows"}
+    metrics = plain_numbers(_counts(history, counts, backs) | overall)
+    labels = history.labelled(np.arange(len(history)))
+    return Outlook(
+        config=config,
+        model=model,
+        metrics=metrics,
+        forecast=model.table(history, sets[-1][0], last, level),
+        coefficients=_coefficients(plan, final),
+        steps=scores.table([pl.Series("step", steps + 1)], steps[:, None], plan.horizon),
+        series=scores.table(
+            [each.alias(free_name(each.name, {"rows"}, "input_")) for each in labels], tested.series, len(history)
+        ),
+        validation=validation,
+        gates=apply_gates(config.evaluate.gates, metrics),
+        findings=[*about_data, *backtest_findings(history, metrics, level)],
+        history=history,
+        backtest=tested,
+    )
+
+
+def _counts(history: History, counts: RowCounts, backs: Sequence[int]) -> dict[str, int]:
+    """Rows are held out from the first origin on, and filtered out if they have no value."""
+    seen = np.append(0, np.cumsum(~np.isnan(history.values), dtype=np.int32))
+    before = np.clip(history.ends - backs[0] - history.starts + 1, 0, history.lengths)
+    train = int((seen[history.offsets[:-1] + before] - seen[history.offsets[:-1]]).sum())
+    return {
+        "rows_read": counts.read,
+        "rows_filtered": max(counts.read - counts.dropped - int(seen[-1]), 0),
+        "rows_dropped": counts.dropped,
+        "rows_train": train,
+        "rows_test": int(seen[-1]) - train,
+        "series": int(history.is_live.sum()),
+        "series_ended": int((~history.is_live).sum()),
+        "backtests": len(backs),
+    }
+
+
+def _write(history: History, tested: Backtest, path: Path) -> None:
+    columns = {"actual": tested.actual, **tested.forecasts._asdict(), "naive": tested.naive}
+
+    def table(part: slice) -> pl.DataFrame:
+        series = tested.series[part]
+        origins: Array = history.ends[series] - tested.backs[part]
+        rows = long_table(history, series, origins, {name: each[:, part] for name, each in columns.items()})
+        times = history.plan.grid.times(origins.repeat(history.plan.horizon)).alias("origin")
+        return rows.insert_column(len(history.plan.series), times).drop_nulls("actual")
+
+    size = max(_ROWS_AT_ONCE // history.plan.horizon, 1)
+    with table_writer(path, table(slice(0, 1)).schema, compress=False) as write:
+        for start in range(0, len(tested.series), size):
+            write(table(slice(start, start + size)))
+
+
+def _coefficients(plan: SeriesPlan, fits: StepFits) -> pl.DataFrame:
+    terms, steps = [*own_terms(plan), *known_terms(plan), "(Intercept)"], range(1, plan.horizon + 1)
+    estimates = np.array(fits.changes)
+    estimates[:, : len(own_terms(plan))] += [rule(plan, step) for step in steps]
+    return pl.DataFrame(
+        {"step": np.repeat(steps, len(terms)), "term": terms * plan.horizon, "estimate": estimates.ravel()}
+    )
