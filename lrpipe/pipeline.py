@@ -10,6 +10,7 @@ from pathlib import Path
 from lrpipe.config.settings import Config
 from lrpipe.errors import TooManyLevels
 from lrpipe.inputs.source import Data, Workplace
+from lrpipe.stages.advice import advised
 from lrpipe.stages.checked import Checked
 from lrpipe.stages.evaluate import Evaluation, evaluate
 from lrpipe.stages.fit import fit, on_every_row, plan
@@ -65,8 +66,8 @@ def finish(checked: Checked, predictions: Path) -> Evaluation:
         )
         checked = _as_chosen(checked, chosen)
     fitted = fit(checked.plan, checked.scanned, checked.loaded.spec, checked.rules)
-    evaluation = evaluate(fitted, checked.scanned, checked.validation, checked.findings(), predictions)
-    evaluation = replace(evaluation, auto=account)
+    evaluation = evaluate(fitted, checked.scanned, checked.validation, predictions)
+    evaluation = advised(replace(evaluation, auto=account), fitted, checked)
     is_refitted = fitted.config.fit.refit and checked.scanned.row_counts.test
     return _refitted(evaluation, checked) if is_refitted else evaluation
 

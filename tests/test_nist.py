@@ -12,10 +12,7 @@ import pytest
 from tests.support import cli, job
 
 FOLDER = os.environ.get("LRPIPE_STRD_DIR")
-DIGITS = {
-    **dict.fromkeys(["norris", "pontius", "noint1", "noint2", "filip", "longley", "wampler2"], 12),
-    **dict.fromkeys(["wampler1", "wampler3", "wampler4", "wampler5"], 7.5),
-}
+PROBLEMS = ["norris", "pontius", "noint1", "noint2", "filip", "longley", *(f"wampler{at}" for at in range(1, 6))]
 
 
 def correct_digits(found, certified):
@@ -24,7 +21,7 @@ def correct_digits(found, certified):
 
 
 @pytest.mark.skipif(not FOLDER, reason="LRPIPE_STRD_DIR is not set")
-@pytest.mark.parametrize("name", DIGITS)
+@pytest.mark.parametrize("name", PROBLEMS)
 def test_certified_digits(name):
     problem = json.loads(Path(FOLDER, "certified.json").read_text())[name]
     config = job(
@@ -40,5 +37,5 @@ def test_certified_digits(name):
         correct_digits(table["std_error"], problem["std_errors"]),
     )
     print(f"{name}: {digits[0]:.1f} on coefficients, {digits[1]:.1f} on standard errors")
-    assert digits[0] >= DIGITS[name]
+    assert digits[0] >= 12
     assert digits[1] >= 9

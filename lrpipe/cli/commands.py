@@ -95,10 +95,10 @@ def run(
     from lrpipe.cli import documents, screens
     from lrpipe.cli.terminal import ProgressBar
     from lrpipe.errors import LrpipeError
-    from lrpipe.jobs.job import Job
+    from lrpipe.jobs.bad_config import new_job
     from lrpipe.jobs.run import run_job
 
-    job = Job.new(config, _overrides(settings, unset, as_of), out, track=not no_track)
+    job = new_job(config, _overrides(settings, unset, as_of), out, track=not no_track)
     if not cluster:
         _hide_unused(job.config)
 
@@ -389,15 +389,20 @@ def ui(
     Example: lrpipe ui --port 5001
     """
     from lrpipe.jobs.configure import store_address
-    from lrpipe.tracking.ui import become_server, is_server, latest_runs_link
+    from lrpipe.tracking.ui import is_server, latest_runs_link, serve
 
     uri = store_address(config or {}, _overrides(settings))
     link = latest_runs_link(uri, port)
-    if as_json:  # sent now, since the server takes over this process
-        reply.hold({"url": link})
-        reply.send()
-        os.dup2(2, 1)  # whatever is printed from here on goes to stderr
+
+    def announce() -> None:
+        if as_json:
+            reply.hold({"url": link})
+            reply.send()
+            os.dup2(2, 1)  # which ends stdout, for a script that reads it all
+        else:
+            print(f"Runs: {link}", flush=True)
+
+    if is_server(uri):
+        announce()
     else:
-        print(f"Runs: {link}")
-    if not is_server(uri):
-        become_server(uri, port)
+        serve(uri, port, announce)

@@ -21,7 +21,7 @@ class Reply:
         """Print the document, if there is one."""
         document, self._document = self._document, {}
         if document:
-            print(json.dumps(document, indent=2, ensure_ascii=False))
+            print(json.dumps(document, indent=2, ensure_ascii=False), flush=True)
 
 
 reply = Reply()

@@ -81,7 +81,7 @@ def forecasted(found: "Forecasted", out: Path) -> None:
 
 
 def _regression(found: "Result") -> None:
-    from lrpipe.report import tables
+    from lrpipe.report import model_tables, tables
 
     say(f"{found.config.name}: {tables.headline(found)}", "bold")
     _rows(found.metrics, found.validation.failures)
@@ -93,9 +93,12 @@ def _regression(found: "Result") -> None:
         table(*chosen)
     if found.auto:
         say(tables.auto_note(found))
+    if verdict := tables.verdict(found):
+        say(verdict)
     table(*tables.metrics(found))
-    table(*tables.terms(found, _MOST_TERMS))
-    for more in filter(None, (tables.absorbed(found), tables.slices(found.slices, _MOST_SLICES))):
+    table(*model_tables.terms(found, _MOST_TERMS))
+    worst = tables.worst_groups(found, 3), tables.slices(found.slices, _MOST_SLICES)
+    for more in filter(None, (model_tables.absorbed(found), *worst)):
         table(*more)
 
 
@@ -128,7 +131,7 @@ def _logged(record: "Record") -> None:
     if not (ids := record.get("mlflow")):
         return
     if is_server(ids["uri"]):
-        where = f"{runs_link(ids['uri'], ids['experiment_id'])}/{ids['run_id']}"
+        where = runs_link(ids["uri"], ids["experiment_id"], run=ids["run_id"])
     elif record.get("tracking_typed"):
         where = f"see it with: lrpipe ui --set {shlex.quote('track.uri=' + ids['uri'])}"
     else:

@@ -96,7 +96,7 @@ def _forecast_conflicts(config: Config) -> Iterator[Conflict]:
     unused = [(section, name) for section in ("split", "fit") for name in getattr(config, section).changed()]
     unused += [("evaluate", name) for name in config.evaluate.changed() if name not in ("level", "gates")]
     unused += [("target", name) for name in config.target.changed() if name != "column"]
-    for key in (*unused, *((name,) for name in ("search", "interactions") if getattr(config, name))):
+    for key in (*unused, *((name,) for name in ("search", "interactions", "other_columns") if getattr(config, name))):
         yield key, "does not apply to a forecast, which has its own fit and backtests. Remove it."
     roles = [config.target.column, forecast.time, *forecast.series]
     if len(set(roles)) < len(roles):

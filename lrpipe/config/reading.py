@@ -59,7 +59,10 @@ def _overridden(document: Document, defaults: Mapping[str, Any], overrides: Mapp
     raw = {**defaults, **document.value}
     for key, value in overrides.items():
         if key.startswith("features.") and raw.get("features") is None:
-            raise ConfigError(f"{key} needs the features to be listed.", "Add features: [...] to the config.")
+            if value is Unset:
+                raise ConfigError(f"{key} needs the features to be listed.", "Add features: [...] to the config.")
+            if not raw.get("forecast"):  # an option for one column leaves the others as features
+                raw = {"other_columns": "features"} | raw
         if key == "extends":
             raise ConfigError("extends cannot be overridden.", "Write it in the config.")
         raw = with_value(raw, key, value)

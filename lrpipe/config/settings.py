@@ -383,7 +383,9 @@ class Config(Section):
         ]
         | None
     ) = None
-    """Names, as a list or with options. Default: every column with no other role, or in a forecast none."""
+    """A list of names, or a mapping of names to options. A forecast has none unless they are listed."""
+    other_columns: Literal["ignore", "features"] | None = None
+    """What becomes of the columns that have no role. Default: they are features, unless some are listed."""
     interactions: tuple[Annotated[tuple[Name, Name], _one_of("a pair of columns: [a, b]")], ...] = ()
     """Pairs of columns whose product is a term. Both also become features."""
     fit: Fit = Fit()
@@ -397,6 +399,10 @@ class Config(Section):
     def grid(self) -> _Grid:
         """The searched keys and their values."""
         return {} if self.search == "auto" else self.search
+
+    @property
+    def takes_other_columns(self) -> bool:
+        return self.other_columns == "features" or (self.features is None and self.other_columns is None)
 
     def all_features(self) -> Features:
         """Return the listed features, then columns that only an interaction names."""

@@ -14,7 +14,7 @@ from lrpipe.io.mapped import MappedParquet
 from lrpipe.jobs.job import Job, now
 from lrpipe.jobs.logging import logged, tracked, unlogged
 from lrpipe.jobs.model_and_rows import ModelAndRows, ModelSource, RowsSource
-from lrpipe.jobs.recording import record_of, with_gates
+from lrpipe.jobs.recording import record_of, with_verdicts
 from lrpipe.model.model import Model
 from lrpipe.report.assessment import render_assessment
 from lrpipe.runs import files, folder
@@ -97,7 +97,7 @@ def _assess_and_save(
     needed = [*model.spec.inputs, *ancestry(extras, config.load.derive)[0]]
     source = open_for(model, config, given.data, workplace, needed, every_column=False)
     assessment = assess(model, config, source, max_unscored, staged / files.PREDICTIONS)
-    record = with_gates(record_of(job, config, source, source.fingerprint()), assessment.gates)
+    record = with_verdicts(record_of(job, config, source, source.fingerprint()), assessment.gates, assessment.findings)
     record["parameters"] = {key: value for key, value in record["parameters"].items() if key.startswith(_SETTINGS)}
     record["parameters"]["evaluate.level"] = str(assessment.model.level)
     for origin in source.tables:

@@ -15,6 +15,7 @@ from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_parameters
 from lrpipe.jobs.configure import runnable_config
 from lrpipe.runs.record import FORMAT, Start, slug
+from lrpipe.runs.titles import is_told, setting
 from lrpipe.tracking.address import Address, is_typed, resolve, saved_uri, sqlite_file
 
 
@@ -72,15 +73,11 @@ class Job:
 
 
 def title(config: Config, keys: tuple[str, ...], run_id: str) -> str:
-    """Return what tells runs apart: the model, the solver and the settings that were searched or overridden."""
-    keys = tuple(
-        key for key in keys if key.startswith(("fit.", "features.", "split.", "target.", "forecast.", "evaluate.std"))
-    )
+    """Return what tells runs apart: the settings that were searched or overridden, and then the model."""
     parameters = as_parameters(config) if keys else {}
-    shown = [key for key in keys if key in parameters and key not in ("fit.model", "fit.solver")]
-    settings = [f"{key.removeprefix('fit.').removeprefix('features.')}={parameters[key]}" for key in shown]
+    settings = [setting(key, parameters[key]) for key in keys if key in parameters and is_told(key)]
     kind = "forecast" if config.forecast else f"{config.fit.model}-{config.fit.solver}"
-    return " ".join([kind, *settings])[:100] + f" {run_id[:6]}"
+    return f"{' '.join(settings)[:100]} {kind} {run_id[:6]}".lstrip()
 
 
 def _user() -> str | None:

@@ -11,6 +11,7 @@ from lrpipe.config.writing import as_parameters
 from lrpipe.inputs.source import Source
 from lrpipe.jobs.job import Job, now
 from lrpipe.runs.record import DataUsed, Record
+from lrpipe.stages.evaluate.evaluation import Finding
 from lrpipe.stages.evaluate.gates import GateResult
 from lrpipe.version import VERSION
 
@@ -42,11 +43,12 @@ def record_of(job: Job, config: Config, source: Source, fingerprint: str, reused
     }
 
 
-def with_gates(record: Record, gates: Sequence[GateResult]) -> Record:
+def with_verdicts(record: Record, gates: Sequence[GateResult], findings: Sequence[Finding]) -> Record:
     return {
         **record,
         "gates": [
             {"metric": each.metric, "value": each.value, "bounds": each.bounds, "passed": each.passed} for each in gates
         ],
         "gates_passed": all(each.passed for each in gates),
+        "findings": [f"{each.text} {each.advice}" for each in findings],
     }

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from lrpipe.config.dotted import changes
 from lrpipe.config.reading import ConfigSource
 from lrpipe.errors import GateError, LrpipeError
+from lrpipe.jobs.bad_config import new_job
 from lrpipe.jobs.job import Job
 from lrpipe.jobs.logging import tracked
 from lrpipe.runs.atomic import scratch_in
@@ -39,7 +40,7 @@ def run(
     """
     if track:
         warm_up()
-    return run_job(Job.new(config, changes(overrides, unset), out, track), data, cluster, progress, on_saved)
+    return run_job(new_job(config, changes(overrides, unset), out, track), data, cluster, progress, on_saved)
 
 
 def run_job(

@@ -19,7 +19,7 @@ from lrpipe.io.mapped import MappedParquet
 from lrpipe.jobs.contest import decide, until_settled
 from lrpipe.jobs.job import Job, now, title
 from lrpipe.jobs.logging import logged, unlogged
-from lrpipe.jobs.recording import record_of, with_gates
+from lrpipe.jobs.recording import record_of, with_verdicts
 from lrpipe.report import render
 from lrpipe.report.forecast import render_forecast
 from lrpipe.runs import files, folder
@@ -113,7 +113,7 @@ def _with_forecaster(record: Record, checked: Checked, result: Outlook) -> Recor
     tested, plan = result.backtest, result.model.plan
     held_out = xxhash.xxh3_64_hexdigest(tested.backs.tobytes() + tested.actual.tobytes())
     record = {
-        **with_gates(record, result.gates),
+        **with_verdicts(record, result.gates, result.findings),
         "data": {**record["data"], "held_out": held_out},
         "inputs": [{"name": name, "required": True} for name in result.model.inputs],
         "forecast_keys": result.forecast.columns[: len(plan.series) + 1],
@@ -131,7 +131,7 @@ def _with_model(record: Record, checked: Checked, result: Evaluation, job: Job) 
     if config.fit.alpha:
         keys.append("fit.alpha")
     record = {
-        **with_gates(record, result.gates),
+        **with_verdicts(record, result.gates, result.findings),
         "title": title(config, tuple(dict.fromkeys(keys)), record["id"]),
         "data": {**record["data"], "held_out": xxhash.xxh3_64_hexdigest(repr(held_out).encode())},
         "parameters": record["parameters"]

@@ -59,6 +59,7 @@ class Regression:
     intervals: Intervals
     means: Array | None  # groups × each dense feature's columns in turn, in the training rows; None in format 1
     absorbed: Mapping[str, LevelEffects]
+    ties: Array | None  # groups × columns: a mix that was 0 in every training row, if terms were left out for that
 
     @cached_property
     def levels(self) -> dict[str, Levels]:
@@ -92,6 +93,14 @@ class Regression:
         unseen = self._unseen(encoded) | {(name,): each == 0 for name, each in codes.items() if not each.all()}
         variances = sum(each.variances.take(codes[name]) for name, each in self.absorbed.items())
         return Scores(encoded, fitted, prediction, unseen, {**encoded.codes, **codes}, variances)
+
+    def is_inestimable(self, scores: Scores) -> Array:
+        """Return a mask of the rows whose prediction depends on which terms were left out."""
+        if self.ties is None:
+            return np.zeros(len(scores.fitted), bool)
+        with np.errstate(over="ignore", invalid="ignore"):
+            is_broken = np.abs(scores.encoded.inputs.times(self.ties)) > 1e-4
+        return np.asarray(is_broken & ~scores.any_unseen & ~np.isnan(scores.fitted))
 
     def _unseen(self, encoded: Encoded) -> dict[Effect, Array]:
         layout, rows = self.layout, encoded.rows

@@ -54,6 +54,7 @@ class Scorer:
         notes = [
             *refusals,
             *self._unseen(frame, scores, strict=False),
+            (np.flatnonzero(self.model.is_inestimable(scores)), "a term that was left out would matter here"),
             *self._extrapolations(frame),
             *self._new_gaps(frame, is_refused),
         ]

@@ -79,6 +79,7 @@ class _Fit(Section):
     intervals: _Classical | _Calibrated | None = None
     means: list[list[float]] | None = None
     absorbed: dict[str, _Absorbed] | None = None
+    ties: list[list[float]] | None = None
 
 
 class _Header(Section):
@@ -196,6 +197,7 @@ def _stored_fit(fit: Regression) -> _Fit:
         strict=fit.strict,
         intervals=_stored(fit.intervals),
         means=None if fit.means is None else fit.means.tolist(),
+        ties=None if fit.ties is None else fit.ties.tolist(),
         absorbed={name: _stored_levels(each) for name, each in fit.absorbed.items()} or None,
     )
 
@@ -294,5 +296,6 @@ def _regression(fit: _Fit, basis: Basis) -> Regression:
         strict=fit.strict,
         intervals=_restored(fit.intervals, layout),
         means=None if fit.means is None else np.reshape(fit.means, (groups, len(layout.of_numbers))),
+        ties=None if fit.ties is None else np.reshape(fit.ties, (groups, width)),
         absorbed={each.name: _restored_levels(each, (fit.absorbed or {})[each.name]) for each in basis.absorbed},
     )

@@ -5,19 +5,26 @@ half as long as a small run.
 """
 
 import math
+import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 import numpy as np
 
 from lrpipe.numeric import Array
 
-WIDTH, HEIGHT = 460, 330
+WIDTH, _PLOT_HEIGHT = 460, 236
 MOST_NAMES = 15  # on an axis
 BLUE, ORANGE, GREY, DARK = "#2563eb", "#ea580c", "#94a3b8", "#0f172a"
-_EPOCH = date(1970, 1, 1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
+_NAME_PIXELS, _LINE_PIXELS = 190, 13
+# The steps of a time axis, in minutes or in months, with how a tick is then written.
+_CLOCK_STEPS = ((1, 2, 5, 15, 30, 60, 120, 180, 360, 720), "%b %d %H:%M"), ((1440, 2880, 10_080, 20_160), "%Y-%m-%d")
+_MONTH_STEPS = ((1, 2, 3, 6), "%b %Y"), ((12, 24, 60, 120, 240, 600, 1200, 2400, 6000, 12_000, 24_000), "%Y")
 
 
 @dataclass(frozen=True)
@@ -66,40 +73,77 @@ def _round_steps(low: float, high: float, most: int) -> Array:
     return np.multiply(np.arange(math.ceil(low / step), math.floor(high / step) + 1), step)
 
 
-def _labels(ticks: Array) -> list[str]:
-    """Return the ticks' labels with few digits but enough to tell them apart, or blanks if no number is enough."""
+def _labels(ticks: Array, is_log: bool = False) -> list[str]:
+    """Return the ticks' labels in one style, with few digits but enough to tell them apart, or blanks if none are."""
     size = np.abs(ticks).max(initial=0.0)
-    unit, suffix = _unit(size)
     for digits in (5, 8, 16):
-        labels = [f"{tick / unit:.{digits}g}{suffix}" if tick else "0" for tick in ticks]
+        labels = [_label(tick, abs(tick) if is_log else size, digits, 10_000 <= size < 1e15) for tick in ticks]
         if len(set(labels)) == len(labels):
-            return labels
-    return [""] * len(ticks)
+            break
+    else:
+        return [""] * len(ticks)
+    if any(re.search(r"\.\d\d+k", each) for each in labels):  # 19,783 reads better than 19.783k
+        return [f"{tick:,.{max(digits, 8)}g}" for tick in ticks]
+    return labels
 
 
-def _unit(size: float) -> tuple[float, str]:
-    """Return the divisor and the suffix for labels up to this size, such as 1e3 and "k"."""
-    for unit, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if 10 * unit <= size < 1e12:
-            return unit, suffix
-    return 1, ""
+def _label(tick: float, size: float, digits: int, has_unit: bool) -> str:
+    unit, suffix = next((each for each in _UNITS if has_unit and size >= each[0]), (1, ""))
+    return f"{tick / unit:.{digits}g}{suffix}" if tick else "0"
+
+
+def _time_ticks(low: float, high: float) -> list[tuple[float, str]]:
+    """Return round times between two that are given in days since 1970."""
+    for steps, style in _CLOCK_STEPS:
+        for days in (step / 1440 for step in steps if (high - low) * 1440 / step <= 4.5):
+            ticks = np.arange(math.ceil(low / days), math.floor(high / days) + 1) * days
+            return [(tick, f"{_EPOCH + timedelta(minutes=round(tick * 1440)):{style}}") for tick in ticks]
+    first, last = (each.year * 12 + each.month - 1 for each in (_EPOCH + timedelta(day) for day in (low, high)))
+    step, style = next((step, style) for steps, style in _MONTH_STEPS for step in steps if last - first <= 6 * step)
+    months = (
+        datetime(at // 12, at % 12 + 1, 1, tzinfo=UTC) for at in range((first // step + 1) * step, last + 1, step)
+    )
+    return [((each - _EPOCH).days, f"{each:{style}}") for each in months]
 
 
 def _ticks(axis: Axis, low: float, high: float) -> list[tuple[float, str]]:
     """Return each tick's position and label. On a log axis, the limits and the positions are in log₁₀."""
     if axis.names:
-        return [(-at, name if len(name) <= 28 else f"{name[:8]}…{name[-19:]}") for at, name in enumerate(axis.names)]
-    if axis.scale == "date" and high - low > 4 and -300_000 < low < high < 2_000_000:
-        first, last = (_EPOCH + timedelta(days=day) for day in (low, high))
-        if high - low > 900:
-            steps = _round_steps(first.year + 1, max(last.year, first.year + 7), 6)
-            years = [int(year) for year in steps if year <= last.year]
-            return [((date(year, 1, 1) - _EPOCH).days, str(year)) for year in years]
-        return [(day, str(_EPOCH + timedelta(days=day))) for day in _round_steps(low, high, 4)]
+        return [(-at, name) for at, name in enumerate(axis.names)]
+    if axis.scale == "date" and high - low > 1 / 720 and -300_000 < low < high < 2_000_000:
+        return _time_ticks(low, high)
     if axis.scale == "log":
-        return [(math.log10(tick), _labels(np.array([tick]))[0]) for tick in _log_ticks(low, high)]
+        values = np.array(_log_ticks(low, high))
+        return list(zip(np.log10(values), _labels(values, is_log=high - low > 2.5), strict=True))
     ticks = _round_steps(low, high, 7)
+    if max(map(len, _labels(ticks)), default=0) > 6:
+        ticks = _round_steps(low, high, 4)
     return list(zip(ticks, _labels(ticks), strict=True))
+
+
+def _pixels(text: str) -> float:
+    """Return how wide a label is at most, in the common sans-serif fonts."""
+    return sum(
+        11.6 if unicodedata.east_asian_width(each) in "WF" or each in "MWmw@%" else 8.9 if each.isupper() else 7.2
+        for each in text
+    )
+
+
+def _lines(text: str, pixels: float, most: int = 3) -> list[str]:
+    """Return a label in lines of a width. Only one that needs more than `most` of them is cut, in the middle."""
+    letters = max(int(len(text) * pixels / max(_pixels(text), 1)), 1)
+    if len(text) > letters * most:
+        text = f"{text[: letters - 1]}…{text[-letters * (most - 1) :]}"
+    lines = [""]
+    for word in re.findall(rf".{{1,{letters}}}?(?:[ _=:]|$)|.{{1,{letters}}}", text):
+        if lines[-1] and len(lines[-1] + word.rstrip()) > letters:
+            lines.append("")
+        lines[-1] += word
+    return (
+        [*filter(None, lines)]
+        if len(lines) <= most
+        else [text[at : at + letters] for at in range(0, len(text), letters)]
+    )
 
 
 def _log_ticks(low: float, high: float) -> list[float]:
@@ -142,10 +186,16 @@ def placed(chart: Chart) -> dict[str, Any]:
     xs = [_scaled(chart.x, mark.x) for mark in chart.marks]
     ys = [_scaled(chart.y, mark.y) for mark in chart.marks]
     x_extent, y_extent = _extent(xs), _extent(ys)
+    if chart.y.names:
+        y_extent = 0.5 - len(chart.y.names), 0.5
     x_ticks, y_ticks = _ticks(chart.x, *x_extent), _ticks(chart.y, *y_extent)
-    longest_label = max((len(text) for _, text in y_ticks), default=0)
-    left = (12 if chart.y.names else 32) + 6.4 * longest_label  # a character is about 6.4 pixels wide
-    right, top, bottom = WIDTH - 14, 50, HEIGHT - 44
+    names = [_lines(text, _NAME_PIXELS) for _, text in y_ticks]
+    title, x_label, y_label = _lines(chart.title, 330, 2), _lines(chart.x.label, 400, 2), _lines(chart.y.label, 260, 2)
+    widest = max((_pixels(line) for lines in names for line in lines), default=0)
+    left, right, top = 12 + 14 * len(y_label) + widest, WIDTH - 24, 32 + 18 * max(len(title), 1)
+    row = _LINE_PIXELS * max(map(len, names), default=1) + 2.5
+    bottom = top + (max(len(names) * row, min(len(names) * 40, _PLOT_HEIGHT)) if chart.y.names else _PLOT_HEIGHT)
+    height = round(bottom + 30 + 14 * len(x_label))
     x_of, y_of = _placer(x_extent, left, right), _placer(y_extent, bottom, top)
     marks = []
     for mark, x, y in zip(chart.marks, xs, ys, strict=True):
@@ -154,8 +204,9 @@ def placed(chart: Chart) -> dict[str, Any]:
         marks.append((mark, points))
     return {
         "chart": chart,
-        "box": {"width": WIDTH, "height": HEIGHT, "left": left, "right": right, "top": top, "bottom": bottom},
+        "box": {"width": WIDTH, "height": height, "left": left, "right": right, "top": top, "bottom": bottom},
         "x_ticks": [(x_of(tick), text) for tick, text in x_ticks],
-        "y_ticks": [(y_of(tick), text) for tick, text in y_ticks],
+        "y_ticks": [(y_of(tick), lines) for (tick, _), lines in zip(y_ticks, names, strict=True)],
+        "labels": {"title": title, "x": x_label, "y": y_label},
         "marks": marks,
     }

@@ -18,15 +18,24 @@ from lrpipe.stream.columns import ROW, column, label
 from lrpipe.stream.sample import draws_for
 
 PLOTTED_ROWS = 1500
+_MOST_TIMES = 150
 _SERIES = (BLUE, "#0d9488", "#9333ea", "#ca8a04", "#db2777")
 
 
 @dataclass(frozen=True)
-class _Sample:
+class Sample:
     """The rows that are plotted."""
 
     rows: pl.DataFrame  # each row's diagnostics, such as its residual and leverage
     values: pl.DataFrame  # the same rows' columns of the data
+
+    @staticmethod
+    def of(result: Evaluation) -> "Sample":
+        """Return a fixed random sample, with any rows that a finding names."""
+        rows, values = result.diagnostics.rows, result.diagnostics.values
+        chosen = lowest(draws_for(values[ROW].to_numpy()), PLOTTED_ROWS)
+        chosen = np.union1d(chosen, np.flatnonzero(rows["is_named"].to_numpy()))
+        return Sample(rows[chosen], values[chosen])
 
     def __getitem__(self, name: str) -> Array:
         return self.rows[name].to_numpy()
@@ -54,22 +63,52 @@ def _axis(name: str, values: pl.Series) -> Axis:
     return Axis(name, "date" if values.dtype.is_temporal() else "linear")
 
 
-def plots(result: Evaluation) -> dict[str, Chart]:
-    """Return every chart that applies to the result, by name, in the report's order."""
-    rows, values = result.diagnostics.rows, result.diagnostics.values
-    chosen = lowest(draws_for(values[ROW].to_numpy()), PLOTTED_ROWS)
-    sample = _Sample(rows[chosen], values[chosen])
-    charts: list[Chart] = []
-    if len(chosen):
-        charts.extend(_fit(result, sample))
-        charts.extend(_residuals(result, sample))
-        charts.extend(_influence(result, sample))
-    charts.extend(_coefficients(result))
-    charts.extend(_fitting(result))
+def by_name(*charts: Chart) -> dict[str, Chart]:
     return {chart.name: chart for chart in charts}
 
 
-def _fit(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
+def fit_plots(result: Evaluation, sample: Sample) -> list[Chart]:
+    """Return the charts of how close the predictions come, with the most telling first."""
+    charts = [*_over_time(result), *_fit(result, sample)] if sample.rows.height else []
+    return sorted(charts, key=lambda chart: chart.name != "fit")
+
+
+def error_plots(result: Evaluation, sample: Sample) -> dict[str, Chart]:
+    """Return the charts of where they miss."""
+    of_rows = [*_residuals(result, sample), *_influence(result, sample)] if sample.rows.height else []
+    return by_name(*of_rows, *_groups(result))
+
+
+def detail_plots(result: Evaluation) -> dict[str, Chart]:
+    return by_name(*_fitting(result), *_coefficients(result))
+
+
+def _time_column(result: Evaluation) -> str | None:
+    split, kinds = result.config.split, result.model.spec.kinds
+    dates = (each.name for each in result.model.layout.basis.dense if kinds[each.name].startswith("date"))
+    return split.column if split.method == "time" else next(dates, None)
+
+
+def _over_time(result: Evaluation) -> Iterator[Chart]:
+    """Yield the mean of the actual and of the predicted values at each time, or over short spans if there are many."""
+    if not (time := _time_column(result)):
+        return
+    rows, cells = result.diagnostics.rows, column(result.diagnostics.values, time)
+    rows = rows.with_columns(time=as_numbers(cells)).drop_nulls("time")
+    span = (pl.col("time").rank("dense") - 1) * _MOST_TIMES // pl.col("time").n_unique()
+    is_cut = result.config.split.method == "time" and rows["held_out"].any()
+    means = rows.group_by(pl.col("held_out") & is_cut, span=span).agg(pl.mean("time", "actual", "prediction"))
+    x, actual, prediction = means.sort("time").select("time", "actual", "prediction").to_numpy().T
+    marks = [Mark("line", x, actual, DARK, "actual", 1.3), Mark("line", x, prediction, ORANGE, "predicted", 1.6)]
+    caption = "The mean of the sampled rows at each time."
+    if is_cut:
+        marks.append(guide([rows.filter("held_out")["time"].min()] * 2, _ends(np.r_[actual, prediction])))
+        caption += " The rows right of the dashed line were held out."
+    y_axis = Axis(result.config.target.column)
+    yield Chart("over_time", "Actual and predicted over time", caption, _axis(time, cells), y_axis, marks)
+
+
+def _fit(result: Evaluation, sample: Sample) -> Iterator[Chart]:
     """Yield the fitted line if the model has one numeric feature and no groups, then predicted against actual."""
     model, target = result.model, result.config.target.column
     basis = model.layout.basis
@@ -104,7 +143,7 @@ def predicted_against_actual(target: str, actual: Array, prediction: Array, dots
     )
 
 
-def _residuals(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
+def _residuals(result: Evaluation, sample: Sample) -> Iterator[Chart]:
     """Yield residuals against fitted, then the normal Q-Q plot and residuals over time where they apply."""
     name, residuals = target_name(result), sample["residual"]
     y_axis = Axis(f"{'weighted ' if result.config.fit.weights else ''}residual of {name}")
@@ -132,14 +171,7 @@ def _residuals(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
             y_axis,
             marks,
         )
-    split, kinds = result.config.split, result.model.spec.kinds
-    dates = [each.name for each in result.model.layout.basis.dense if kinds[each.name].startswith("date")]
-    time = None
-    if split.method == "time":
-        time = split.column
-    elif dates:
-        time = dates[0]
-    if time:
+    if time := _time_column(result):
         cells = column(sample.values, time)
         x = as_numbers(cells).to_numpy()
         marks = [
@@ -156,7 +188,7 @@ def _residuals(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
         )
 
 
-def _influence(result: Evaluation, sample: _Sample) -> Iterator[Chart]:
+def _influence(result: Evaluation, sample: Sample) -> Iterator[Chart]:
     """Yield standardised residuals against leverage, with the rows of largest Cook's distance picked out."""
     leverage, scale = sample["leverage"], result.diagnostics.residual_rms
     usable = ~sample["held_out"] & (leverage < 1 - 1e-9) & (leverage > 0)
@@ -212,7 +244,7 @@ def _coefficients(result: Evaluation) -> Iterator[Chart]:
 
 
 def _fitting(result: Evaluation) -> Iterator[Chart]:
-    """Yield those that apply of the descent's cost, the search's scores and the groups' errors."""
+    """Yield the descent's cost and the search's scores, where there are any."""
     target = result.config.target.column
     if result.history is not None:
         # The points are closest together at the start, where the cost changes fastest.
@@ -225,6 +257,10 @@ def _fitting(result: Evaluation) -> Iterator[Chart]:
         score = criterion(result.candidates.columns)
         measure = f"cross-validated {MEASURES[result.model.loss.name].label} of {target}"
         yield _search(result.candidates.drop_nulls(score).with_columns(cv_loss=score), measure)
+
+
+def _groups(result: Evaluation) -> Iterator[Chart]:
+    target = result.config.target.column
     if result.groups is not None:
         side = "test" if result.groups["test_rmse"].count() else "train"
         errors = np.sort(result.groups[f"{side}_rmse"].drop_nulls().to_numpy())
@@ -261,7 +297,7 @@ def _search(trials: pl.DataFrame, measure: str) -> Chart:
     marks = []
     for number, name, colour in zip(best["candidate"], names, _SERIES[:4], strict=False):
         path = trials.filter(pl.col("candidate") == number)
-        marks.insert(0, Mark("line", path["alpha"].to_numpy(), path["cv_loss"].to_numpy(), colour, name[:14]))
+        marks.insert(0, Mark("line", path["alpha"].to_numpy(), path["cv_loss"].to_numpy(), colour, name[:20]))
     marks.append(Mark("dots", best["alpha"].to_numpy()[:1], best["cv_loss"].to_numpy()[:1], ORANGE, size=5))
     which = "The best four candidates are drawn. " if best.height > 4 else ""
     return Chart(

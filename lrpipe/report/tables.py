@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import polars as pl
+import polars.selectors as cs
 
-from lrpipe.config.metrics import MEASURES, METRICS, SIDES, Metric
+from lrpipe.config.metrics import MEASURES, METRICS, SIDES, Metric, criterion
 from lrpipe.config.writing import as_inline
 from lrpipe.design.terms import INTERCEPT
 from lrpipe.runs import files
@@ -16,8 +16,6 @@ from lrpipe.stages.evaluate.assessment import Assessment
 from lrpipe.stages.evaluate.evaluation import Evaluation
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.wording import counted, figure
-
-_EQUATION_TERMS = 8
 
 
 class Table(NamedTuple):
@@ -40,6 +38,25 @@ def has_learned_penalties(result: Evaluation) -> bool:
     return result.config.fit.shrink or result.model.layout.basis.has_penalties
 
 
+def is_sparse(result: Evaluation) -> bool:
+    """Return whether the penalty is one that sets coefficients to zero."""
+    return result.config.fit.model in ("lasso", "elastic_net")
+
+
+def verdict(result: Evaluation) -> str:
+    """Return whether the model is good, in a sentence."""
+    loss, found = result.model.loss, result.metrics
+    name = "pinball" if result.model.quantile else "rmse"
+    error, baseline = found.get(f"test_{name}"), found.get(f"baseline_{name}")
+    if error is None or not baseline:
+        return "" if found["rows_test"] else "No rows were held out, so these figures flatter the model."
+    gain = 1 - error / baseline
+    how = f"{gain:.0%} less than" if gain >= 0.005 else "no less than"
+    return (
+        f"On held-out rows its {MEASURES[name].label} is {figure(error)}, {how} that of always predicting {loss.aim}."
+    )
+
+
 def headline(result: Evaluation) -> str:
     fit, metrics = result.config.fit, result.metrics
     text = f"{estimator_for(fit).traits.title} for {target_name(result)}"
@@ -49,6 +66,9 @@ def headline(result: Evaluation) -> str:
         text += f", absorbing {' and '.join(fixed)}"
     if fit.alpha:
         text += f", alpha {figure(fit.alpha)}"
+    if is_sparse(result) and not fit.by:
+        slopes = result.coefficients.filter(pl.col("term") != INTERCEPT)["estimate"]
+        text += f", keeping {(slopes != 0).sum():,} of {counted(len(slopes), 'term')}"
     if fit.solver == "gd":
         text += f", by gradient descent in {counted(int(metrics.get('iterations') or 0), 'iteration')}"
     if fit.by:
@@ -93,29 +113,6 @@ def coverage(result: Evaluation) -> Table | None:
     return Table(["prediction", "rows", f"inside the {result.model.level * 100:g}% interval"], rows)
 
 
-def equation(result: Evaluation) -> list[str]:
-    """Return the model's equation, in parts that a line may break between."""
-    if result.config.fit.by or has_learned_penalties(result):
-        names = [_as_function(result, name) for name in result.importance["feature"]] or ["1"]
-        more = ["+ …"] if len(names) > _EQUATION_TERMS else []
-        return [f"{target_name(result)} ~ {names[0]}", *(f"+ {name}" for name in names[1:_EQUATION_TERMS]), *more]
-    used = result.coefficients.filter(pl.col("estimate") != 0)
-    rank = pl.col("std_estimate").abs().fill_null(float("inf")).rank("ordinal", descending=True)
-    parts = []
-    for term, estimate in used.filter(rank <= _EQUATION_TERMS).select("term", "estimate").iter_rows():
-        factor = "" if term == INTERCEPT else f" × [{term}]" if "=" in term else f" × {term}"
-        parts.append(f"{'−' if estimate < 0 else '+'} {figure(abs(estimate))}{factor}")
-    first = parts[0].removeprefix("+ ").replace("− ", "−", 1) if parts else "0"
-    if left_out := used.height - len(parts):
-        parts.append(f"+ {counted(left_out, 'smaller term')}")
-    return [f"{target_name(result)} = {first}", *parts[1:], *(f"+ effect of {name}" for name in result.model.absorbed)]
-
-
-def _as_function(result: Evaluation, name: str) -> str:
-    is_curve = name in result.model.ranges and result.model.layout.basis.named[name].is_penalised
-    return f"f({name})" if is_curve else name
-
-
 def _measures(result: Evaluation | Assessment) -> dict[str, Metric]:
     """Return the measures that suit a model. Squared errors say little of a quantile."""
     names = ("pinball", "mae") if result.model.quantile else ("r2", "adj_r2", "rmse", "mse", "mae")
@@ -124,17 +121,6 @@ def _measures(result: Evaluation | Assessment) -> dict[str, Metric]:
 
 def _side(result: Evaluation | Assessment, side: str) -> str:
     return "quantile only" if side == "baseline" and result.model.quantile else SIDES[side]
-
-
-def absorbed(result: Evaluation) -> Table | None:
-    """Return the spread of each absorbed category's effects, over its levels."""
-    rows = []
-    for name, each in result.model.absorbed.items():
-        effects = result.model.layout.basis.scale.as_effect(each.effects[1:] - each.mean)
-        counts = len(effects), int((each.levels.counts == 1).sum())
-        rows.append([name, *map(figure, counts), *(figure(one, 3) for one in np.quantile(effects, [0.1, 0.5, 0.9]))])
-    header = [f"effects, {effect_units(result)}", "levels", "of one row", "10th percentile", "median", "90th"]
-    return Table(header, rows) if rows else None
 
 
 def metrics(result: Evaluation) -> Table:
@@ -157,109 +143,11 @@ def metrics(result: Evaluation) -> Table:
     return Table(["", *(_side(result, side) for side in sides)], [row for row in rows if any(row[1:])])
 
 
-def p_value(value: float | None) -> str:
-    return "<0.0001" if value is not None and value < 1e-4 else figure(value, 2)
-
-
-def _statistic(result: Evaluation) -> str | None:
-    """Return the name of the estimator's test statistic, if it has tests."""
-    return estimator_for(result.config.fit).traits.statistic
-
-
-def _inference(result: Evaluation, row: dict[str, Any]) -> list[str]:
-    if row.get("held_at_zero"):
-        return ["held at 0", "", "", "", ""][: len(_inference_header(result)) - 1]
-    if not _statistic(result):
-        return ["left out" if row["estimate"] is None else figure(row["estimate"])]
-    if row["estimate"] is None:
-        return ["left out", "", "", "", ""]
-    interval = "–" if row["conf_low"] is None else f"{figure(row['conf_low'])} to {figure(row['conf_high'])}"
-    return [
-        figure(row["estimate"]),
-        figure(row["std_error"]),
-        figure(row["statistic"], 3),
-        p_value(row["p_value"]),
-        interval,
-    ]
-
-
-def _inference_header(result: Evaluation) -> list[str]:
-    if statistic := _statistic(result):
-        return ["term", "estimate", "std. error", statistic, "p", f"{result.config.evaluate.level * 100:g}% interval"]
-    return ["term", "estimate"]
-
-
 def cut(table: Table, most: int, total: int, file: str) -> Table:
     rows = table.rows[:most]
     if total > most:
         rows.append([f"… and {total - most:,} more in {file}", *("" for _ in table.header[1:])])
     return Table(table.header, rows)
-
-
-def coefficients(result: Evaluation, most: int) -> Table:
-    if result.config.fit.by:
-        return _across_groups(result, most)
-    columns = {"std_estimate": "standardised"} | ({"vif": "VIF"} if _statistic(result) else {})
-    rows = [
-        [row["term"], *_inference(result, row), *(figure(row[name], 3) for name in columns)]
-        for row in result.coefficients.head(most).iter_rows(named=True)
-    ]
-    return cut(
-        Table([*_inference_header(result), *columns.values()], rows),
-        most,
-        result.coefficients.height,
-        files.COEFFICIENTS,
-    )
-
-
-def terms(result: Evaluation, most: int) -> Table:
-    """Return the model for a screen. The coefficients of curves mean little one by one, so those show by feature."""
-    if not has_learned_penalties(result) or result.config.fit.by or result.feature_tests is None:
-        return _brief_coefficients(result, most)
-    table = result.importance.join(result.feature_tests, "feature", "left", maintain_order="left")
-    rows = [[name, figure(size, 3), figure(df, 3), p_value(p)] for name, size, df, _, p in table.iter_rows()]
-    header = ["feature", f"importance, {effect_units(result)}", "df", "p"]
-    return cut(Table(header, rows), most // 2, table.height, files.IMPORTANCE)
-
-
-def _brief_coefficients(result: Evaluation, most: int) -> Table:
-    """Return the coefficients for a screen, where a category of many levels takes one line, with its F test."""
-    if result.config.fit.by:
-        return _across_groups(result, most)
-    header, rows, frame = _inference_header(result), [], result.coefficients
-    tests = (
-        dict(result.feature_tests.select("feature", "p_value").iter_rows()) if result.feature_tests is not None else {}
-    )
-    for part in frame.partition_by("feature"):
-        if frame.height > most and part.height > 3 and "=" in part["term"][0]:
-            name, estimates = part["feature"][0], part["estimate"].drop_nulls().to_list() or [None]
-            line = [f"{name} ({part.height} terms)", f"{figure(min(estimates))} to {figure(max(estimates))}"]
-            rows.append([*line, "", "", p_value(tests.get(name)), ""][: len(header)])
-        else:
-            rows += [[row["term"], *_inference(result, row)] for row in part.iter_rows(named=True)]
-    return cut(Table(header, rows), most, len(rows), files.COEFFICIENTS)
-
-
-def _across_groups(result: Evaluation, most: int) -> Table:
-    estimate = pl.col("estimate")
-    quantiles = [estimate.quantile(each, "linear").alias(str(each)) for each in (0.1, 0.5, 0.9)]
-    by_term = result.coefficients.group_by("term", maintain_order=True).agg(estimate.count(), *quantiles)
-    rows = [[term, *map(figure, rest)] for term, *rest in by_term.head(most).iter_rows()]
-    return cut(
-        Table(["term", "groups", "10th percentile", "median estimate", "90th percentile"], rows),
-        most,
-        by_term.height,
-        files.COEFFICIENTS,
-    )
-
-
-def feature_tests(result: Evaluation, most: int) -> Table | None:
-    if result.feature_tests is None or result.config.fit.by:
-        return None
-    rows = [
-        [name, figure(df, 3), figure(f), p_value(p)] for name, df, f, p in result.feature_tests.head(most).iter_rows()
-    ]
-    return cut(Table(["feature", "df", "F", "p"], rows), most, result.feature_tests.height, files.FEATURE_TESTS)
 
 
 def share(value: float | None) -> str:
@@ -309,6 +197,45 @@ def slices(frame: pl.DataFrame | None, most: int) -> Table | None:
     )
 
 
+def worst_groups(result: Evaluation, most: int) -> Table | None:
+    if result.groups is None:
+        return None
+    side, by = "test" if result.groups["test_r2"].count() else "train", result.config.fit.by
+    worst = result.groups.drop_nulls(f"{side}_r2").sort(f"{side}_r2", maintain_order=True)
+    rows = [
+        [", ".join("(null)" if key is None else str(key) for key in row[: len(by)]), *map(figure, row[len(by) :])]
+        for row in worst.head(most)
+        .select(cs.by_index(range(len(by))), f"rows_{side}", f"{side}_r2", f"{side}_rmse")
+        .iter_rows()
+    ]
+    return cut(Table([", ".join(by), f"{SIDES[side]} rows", "R²", "RMSE"], rows), most, worst.height, files.GROUPS)
+
+
+def candidates(result: Evaluation, most: int) -> Table | None:
+    """Return each candidate of a search at its best alpha, best first."""
+    if result.candidates is None or result.candidates["candidate"].n_unique() < 2:
+        return None
+    score, frame = criterion(result.candidates.columns), result.candidates
+    best = frame.sort(score, nulls_last=True, maintain_order=True).unique(
+        "candidate", keep="first", maintain_order=True
+    )
+    keys = [
+        name for name in frame.columns[1:] if name not in ("alpha", "winner", "note") and not name.startswith("cv_")
+    ]
+    alpha = ["alpha"] if "alpha" in best and best["alpha"].count() else []
+    rows = [
+        [
+            ", ".join(f"{key}={row[key]}" for key in keys if row[key] is not None),
+            *(figure(row[name]) for name in alpha),
+            figure(row[score]),
+            "chosen" if row["winner"] else "failed" if row.get("note") else "",
+        ]
+        for row in best.head(most).iter_rows(named=True)
+    ]
+    header = ["candidate", *alpha, f"cross-validated {MEASURES[result.model.loss.name].label}", ""]
+    return cut(Table(header, rows), most, best.height, files.CANDIDATES)
+
+
 def drift(frame: pl.DataFrame, most: int) -> Table | None:
     rows = [[name, figure(size, 2)] for name, size, _ in frame.head(most).iter_rows()]
     return cut(Table(["feature", "drift"], rows), most, frame.height, files.DRIFT) if rows else None
@@ -323,7 +250,7 @@ def fates(result: Evaluation, most: int) -> Table:
     found, where = result.metrics, result.config.load.where
     rows = [
         ["read", found["rows_read"]],
-        [f"filtered out by {where}" if where else "filtered out", found["rows_filtered"]],
+        [f"filtered out, for not meeting {where}" if where else "filtered out", found["rows_filtered"]],
     ]
     rows += [["dropped by validation", found["rows_dropped"]]]
     rows += [[f"… {each.column} {each.complaint}", each.rows] for each in result.validation.failures[:most]]

@@ -25,7 +25,8 @@ PREDICTIONS = "predictions.parquet"
 REJECTED = "rejected.parquet"
 PLOTS = "plots"
 
-_PLOTS = ("fit", "predicted", "residuals", "qq", "coefficients", "influence", "cost", "search", "groups", "time")
+_PLOTS = ("fit", "predicted", "over_time", "residuals", "qq", "influence", "groups", "time")
+_DETAILS = ("coefficients", "cost", "search")
 EFFECT_PLOTS = tuple(f"effect_{rank}" for rank in range(1, 9))  # of the most important features
 LARGEST_PLOTS, WORST_PLOTS = (tuple(f"{kind}_{rank}" for rank in range(1, 4)) for kind in ("largest", "worst"))
 
@@ -50,7 +51,7 @@ UPLOADED = (
         HISTORY,
     ),
     *(FORECAST, STEPS, SERIES),
-    *map(plot, (*_PLOTS, "importance", *EFFECT_PLOTS, "forecast", "steps", *LARGEST_PLOTS, *WORST_PLOTS)),
+    *map(plot, (*_PLOTS, *_DETAILS, "importance", *EFFECT_PLOTS, "forecast", "steps", *LARGEST_PLOTS, *WORST_PLOTS)),
 )
 PRIVATE = (PREDICTIONS, REJECTED)  # users' rows, which never go to MLflow
 OURS = frozenset({*UPLOADED, *PRIVATE, PLOTS})  # a folder that holds anything else is never replaced

@@ -119,6 +119,7 @@ class Record(Start):
     inputs: NotRequired[list[Input]]  # this and the next two only if it finished
     gates: NotRequired[list[GateOutcome]]
     gates_passed: NotRequired[bool]
+    findings: NotRequired[list[str]]  # each with its advice
     forecast_keys: NotRequired[list[str]]  # of a forecast: the columns of its output that come before `step`
     period: NotRequired[Period]
     identity: NotRequired[str]  # the same for the same data and settings

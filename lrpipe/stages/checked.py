@@ -7,7 +7,7 @@ from functools import cached_property
 from lrpipe.config.rules import Rule
 from lrpipe.series.history import History
 from lrpipe.stages.evaluate import Finding
-from lrpipe.stages.evaluate.data_findings import data_findings
+from lrpipe.stages.evaluate.data_findings import Extremes, data_findings
 from lrpipe.stages.fit import Plan, check_training_rows
 from lrpipe.stages.forecast.findings import history_findings
 from lrpipe.stages.forecast.loading import load_history
@@ -36,8 +36,9 @@ class Checked:
             return
         check_training_rows(self.plan, self.scanned, loaded.spec.kinds, loaded.rules.columns, loaded.source.name)
 
-    def findings(self) -> list[Finding]:
-        found = data_findings(self.loaded, self.scanned, self.validation)
+    def findings(self, held_out: Extremes | None = None) -> list[Finding]:
+        """Return those about the data, given each number's ends in the held-out rows if those are known."""
+        found = data_findings(self.loaded, self.scanned, self.validation, self.as_read, held_out or {})
         if self.loaded.config.forecast:
             found += history_findings(self.history, self.loaded.config.load.as_of)
         return found

@@ -51,5 +51,10 @@ class RowCounts:
         """Row ids as numbers from 0, in source order."""
         return self._starts[ids >> POSITION_BITS] + (ids & POSITION)
 
+    def ids(self, numbers: Array) -> Array:
+        """The reverse of `numbers`."""
+        files = self._starts.searchsorted(numbers, "right") - 1
+        return np.asarray((files << POSITION_BITS) + numbers - self._starts[files])
+
     def metrics(self) -> dict[str, int]:
         return {f"rows_{name}": getattr(self, name) for name in ("read", "filtered", "dropped", "train", "test")}

@@ -7,8 +7,10 @@ from functools import partial, reduce
 from itertools import groupby
 from typing import Any, Protocol, TypeVar
 
+import polars as pl
+
 from lrpipe.stream.batch import Batch, Doubt, numbered
-from lrpipe.stream.partition import Partition
+from lrpipe.stream.partition import Partition, RawRows
 from lrpipe.stream.threads import thread_map
 
 T = TypeVar("T")
@@ -82,6 +84,11 @@ class Stream:
     cluster: Executor | None = None
     progress: Progress | None = None
     is_whole: bool = True  # some of the rows cannot settle a doubt
+
+    @staticmethod
+    def of(frame: pl.DataFrame) -> "Stream":
+        """Return the stream of some rows that are in memory, and have their ids."""
+        return Stream((Partition(lambda: iter([RawRows(frame, 1)]), rows=frame.height, cells=0),))
 
     def only(self, files: Container[int]) -> "Stream":
         """Return the stream of the files that have these numbers."""

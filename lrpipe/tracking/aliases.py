@@ -16,6 +16,7 @@ from mlflow.exceptions import MlflowException
 from lrpipe.errors import DataError
 from lrpipe.runs import files
 from lrpipe.runs.record import Holder, Promotion, Record, read_record
+from lrpipe.tracking.descriptions import headed
 from lrpipe.wording import quoted
 
 AS_OF_TAG = "lrpipe.as_of"
@@ -114,6 +115,7 @@ def move_by_hand(
         raise DataError(f"the registry has no version {version} of {quoted(name)}.", "Check the name and the number.")
     with alone_with(client, name, working) as model:
         _move(client, model, alias, version, pin)
+    tell(client, name, version, f"{'Pinned as' if pin else 'Promoted to'} {alias} by hand on {_today()}.")
     return _version_with(model, alias)
 
 
@@ -123,6 +125,17 @@ def _move(client: MlflowClient, model: RegisteredModel, alias: str, version: str
     client.set_registered_model_alias(model.name, alias, version)
     if not pin and _PIN + alias in model.tags:
         client.delete_registered_model_tag(model.name, _PIN + alias)
+    if (before := _version_with(model, alias)) and before != version:
+        tell(client, model.name, before, f"Gave up {alias} to version {version} on {_today()}.")
+
+
+def tell(client: MlflowClient, name: str, version: str, news: str) -> None:
+    """Put some news first in a version's description."""
+    client.update_model_version(name, version, headed(client.get_model_version(name, version).description, news))
+
+
+def _today() -> str:
+    return str(datetime.now(UTC).date())
 
 
 def ensure_registered(client: MlflowClient, name: str) -> None:

@@ -19,15 +19,18 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run,
 from mlflow.exceptions import MlflowException
 
 from lrpipe.config.metrics import criterion
-from lrpipe.runs import files
+from lrpipe.runs import files, titles
 from lrpipe.runs.record import MlflowIds, Promotion, Record, Start, read_json
-from lrpipe.tracking import aliases, registry
+from lrpipe.tracking import aliases, descriptions, registry
+from lrpipe.tracking.descriptions import as_markdown
 from lrpipe.tracking.store import every
 
 ID_TAG = "lrpipe.id"
 LOGGED_TAG = "lrpipe.logged"  # set last, so a run that has it is complete
 FITTED_TAG = "lrpipe.held_out"  # the checksum of the held-out rows, which only a run that fitted a model has
+_NOTE, _NAME = "mlflow.note.content", "mlflow.runName"
 _MOST_STEPS = 500
+_RECENT_RUNS = 8  # that a run's name tells it from
 
 
 def _milliseconds(moment: str) -> int:
@@ -66,8 +69,7 @@ def find_or_create(
 
 def close_run(client: MlflowClient, run_id: str, status: str, reason: str | None, ended: int | None = None) -> None:
     if reason:
-        as_code = "".join(f"    {line}\n" for line in reason[:4000].splitlines())  # the note is Markdown
-        client.log_batch(run_id, tags=[RunTag("lrpipe.error", reason[:4000]), RunTag("mlflow.note.content", as_code)])
+        client.log_batch(run_id, tags=[RunTag("lrpipe.error", reason[:4000]), RunTag(_NOTE, as_markdown(reason))])
     client.set_terminated(run_id, status, ended)
 
 
@@ -104,8 +106,7 @@ class Entry:
             _milliseconds(record["ended"]),
         )
         if "lrpipe.error" in self.run.data.tags and not record.get("error"):  # from an attempt that was cut short
-            for tag in ("lrpipe.error", "mlflow.note.content"):
-                self.client.delete_tag(self.id, tag)
+            self.client.delete_tag(self.id, "lrpipe.error")
         return self._marked_as_logged(ids)
 
     def log_promotion(self) -> MlflowIds:
@@ -118,17 +119,35 @@ class Entry:
         if promotion["decision"] == "promote":
             with aliases.alone_with(self.client, self.record["register"] or "", self.working) as model:
                 ids["promoted"] = aliases.move_if_unchanged(self.client, model, ids["version"], promotion)
+        registry.tell_decision(self.client, self.record, ids)
         return self._marked_as_logged(ids)
 
     def _marked_as_logged(self, ids: MlflowIds) -> MlflowIds:
+        if self.record["status"] == "finished":
+            note = descriptions.of_run(self.record, ids, read_json(self.folder / files.METRICS))
+            words = self.record["title"].split(" ")  # any overrides, then the kind of model and the id
+            name = " ".join([*words[:-2], *self._differences(), *words[-2:]])
+            self.client.log_batch(
+                self.id, tags=[RunTag(_NAME, descriptions.mark(self.record, ids) + name), RunTag(_NOTE, note)]
+            )
         self.client.set_tag(self.id, LOGGED_TAG, json.dumps({key: value for key, value in ids.items() if key != "uri"}))
         return ids
+
+    def _differences(self) -> list[str]:
+        """Return how the run's settings differ from those of the runs before it, unless its title says so."""
+        if "evaluated" in self.record:
+            return []
+        search = f"tags.`{FITTED_TAG}` LIKE '%' AND attributes.start_time < {_milliseconds(self.record['started'])}"
+        recent = self.client.search_runs([self.run.info.experiment_id], search, max_results=_RECENT_RUNS)
+        own = {each.key: each.value for each in as_params(self.record["parameters"])}
+        found = titles.differences(own, [each.data.params for each in recent])
+        return [each[:40] for each in found if each not in self.record["title"]][:3]
 
     def _tags(self) -> dict[str, str]:
         record = self.record
         evaluated = record.get("evaluated")
         tags = {
-            "mlflow.runName": record["title"],
+            _NAME: record["title"],
             "lrpipe.version": record["versions"]["lrpipe"],
             aliases.AS_OF_TAG: record["parameters"].get("load.as_of"),
             FITTED_TAG: record["data"].get("held_out"),
@@ -209,7 +228,8 @@ class Entry:
             best = min(rows, key=lambda row: float(row[criterion(row)] or "inf"))
             settings = {key: best[key] for key in self.record["searched"] if best.get(key)}
             tags = {ID_TAG: f"{self.record['id']}-{number}", "mlflow.parentRunId": self.id}
-            name = " ".join(f"{key}={value}" for key, value in settings.items())[:200]
+            name = " ".join(titles.setting(*each) for each in settings.items())[:200]
+            name = f"★ {name}" if any(row["winner"] == "true" for row in rows) else name
             child = find_or_create(self.client, self.run.info.experiment_id, self.record, tags, name, not self.resuming)
             scores = [(key, value, 0) for key, value in best.items() if key.startswith("cv_") or key == "alpha"]
             self._batch(child.info.run_id, settings, scores + _alpha_path(rows), {})

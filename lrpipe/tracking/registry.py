@@ -12,8 +12,8 @@ from mlflow.exceptions import MlflowException
 
 from lrpipe.errors import TrackingError
 from lrpipe.runs import files
-from lrpipe.runs.record import ModelIds, Record
-from lrpipe.tracking import aliases
+from lrpipe.runs.record import ModelIds, Record, read_json, slug
+from lrpipe.tracking import aliases, descriptions
 from lrpipe.tracking.packaging import write_package
 from lrpipe.tracking.store import every
 
@@ -34,14 +34,24 @@ def publish(
         version = _earlier_version(client, name, run.info.run_id, record)
         if version is None:
             source, tags = f"models:/{ids['model_id']}", _version_tags(record)
-            version = client.create_model_version(name, source, run.info.run_id, tags, model_id=ids["model_id"])
+            about = descriptions.of_version(record, read_json(folder / files.METRICS))
+            version = client.create_model_version(
+                name, source, run.info.run_id, tags, description=about, model_id=ids["model_id"]
+            )
         ids["version"] = str(version.version)
         if version.run_id != run.info.run_id:
             ids["is_retry"] = True
         promotion = record.get("promotion")
         if promotion and promotion["decision"] == "promote":
             ids["promoted"] = aliases.move_if_unchanged(client, model, ids["version"], promotion)
+    tell_decision(client, record, ids)
     return ids
+
+
+def tell_decision(client: MlflowClient, record: Record, ids: ModelIds) -> None:
+    """Say on the version why it does or does not hold the alias. A retry that changed nothing has no news."""
+    if "promotion" in record and ids.get("promoted", not ids.get("is_retry")):
+        aliases.tell(client, record["register"] or "", ids["version"], descriptions.decision(record, ids))
 
 
 def _log_model(
@@ -51,7 +61,7 @@ def _log_model(
     if earlier:
         model_id = str(earlier[0].model_id)
     else:
-        model_id = _find_or_create_model(client, run, resuming)
+        model_id = _find_or_create_model(client, run, record, resuming)
         client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
     with tempfile.TemporaryDirectory() as package:
         write_package(Path(package), folder / files.MODEL, record, {"model_id": model_id, "run_id": run_id})
@@ -59,17 +69,19 @@ def _log_model(
             if file.is_file():
                 client.log_model_artifact(model_id, str(file), os.path.dirname(file.relative_to(package)) or None)
                 working()
+        client.log_artifacts(run_id, package, "model")  # for runs:/ID/model, where MLflow's users look for it
     client.finalize_logged_model(model_id, "READY")
     return model_id
 
 
-def _find_or_create_model(client: MlflowClient, run: Run, resuming: bool) -> str:
+def _find_or_create_model(client: MlflowClient, run: Run, record: Record, resuming: bool) -> str:
     experiment, run_id = run.info.experiment_id, run.info.run_id
     try:
         if resuming:
             for model in every(client.search_logged_models, [experiment], f"source_run_id = '{run_id}'"):
                 return str(model.model_id)
-        return str(client.create_logged_model(experiment, name="model", source_run_id=run_id).model_id)
+        name = f"{slug(record['name']).replace('.', '_')}-{record['id'][:6]}"
+        return str(client.create_logged_model(experiment, name=name, source_run_id=run_id).model_id)
     except MlflowException as error:
         if error.error_code != "ENDPOINT_NOT_FOUND":
             raise

@@ -1,11 +1,14 @@
 """MLflow's own UI, on loopback and on the store that the runs went to."""
 
-import os
 import socket
+import subprocess
 import sys
-from typing import NoReturn
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
 
-from lrpipe.errors import ConfigError
+from lrpipe.errors import ConfigError, TrackingError
 from lrpipe.tracking.address import Address, environment, variables_for
 from lrpipe.tracking.client import client_for, close_clients
 from lrpipe.tracking.requests import FindLatestExperiment
@@ -18,10 +21,10 @@ def is_server(store: Address | str) -> bool:
     return str(store).startswith(("http://", "https://"))
 
 
-def runs_link(uri: str, experiment: str, port: int = 5000) -> str:
-    """Return a link straight to an experiment's runs, since its own page opens on traces."""
+def runs_link(uri: str, experiment: str, port: int = 5000, run: str | None = None) -> str:
+    """Return a link straight to an experiment's runs, or to one, since MLflow would open on its view for GenAI."""
     root = without_secrets(uri).rstrip("/") if is_server(uri) else f"http://{HOST}:{port}"
-    return f"{root}/#/experiments/{experiment}/runs"
+    return f"{root}/#/experiments/{experiment}/runs{f'/{run}' if run else ''}?workflowType=machine_learning"
 
 
 def latest_runs_link(address: Address, port: int) -> str:
@@ -34,7 +37,14 @@ def latest_runs_link(address: Address, port: int) -> str:
         return runs_link(address.uri, client.ask(FindLatestExperiment()), port)
 
 
-def become_server(address: Address, port: int) -> NoReturn:
+def server_environment(address: Address) -> dict[str, str]:
+    """In the environment, a database's password stays out of the process list."""
+    stores = {"MLFLOW_BACKEND_STORE_URI": address.uri, "MLFLOW_REGISTRY_STORE_URI": address.registry or address.uri}
+    return environment() | variables_for(address) | stores
+
+
+def serve(address: Address, port: int, on_ready: Callable[[], None]) -> None:
+    """Run the server until it or this process is ended."""
     close_clients()
     options = [
         "--host",
@@ -46,10 +56,21 @@ def become_server(address: Address, port: int) -> NoReturn:
         "--no-serve-artifacts",
         "--uvicorn-opts=--log-level warning",
     ]
-    # In the environment, a database's password stays out of the process list.
-    stores = {"MLFLOW_BACKEND_STORE_URI": address.uri, "MLFLOW_REGISTRY_STORE_URI": address.registry or address.uri}
-    os.execve(
-        sys.executable,
-        [sys.executable, "-m", "mlflow", "server", *options],
-        environment() | variables_for(address) | stores,
-    )
+    command = [sys.executable, "-m", "mlflow", "server", *options]
+    with subprocess.Popen(command, env=server_environment(address), stdout=sys.stderr.fileno()) as server:
+        try:
+            while server.poll() is None and not _answers(port):
+                time.sleep(0.1)
+            if server.poll() is None:
+                on_ready()
+            if server.wait():
+                raise TrackingError("MLflow's server has stopped.", "Its own messages are above.")
+        finally:
+            server.terminate()
+
+
+def _answers(port: int) -> bool:
+    with suppress(OSError, HTTPException), closing(HTTPConnection(HOST, port, timeout=5)) as connection:
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+    return False

@@ -193,4 +193,4 @@ def test_the_result_has_its_tables_and_reads_well_in_a_notebook(fit):
     result = fit(sample().rename({"a": "<b>a"}), split={})
     assert result.predictions.columns == ["row", "actual", "prediction"]
     assert "test_r2=0." in repr(result)
-    assert "<table>" in result._repr_html_() and "&lt;b&gt;a" in result._repr_html_()
+    assert "<table" in result._repr_html_() and "&lt;b&gt;a" in result._repr_html_()

@@ -23,10 +23,10 @@ def names(result):
 y, a, b, e = map(pl.col, "yabe")
 FAULTS = {
     "dependent": ({"d": a + b}, "Remove one"),
-    "collinear": ({"d": a + e.reverse() / 20}, "fit.model: ridge"),
-    "curve": ({"y": y + 2 * b**2}, "features.b.degree: 2"),
-    "uneven_variance": ({"y": y + e * (1.5 * b).exp()}, "evaluate.std_errors: hc3"),
-    "outliers": ({"y": y + 20 * pl.len().sqrt() * pl.int_range(pl.len()).is_between(10, 12)}, "fit.model: huber"),
+    "collinear": ({"d": a + e.reverse() / 20}, "Read those coefficients together"),
+    "curve": ({"y": y + 2 * b**2}, "--set features.b.smooth=true"),
+    "uneven_variance": ({"y": y + e * (1.5 * b).exp()}, "--set evaluate.std_errors=hc3"),
+    "outliers": ({"y": y + 20 * pl.len().sqrt() * pl.int_range(pl.len()).is_between(10, 12)}, "correct it in the data"),
     "leak": ({"d": 3 * y + e.reverse() / 50}, "Remove it from features"),
     "no_signal": ({"y": e}, "other features"),
 }

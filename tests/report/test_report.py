@@ -26,7 +26,7 @@ def plots_of(result):
     [
         ("textbook", {"fit", "influence"}),
         ("housing_gd", {"influence", "cost"}),
-        ("housing_trend", {"influence", "time"}),
+        ("housing_trend", {"influence", "time", "over_time"}),
         ("search", {"search"}),
     ],
 )

@@ -14,7 +14,7 @@ import lrpipe
 from lrpipe.jobs.compare import compare
 from lrpipe.jobs.sync import sync
 from lrpipe.tracking.address import is_typed, resolve
-from lrpipe.tracking.ui import become_server
+from lrpipe.tracking.ui import server_environment
 from tests.support import everything_written, job, logged_runs, sample, store, write
 
 PROMOTED = {"register": "m", "promote": "best"}
@@ -36,9 +36,7 @@ def test_a_typed_uri_wins_over_the_variables_in_the_run_and_in_sync(monkeypatch)
 def test_the_ui_shows_the_store_and_registry_that_a_run_would_use(monkeypatch, typed, names):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///shared.db")
     monkeypatch.setenv("MLFLOW_REGISTRY_URI", "sqlite:///registry.db")
-    given = {}
-    monkeypatch.setattr(os, "execve", lambda program, arguments, variables: given.update(variables))
-    become_server(resolve("sqlite:///dev.db", typed), 5000)
+    given = server_environment(resolve("sqlite:///dev.db", typed))
     assert [Path(given[f"MLFLOW_{each}_STORE_URI"]).name for each in ("BACKEND", "REGISTRY")] == names
 
 

@@ -60,13 +60,13 @@ def test_failed_runs_show_as_failed_with_the_reason():
 
 def test_a_search_is_a_parent_with_children_and_a_path_is_a_series():
     result = lrpipe.run(job(sample(), search={"fit.model": ["ols", "lasso"]}))
-    runs = {run.info.run_name.split("-")[0]: run for run in logged_runs()}
+    runs = {run.info.run_name.removeprefix("★ ").split("-")[0].split()[-1]: run for run in logged_runs()}
     parent = runs.pop(result.config.fit.model)
     assert {name: run.data.tags["mlflow.parentRunId"] for name, run in runs.items()} == dict.fromkeys(
-        ["fit.model=ols", "fit.model=lasso"], parent.info.run_id
+        ["model=ols", "model=lasso"], parent.info.run_id
     )
     assert min(run.data.metrics["cv_mse"] for run in runs.values()) == parent.data.metrics["cv_mse"]
-    assert len(store().get_metric_history(runs["fit.model=lasso"].info.run_id, "path_cv_mse")) == 30
+    assert len(store().get_metric_history(runs["model=lasso"].info.run_id, "path_cv_mse")) == 30
     assert not any("test_mse" in run.data.metrics for run in runs.values())
 
 

@@ -1,4 +1,4 @@
-"""Evaluate: score the held-out rows, gather every metric, apply the gates and look for what is wrong."""
+"""Evaluate: score the held-out rows, gather every metric and apply the gates."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,24 +11,23 @@ import polars as pl
 from lrpipe.design.encoding import actual, fitted_scale, weights_in
 from lrpipe.design.group_keys import with_group_keys
 from lrpipe.model.lineage import FileHoldout, file_checksum, stored_by_day
+from lrpipe.model.model import Model
 from lrpipe.numeric import Array
 from lrpipe.numeric.metrics import Errors
 from lrpipe.stages.evaluate.accuracy import slices_table
 from lrpipe.stages.evaluate.evaluation import Diagnostics, Evaluation, Finding
-from lrpipe.stages.evaluate.findings import findings
 from lrpipe.stages.evaluate.gates import apply_gates
-from lrpipe.stages.evaluate.held_out import HeldOut, HeldOutPass, plain_numbers
+from lrpipe.stages.evaluate.held_out import HeldOut, HeldOutPass, numbers_of, plain_numbers
 from lrpipe.stages.fit import Fitted
 from lrpipe.stages.scan import Scan
 from lrpipe.stages.validate.verdict import Validation
+from lrpipe.stream.columns import ROW
 from lrpipe.stream.row_counts import RowCounts
 
-__all__ = ["Evaluation", "Finding", "evaluate"]
+__all__ = ["Evaluation", "Finding", "evaluate", "with_rows_shown"]
 
 
-def evaluate(
-    fitted: Fitted, scanned: Scan, validation: Validation, about_data: list[Finding], predictions: Path
-) -> Evaluation:
+def evaluate(fitted: Fitted, scanned: Scan, validation: Validation, predictions: Path) -> Evaluation:
     config, model, row_counts = fitted.config, fitted.model, scanned.row_counts
     settings, window = config.evaluate, config.load.window
     dated_by = window.column if window and config.split.method in ("random", "column") else None
@@ -40,7 +39,8 @@ def evaluate(
     }
     metrics = plain_numbers(_metrics(fitted, held, row_counts))
     table, costs = fitted.selection.table if fitted.selection else None, fitted.costs
-    evaluation = Evaluation(
+    ends = zip(numbers_of(model), held.extremes.tolist(), strict=True)
+    return Evaluation(
         config=config,
         model=replace(model, lineage=model.lineage.model_copy(update={"files": files})),
         metrics=metrics,
@@ -58,10 +58,21 @@ def evaluate(
         choices=fitted.selection.choices if fitted.selection else {},
         validation=validation,
         gates=apply_gates(settings.gates, metrics),
-        diagnostics=_diagnostics(fitted, scanned.sample, held.sample.rows()),
+        diagnostics=_diagnostics(model, scanned.sample, held.sample.rows(), fitted.statistics.residual_rms),
         daily_checksums=stored_by_day(held.daily_checksums),
+        held_out_extremes={name: (low, -negated) for name, (low, negated) in ends if not np.isnan(low)},
+        rows_inestimable=int(held.sums["inestimable"]),
     )
-    return replace(evaluation, findings=findings(evaluation, fitted.statistics, about_data))
+
+
+def with_rows_shown(result: Evaluation, named: pl.DataFrame) -> Evaluation:
+    """Return the result with some training rows among those that are plotted."""
+    before = result.diagnostics
+    test = before.values.filter(before.rows["held_out"])
+    train = pl.concat([before.values.filter(~before.rows["held_out"]), named]).unique(ROW, maintain_order=True)
+    after = _diagnostics(result.model, train, test, before.residual_rms)
+    is_named = after.values[ROW].is_in(named[ROW].implode())
+    return replace(result, diagnostics=replace(after, rows=after.rows.with_columns(is_named=is_named)))
 
 
 def _sides(train: Errors, test: Errors, rank: Array) -> dict[str, Array]:
@@ -111,8 +122,8 @@ def _groups(fitted: Fitted, test: Errors) -> pl.DataFrame:
     return with_group_keys(frame, fitted.model.layout, np.arange(len(has_model)))
 
 
-def _diagnostics(fitted: Fitted, train: pl.DataFrame, test: pl.DataFrame) -> Diagnostics:
-    model, basis, frame = fitted.model, fitted.model.layout.basis, pl.concat([train, test], rechunk=True)
+def _diagnostics(model: Model, train: pl.DataFrame, test: pl.DataFrame, residual_rms: float) -> Diagnostics:
+    basis, frame = model.layout.basis, pl.concat([train, test], rechunk=True)
     scores, weights = model.score(frame), weights_in(frame, basis)
     with np.errstate(divide="ignore", invalid="ignore"):  # `search: auto` takes a log without seeing held-out rows
         target = fitted_scale(frame, basis)
@@ -126,7 +137,8 @@ def _diagnostics(fitted: Fitted, train: pl.DataFrame, test: pl.DataFrame) -> Dia
             "fitted": scores.fitted,
             "residual": (target - scores.fitted) * np.sqrt(weights),
             "leverage": leverage * weights,
+            "is_named": False,
         }
     )
     scored = np.isfinite(target - scores.fitted)
-    return Diagnostics(rows.filter(scored), frame.filter(scored), fitted.statistics.residual_rms)
+    return Diagnostics(rows.filter(scored), frame.filter(scored), residual_rms)

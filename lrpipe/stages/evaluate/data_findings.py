@@ -2,17 +2,23 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 
+import polars as pl
+
+from lrpipe.config.settings import Config
 from lrpipe.design.summary import Summary
 from lrpipe.inputs.cells import as_numbers
 from lrpipe.inputs.levels import without_case
 from lrpipe.io.paths import Opened
 from lrpipe.stages.evaluate.evaluation import Finding
+from lrpipe.stages.evaluate.places import first_place
 from lrpipe.stages.evaluate.schedule_findings import missing_days, unfair_split
 from lrpipe.stages.load import Loaded
 from lrpipe.stages.scan import Scan
 from lrpipe.stages.validate.verdict import Validation
 from lrpipe.stream.columns import column
+from lrpipe.stream.stream import Stream
 from lrpipe.wording import counted, not_read, quoted
 
 _PLACEHOLDER = re.compile(r"-9{2,}(\.9+)?|9{3,}(\.9+)?|-?[78]{4,}|-99+8|-32768")
@@ -21,6 +27,8 @@ _RARE_ROWS = 3
 _PUNCTUATION = re.compile(r"""^(-?\d+)\.0$|^[,;:'"]+|[.,;:'"]+$|(?<=\D)[-_.,'\s]+(?=\D)""")
 _MOST_PAIRS = 5
 
+Extremes = Mapping[str, tuple[float, float]]
+
 
 def files_not_read(opened: Opened) -> Iterator[Finding]:
     if opened.passed_over:
@@ -28,7 +36,9 @@ def files_not_read(opened: Opened) -> Iterator[Finding]:
         yield Finding("files_not_read", not_read(opened.passed_over), advice)
 
 
-def data_findings(loaded: Loaded, scanned: Scan, validation: Validation) -> list[Finding]:
+def data_findings(
+    loaded: Loaded, scanned: Scan, validation: Validation, as_read: Stream, held_out: Extremes
+) -> list[Finding]:
     found = [
         *files_not_read(loaded.source.opened),
         *missing_days(loaded.window, scanned.times.days),
@@ -40,29 +50,40 @@ def data_findings(loaded: Loaded, scanned: Scan, validation: Validation) -> list
         found.append(
             Finding("schema_warning", text, f"They were kept. The first is row {first['line']:,} of {first['file']}.")
         )
+    suspects = dict.fromkeys(pair for each in scanned.summaries for pair in _placeholders(each, scanned, held_out))
+    for name, value in suspects:
+        place = first_place(as_read, partial(_holds, name, float(value)))
+        found.append(_placeholder(loaded.config, name, value, place))
     for summary in scanned.summaries:
-        found += [*_placeholders(summary, scanned), *_similar_levels(summary)]
+        found += _similar_levels(summary)
     return list(dict.fromkeys(found))
 
 
-def _placeholders(summary: Summary, scanned: Scan) -> Iterator[Finding]:
-    """Yield a finding for each number whose least or greatest value is one such as −999, far from all the others."""
+def _placeholder(config: Config, name: str, value: str, place: str | None) -> Finding:
+    text = f"{quoted(name)} holds {value}, far from its other values, which looks like a code for missing."
+    then = "validate.on_failure: drop" if name == config.target.column else f"features.{name}.missing: indicator"
+    advice = f"If it is one, set load.null_values: [{', '.join([*config.load.null_values, value])}], and {then}."
+    return Finding("placeholder", f"{text} The first is {place}.", advice)
+
+
+def _holds(name: str, value: float, frame: pl.DataFrame) -> pl.Series:
+    return (as_numbers(column(frame, name)) - value).abs() <= 1e-9 * abs(value)
+
+
+def _placeholders(summary: Summary, scanned: Scan, held_out: Extremes) -> Iterator[tuple[str, str]]:
+    """Yield each number whose least or greatest value is one such as −999, far from all the others, and that value."""
     basis = summary.layout.basis
     extremes = summary.extremes * [1, -1]
     extremes[-1] = basis.scale.from_fitted(extremes[-1])
     for name, ends in zip([*(each.name for each in basis.dense), basis.target], extremes, strict=True):
-        for text in filter(_PLACEHOLDER.fullmatch, (f"{end:.12g}" for end in ends)):
+        for text in filter(_PLACEHOLDER.fullmatch, (f"{end:.12g}" for end in (*ends, *held_out.get(name, ())))):
             values = as_numbers(column(scanned.sample, name)).drop_nulls().to_numpy()
             others = values[values != float(text)]
             if len(others) < 5:
                 continue
             low, high = others.min(), others.max()
             if max(low - float(text), float(text) - high) > high - low or float(text) < 0 <= low:
-                yield Finding(
-                    "placeholder",
-                    f"{quoted(name)} holds {text}, far from its other values, which looks like a code for missing.",
-                    f"If it is one, set load.null_values: [{text}].",
-                )
+                yield name, text
 
 
 def _similar_levels(summary: Summary) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """What the pipeline produces. The run folder, the report and the terminal are made from this alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -18,13 +18,15 @@ class Finding:
     name: str
     text: str
     advice: str
+    changes: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """The settings that the advice prints, as `overrides` takes them."""
 
 
 @dataclass(frozen=True)
 class Diagnostics:
     """A fixed sample of both sides, for plots and findings."""
 
-    rows: pl.DataFrame  # held_out, actual, prediction, target, fitted, residual, leverage
+    rows: pl.DataFrame  # held_out, actual, prediction, target, fitted, residual, leverage, is_named
     values: pl.DataFrame  # the same rows' own columns
     residual_rms: float  # of all the training rows
 
@@ -57,6 +59,10 @@ class Evaluation:
     diagnostics: Diagnostics
     daily_checksums: Mapping[str, int]
     """In a window, those of each day's held-out rows, by which a later run can tell that they have not moved."""
+    held_out_extremes: Mapping[str, tuple[float, float]]
+    """The least and the greatest held-out value of each number."""
+    rows_inestimable: int
+    """The held-out rows whose prediction depends on which terms were left out."""
     findings: Sequence[Finding] = ()
     auto: Account | None = None
     """What `search: auto` chose. `config` is then the outcome."""

@@ -13,6 +13,7 @@ import polars as pl
 
 from lrpipe.design.encoding import actual, weights_in
 from lrpipe.errors import DataError, FitError
+from lrpipe.inputs.cells import as_numbers
 from lrpipe.io.writers import table_writer
 from lrpipe.model.drift import Profile
 from lrpipe.model.lineage import checksums_by_day, holdout_checksum
@@ -45,6 +46,7 @@ class HeldOut:
     sample: Sample
     worst: pl.DataFrame
     predictions: tuple[pl.DataFrame, ...]
+    extremes: Array  # as a summary has them, but of the values as they were read
 
     def __add__(self, other: "HeldOut") -> "HeldOut":
         return HeldOut(
@@ -58,6 +60,7 @@ class HeldOut:
             self.sample + other.sample,
             _worst(pl.concat([self.worst, other.worst])),
             self.predictions + other.predictions,
+            np.fmin(self.extremes, other.extremes),
         )
 
     def metrics(self, model: Model) -> dict[str, Any]:
@@ -95,6 +98,15 @@ def _baseline(model: Model) -> float:
     return np.nan if model.target_mean is None else model.target_mean
 
 
+def numbers_of(model: Model) -> list[str]:
+    return [*(each.name for each in model.layout.basis.dense), model.target]
+
+
+def _extremes(frame: pl.DataFrame, names: list[str]) -> Array:
+    columns = (as_numbers(column(frame, name)).to_numpy() for name in names)
+    return np.array([(np.fmin.reduce(each, initial=np.nan), -np.fmax.reduce(each, initial=np.nan)) for each in columns])
+
+
 def _worst(predictions: pl.DataFrame) -> pl.DataFrame:
     sizes = np.abs(predictions["actual"].to_numpy() - predictions["prediction"].to_numpy())
     places = lowest(-sizes, _WORST_ROWS)  # NaN, where there is no prediction, sorts last
@@ -130,6 +142,7 @@ class HeldOutPass:
         sums = {
             "baseline_absolute": outcomes.weights @ np.abs(outcomes.actual - _baseline(model)),
             "baseline_loss": outcomes.weights @ model.loss.of(outcomes.actual - _baseline(model)),
+            "inestimable": model.is_inestimable(scores).sum(),
             "unseen": (scores.any_unseen & (outcomes.weights > 0)).sum(),
         }
         predictions = pl.DataFrame(  # of copies, or the writer would keep whole batches in memory
@@ -151,6 +164,7 @@ class HeldOutPass:
             self.sampler(frame, draws_for(ids)),
             _worst(predictions),
             (predictions,),
+            _extremes(frame, numbers_of(model)),
         )
 
     def _outcomes(self, frame: pl.DataFrame, scores: Scores) -> Outcomes:

@@ -22,8 +22,9 @@ from lrpipe.stages.fit.calibration import intervals_for
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.explaining import effects_of, importance_of
 from lrpipe.stages.fit.learning import summary_in
+from lrpipe.stages.fit.left_out import ties_among_terms
 from lrpipe.stages.fit.planning import Plan, check_training_rows, plan
-from lrpipe.stages.fit.problem import Problem
+from lrpipe.stages.fit.problem import Problem, Solution
 from lrpipe.stages.fit.refit import on_every_row
 from lrpipe.stages.fit.selection import Selection, select
 from lrpipe.stages.fit.statistics import Statistics, describe
@@ -45,6 +46,9 @@ class Fitted:
     selection: Selection | None
     importance: pl.DataFrame
     effects: pl.DataFrame | None
+    problem: Problem
+    solution: Solution
+    scanned_summary: Summary  # in which the numbers are as they were read
 
 
 def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple[Rule, ...]]) -> Fitted:
@@ -79,6 +83,7 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
         strict=tuple(name for name, options in config.all_features().items() if options.unseen == "error"),
         intervals=intervals_for(problem, solution, inference, scanned.large_sample),
         means=ratio(sums[:, layout.of_numbers], sums[:, layout.constant, None], 0.0),
+        ties=ties_among_terms(problem, solution),
         absorbed=training.level_effects(solution.coefficients) if isinstance(training, Within) else {},
         lineage=Lineage(
             split=config.split, split_formula=spec.formulas(config.split.column), last_time=times[1] if times else None
@@ -89,8 +94,21 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
         quantile=aim,
     )
     effects = Effects(model)
-    explained = importance_of(effects, problem), effects_of(effects, problem, inference)
-    return Fitted(config, model, errors, pinball, rank, solution.costs, statistics, choice.selection, *explained)
+    return Fitted(
+        config,
+        model,
+        errors,
+        pinball,
+        rank,
+        solution.costs,
+        statistics,
+        choice.selection,
+        importance_of(effects, problem),
+        effects_of(effects, problem, inference),
+        problem,
+        solution,
+        scanned.summaries[place],
+    )
 
 
 def _ranges(summary: Summary) -> dict[str, FeatureRange]:

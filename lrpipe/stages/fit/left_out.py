@@ -1,8 +1,10 @@
-"""Why terms were left out, where that is because a category already explains them."""
+"""The terms that were left out: which a category already explains, and which new rows they leave undetermined."""
 
 import numpy as np
 
-from lrpipe.numeric import Array, ratio, squares
+from lrpipe.numeric import Array, apply, ratio, squares
+from lrpipe.numeric.least_squares import Decomposition
+from lrpipe.numeric.splitmix import as_shares, splitmix64
 from lrpipe.stages.fit.absorbing import Within
 from lrpipe.stages.fit.problem import Problem, Solution
 
@@ -43,3 +45,21 @@ def _between_levels(problem: Problem, mixes: Array, columns: Array, inputs: Arra
             indicators = inputs[:, :, layout.index[each.name,]]
             found[each.name] = float(ratio(squares(indicators.mT @ columns, 2), squares(indicators, 1), 0.0).sum())
     return found
+
+
+def ties_among_terms(problem: Problem, solution: Solution) -> Array | None:
+    """Return a mix of the basis (groups × columns) that is 0 for every training row, if terms were left out.
+
+    For a new row that breaks one of the ties behind that, it is about the break's size in SDs.
+    """
+    qr, root = solution.decomposition, problem.root
+    if not isinstance(qr, Decomposition) or isinstance(problem.training, Within):
+        return None
+    left_out = qr.terms.any(axis=1) & ~qr.kept & solution.has_model[:, None]
+    if not left_out.any():
+        return None
+    sizes = np.sqrt(ratio(squares(root.inputs @ qr.terms, 1), root.weight[:, None], 0.0))
+    # Unequal weights keep two breaks from cancelling.
+    weights = left_out * (1 + as_shares(splitmix64(np.arange(left_out.shape[1])))) * ratio(1.0, sizes, 1.0)
+    mix = apply(qr.terms, weights)
+    return np.asarray(mix - apply(qr.terms, qr.along_terms(root, mix)))

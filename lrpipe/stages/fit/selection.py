@@ -79,7 +79,6 @@ def _cross_validate(training: Training, config: Config, folds: list[tuple[Folds,
 
 
 def _folds(split: Split, training: Training) -> list[tuple[Folds, Folds]]:
-    """Return, for each round, the folds to train on and the one to score. In time, it trains only on earlier ones."""
     folds = training.everything
     if any(not training.count((fold,)).sum() for fold in folds):
         what = {"group": "groups", "time": "distinct times"}.get(split.method, "rows")
@@ -87,6 +86,11 @@ def _folds(split: Split, training: Training) -> list[tuple[Folds, Folds]]:
         raise DataError(
             problem, "Lower split.folds" + (", or try another split.seed." if split.method == "group" else ".")
         )
+    return rounds_of(split, folds)
+
+
+def rounds_of(split: Split, folds: Folds) -> list[tuple[Folds, Folds]]:
+    """Return, for each round, the folds to train on and the one to score. In time, it trains only on earlier ones."""
     if split.method == "time":
         return [(folds[:at], (at,)) for at in folds[1:]]
     return [(folds[:at] + folds[at + 1 :], (at,)) for at in folds]

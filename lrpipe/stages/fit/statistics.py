@@ -9,11 +9,12 @@ import polars as pl
 from lrpipe.design.basis import Layout
 from lrpipe.design.group_keys import with_group_keys
 from lrpipe.design.terms import Terms
-from lrpipe.numeric import Array, apply, ratio, squares
+from lrpipe.numeric import Array, ratio, squares
 from lrpipe.numeric.inference import allowing_for_penalties, t_p_value, t_quantile, wald
 from lrpipe.stages.fit.absorbing import Within
 from lrpipe.stages.fit.inference import Inference
 from lrpipe.stages.fit.left_out import constant_within
+from lrpipe.stages.fit.polishing import table_estimates
 from lrpipe.stages.fit.problem import Problem, Solution
 from lrpipe.stream.columns import free_name, label
 
@@ -27,6 +28,7 @@ class Statistics:
     covariance: pl.DataFrame | None
     overall: Mapping[str, Array]  # for each group: the F test, AIC, BIC and any within R²
     residual_rms: float  # on the fitted scale, with weights
+    df: float  # of the first group's tests
     why_undefined: str | None  # of any standard error that is null
     constant_within: Mapping[str, str]  # for a feature that was left out, the category that explains it
     unlinked: Mapping[tuple[str, str], int]  # for two absorbed categories, their sets of levels, if there are several
@@ -47,6 +49,7 @@ def describe(problem: Problem, solution: Solution, inference: Inference | None) 
         covariance=_covariance_table(inference) if inference else None,
         overall=overall,
         residual_rms=float(np.sqrt(ratio(sse @ has_model, problem.row_counts @ has_model))),
+        df=float(inference.sampling.df[0]) if inference else 0.0,
         why_undefined=_why_undefined(inference) if inference else None,
         constant_within=constant_within(problem, solution),
         unlinked=unlinked,
@@ -84,7 +87,7 @@ def _covariance_table(inference: Inference) -> pl.DataFrame | None:
 
 def _coefficient_table(problem: Problem, solution: Solution, inference: Inference | None) -> pl.DataFrame:
     terms, config = problem.terms, problem.config
-    estimates = apply(terms.reporting, solution.coefficients)  # groups × terms, as is every column below
+    estimates = table_estimates(problem, solution)  # groups × terms, as is every column below
     if inference:
         errors, df = np.sqrt(inference.sampling.variances), inference.sampling.df
         unit_variances = inference.fit.unit_variances

@@ -102,13 +102,14 @@ def load(config: Config, data: "Data | None", workplace: Workplace, allow_gaps: 
     schema = PanderaSchema.read(config.validation.schema_file) if config.validation.schema_file else None
     rules = Rules.of(config.validation)
     named = [*named_columns(config, rules), *(schema.required if schema else ())]
-    every_column = config.features is None or schema is not None
+    every_column = config.takes_other_columns or schema is not None
     names, targets = (ancestry(each, config.load.derive)[0] for each in (named, [config.target.column]))
     source = open_source(config.load, data, workplace, names, targets, every_column)
     if schema:
         rules = schema.rules(source.header, list(config.load.derive), config.validation, source.name)
-    if config.features is None:
-        config = config.model_copy(update={"features": dict.fromkeys(spare_columns(config, rules, source), Feature())})
+    if config.takes_other_columns:
+        features = dict.fromkeys(spare_columns(config, rules, source), Feature()) | (config.features or {})
+        config = config.model_copy(update={"features": features, "other_columns": None})
     inputs = ancestry(named_columns(config, rules), config.load.derive)[0]
     if removed := rules.removed.intersection(inputs):
         problem = f"the schema has strict: filter, which takes away {listed(sorted(removed))}."

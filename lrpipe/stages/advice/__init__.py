@@ -1,0 +1,46 @@
+"""Findings: what is wrong with a fit, in plain words, with the root cause first.
+
+Each needs an effect that is large enough to matter and beyond chance, so clean data of any size is quiet. A change to
+the model is advised only once it has been tried on the training rows.
+"""
+
+from dataclasses import replace
+
+from lrpipe.stages.advice import errors, terms
+from lrpipe.stages.advice.case import Case
+from lrpipe.stages.advice.culprits import held_out_culprits, training_culprits
+from lrpipe.stages.advice.residuals import residual_findings
+from lrpipe.stages.checked import Checked
+from lrpipe.stages.evaluate import Evaluation, with_rows_shown
+from lrpipe.stages.fit import Fitted
+
+
+def advised(result: Evaluation, fitted: Fitted, checked: Checked) -> Evaluation:
+    """Return the result with its findings."""
+    case, found = Case(result, fitted, checked), checked.findings(result.held_out_extremes)
+    plain = list(terms.findings(case))
+    if any(each.name == "placeholder" for each in found):  # it would make the rest mislead
+        return replace(result, findings=[*found, *plain])
+    if result.model.quantile:  # the rest judge a mean
+        return replace(result, findings=[*found, *errors.share_below(case), *plain])
+
+    trained_on, held_out = training_culprits(case), held_out_culprits(case)
+    culprits = [each for each in (trained_on, held_out) if each]
+    found += [each.finding for each in culprits]
+    if not (trained_on and trained_on.ruins):
+        found += [*residual_findings(case, trained_on.ids if trained_on else []), *errors.autocorrelation(case)]
+        if not held_out:
+            found += errors.on_held_out_rows(case, {each.name for each in found})
+        if not any(each.changes or each.name == "overfitting" for each in found):
+            found += errors.many_terms(case)
+    if trained_on:
+        result = with_rows_shown(result, trained_on.rows)
+    # Two findings may have one remedy, which is then given once.
+    given = [each.changes for each in found]
+    found = [
+        replace(each, advice="See the advice above.", changes={})
+        if each.changes and each.changes in given[:at]
+        else each
+        for at, each in enumerate(found)
+    ]
+    return replace(result, findings=[*found, *plain])

@@ -1,0 +1,136 @@
+"""A fit under examination, with the means to try changes to it."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lrpipe.config.coherence import conflicts
+from lrpipe.config.dotted import with_value
+from lrpipe.config.search import candidates
+from lrpipe.config.settings import Config
+from lrpipe.config.writing import as_inline
+from lrpipe.inputs.cells import as_numbers
+from lrpipe.numeric import Array
+from lrpipe.stages.advice.trials import Trials
+from lrpipe.stages.checked import Checked
+from lrpipe.stages.evaluate import Evaluation, Finding
+from lrpipe.stages.fit import Fitted
+from lrpipe.stages.fit.combinations import fit_conflicts
+from lrpipe.stream.columns import column
+
+Changes = Mapping[str, Any]  # by dotted key, as `--set` takes them
+
+
+@dataclass(frozen=True)
+class Remedy:
+    name: str  # as in "Tried: the log of price"
+    changes: Changes
+
+
+@dataclass(frozen=True)
+class Case:
+    result: Evaluation
+    fitted: Fitted
+    checked: Checked
+
+    @property
+    def config(self) -> Config:
+        return self.result.config
+
+    @cached_property
+    def _trials(self) -> Trials | None:
+        if self.result.auto:  # which has tried all of these already
+            return None
+        return Trials.of(self.fitted, self.checked)
+
+    def allows(self, changes: Changes) -> bool:
+        """Return whether the config, as the user gave it, would run with these changes and obey them."""
+        given = self.checked.loaded.config
+        if any(f"{key}.".startswith(f"{searched}.") for key in changes for searched in given.grid):
+            return False
+        configs = [each.config for each in candidates(_changed(given, changes))]
+        return not any(True for each in configs for _ in (*conflicts(each), *fit_conflicts(each)))
+
+    def finding(self, name: str, text: str, remedies: Iterable[Remedy], otherwise: str) -> Finding:
+        """Return a finding that advises the remedy that did best, or the earliest that did about as well."""
+        tried: list[Remedy] = []
+        best: tuple[Remedy, float] | None = None
+        for remedy in remedies if self._trials else ():
+            if self._trials and self.allows(remedy.changes):
+                tried.append(remedy)
+                gain = self._trials.gain(_changed(self.config, remedy.changes))
+                if gain and (best is None or gain > best[1] + 0.005):
+                    best = remedy, gain
+        if best:
+            remedy, gain = best
+            outcome = f"it lowered the RMSE by {gain:.0%} in cross-validation on the training rows"
+            return Finding(name, text, f"Try {remedy.name}: {outcome}. {as_options(remedy.changes)}", remedy.changes)
+        in_vain = f"Tried with no sure gain: {', '.join(each.name for each in tried)}. " if tried else ""
+        return Finding(name, text, (in_vain + otherwise).strip())
+
+    def for_feature(self, name: str, curves: bool) -> Iterator[Remedy]:
+        """Yield what may help with a number that bends, or with one that has far-out values."""
+        options, key = self.config.all_features()[name], f"features.{name}"
+        if self._moves_with_time(name) or options.period:  # later rows are beyond whatever is learned of its ends
+            return
+        known = self.result.model.ranges[name]
+        if options.transform == "none" and 0 < 3 * known.low < known.high and self._is_always_positive(name):
+            yield Remedy(f"the log of {name}", {f"{key}.transform": "log"})
+        has_many_rows = (self.result.metrics["rows_train"] or 0) > 5000
+        clip = {} if options.clip else {f"{key}.clip": 0.001 if has_many_rows else 0.01}
+        if not curves and clip:
+            yield Remedy(f"a clip on {name}", clip)
+        smooth = {f"{key}.smooth": True} | ({f"{key}.degree": 1} if options.degree > 1 else {}) | clip
+        if curves and self.allows(smooth):
+            yield Remedy(f"a curve for {name}", smooth)
+        elif curves and options.degree < 3:
+            yield Remedy(f"a higher power of {name}", {f"{key}.degree": options.degree + 1} | clip)
+
+    def interaction(self, left: str, right: str) -> Iterator[Remedy]:
+        if not any(name in self.result.model.ranges and self._moves_with_time(name) for name in (left, right)):
+            pairs = [*map(list, self.config.interactions), [left, right]]
+            yield Remedy(f"the interaction of {left} and {right}", {"interactions": pairs})
+
+    def other_scale(self) -> Iterator[Remedy]:
+        target = self.config.target
+        if target.transform == "log":
+            yield Remedy(f"{target.column} without the log", {"target.transform": "none"})
+        elif self._is_always_positive(target.column):
+            yield Remedy(f"the log of {target.column}", {"target.transform": "log"})
+
+    def _is_always_positive(self, name: str) -> bool:
+        """A log that a held-out row fails would not run."""
+        summary, held_out = self.fitted.scanned_summary, self.result.held_out_extremes
+        names = [*(each.name for each in summary.layout.basis.dense), summary.layout.basis.target]
+        is_dated = self.checked.loaded.spec.kinds[name].startswith("date")
+        return not is_dated and summary.extremes[names.index(name), 0] > 0 and held_out.get(name, (1, 1))[0] > 0
+
+    def _moves_with_time(self, name: str) -> bool:
+        split, frame = self.config.split, self.checked.scanned.sample
+        if split.method != "time":
+            return False
+        columns: list[Array] = [
+            as_numbers(column(frame, each)).fill_null(strategy="mean").to_numpy() for each in (name, split.column or "")
+        ]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return bool(abs(np.corrcoef(columns)[0, 1]) > 0.5)
+
+
+def _changed(config: Config, changes: Changes) -> Config:
+    raw = config.model_dump(exclude_unset=True)
+    for key, value in changes.items():
+        raw = with_value(raw, key, value)
+    return Config.model_validate(raw)
+
+
+def allowing_for_it(changes: Changes) -> str:
+    return f"To allow for it, which changes no prediction: {as_options(changes)}"
+
+
+def as_options(changes: Changes) -> str:
+    """Return the changes as they would be typed on the command line."""
+    return " ".join(f"--set {shlex.quote(f'{key}={as_inline(value)}')}" for key, value in changes.items())

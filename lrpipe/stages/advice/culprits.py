@@ -1,0 +1,191 @@
+"""The few rows that ruin a fit or its held-out score, named by file and line."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from lrpipe.design.encoding import Encoded, actual, encode
+from lrpipe.inputs.cells import as_numbers, as_text
+from lrpipe.numeric import Array, ratio, squares
+from lrpipe.numeric.splitmix import lowest
+from lrpipe.stages.advice.case import Case, Remedy
+from lrpipe.stages.evaluate import Finding
+from lrpipe.stages.evaluate.places import located
+from lrpipe.stages.fit.estimators import estimator_for
+from lrpipe.stream.columns import ROW, column
+from lrpipe.wording import counted, figure, quoted
+
+_IF_MISTYPED = "If a value is mistyped, correct it in the data."
+_MOST_NAMED = 3
+_MOST_KEPT = 10
+_FEWEST_ROWS = 20
+_FAR = 6.0  # robust SDs, of an error or of a value
+_SUSPECT, _LARGE_SHARE, _RUINOUS_SHARE = 0.1, 0.3, 0.5  # of the squared error
+_LARGE_SHIFT, _RUINOUS_SHIFT = 0.15, 1.0  # of the fit when a row is left out, in SDs of the errors
+
+
+@dataclass(frozen=True)
+class Culprits:
+    finding: Finding
+    rows: pl.DataFrame
+    ruins: bool = False  # whether they would make any other finding about the residuals mislead
+
+    @property
+    def ids(self) -> list[int]:
+        return self.rows[ROW].to_list()
+
+
+@dataclass(frozen=True)
+class _Suspects:
+    """The rows that count for most, by their share of the error and by their pull on the fit."""
+
+    rows: pl.DataFrame
+    residuals: Array  # weighted
+    leverage: Array
+
+    def __add__(self, other: "_Suspects") -> "_Suspects":
+        residuals, leverage = np.append(self.residuals, other.residuals), np.append(self.leverage, other.leverage)
+        return _Suspects(pl.concat([self.rows, other.rows]), residuals, leverage).cut()
+
+    @property
+    def errors(self) -> Array:
+        """What each row's error would be if it were left out. A level's only row has none."""
+        return ratio(self.residuals, np.where(self.leverage < 1 - 1e-12, 1 - self.leverage, 0.0), 0.0)
+
+    def cut(self) -> "_Suspects":
+        pulls = np.abs(self.errors) * np.sqrt(self.leverage)
+        kept = np.union1d(lowest(-pulls, _MOST_KEPT), lowest(-np.abs(self.residuals), _MOST_KEPT))
+        return _Suspects(self.rows[kept], self.residuals[kept], self.leverage[kept])
+
+
+def _suspects(
+    offset: Array, hat_root: Array, has_model: Array, encoded: Encoded, frame: pl.DataFrame
+) -> list[_Suspects]:
+    rows, weights = encoded.inputs, encoded.weights_or_ones
+    residuals = encoded.residuals(offset) * np.sqrt(weights) * rows.pick(has_model)
+    return [_Suspects(frame, residuals, weights * squares(rows.transformed(hat_root), 0)).cut()]
+
+
+def training_culprits(case: Case) -> Culprits | None:
+    """Return the training rows that move the fit far, or that make up much of its error, among all of them."""
+    result, problem, solution = case.result, case.fitted.problem, case.fitted.solution
+    rows, sample = int(result.metrics["rows_train"] or 0), result.diagnostics.rows.filter(~pl.col("held_out"))
+    total = result.diagnostics.residual_rms**2 * rows
+    if min(rows, sample.height) < _FEWEST_ROWS or (result.metrics["train_r2"] or 0) > 1 - 1e-10 or not total:
+        return None
+    residuals = sample["residual"].to_numpy()
+    usual = float(np.quantile(np.abs(residuals - np.median(residuals)), 0.8) / 1.2816)  # an SD, if they are normal
+    rank = result.metrics["rank"] or 1
+    usual *= (rows / max(rows - rank, 1)) ** 0.5  # since residuals are smaller than errors
+    far, training = (_FAR + 100 / rows) * usual, problem.training
+    if not _may_have_culprits(case, residuals, far):
+        return None
+    hat_root = estimator_for(case.config.fit).hat_root(problem, solution)
+    task = partial(_suspects, training.residuals_from(solution.coefficients).offset, hat_root, solution.has_model)
+    if (frame := case.checked.scanned.large_sample).height == rows:
+        (found,) = task(training.as_fitted(encode(frame, training.layout, training.centring), frame), frame)
+    else:
+        (found,) = training.total(task, problem.folds, "Looking for rows that sway the fit")
+
+    errors = np.where(found.errors * found.residuals > far**2, found.errors, 0.0)
+    shifts = np.abs(errors) * np.sqrt(found.leverage / rows) / max(usual, 1e-300)
+    shares = errors * found.residuals / total
+    if estimator_for(case.config.fit).traits.resists_outliers:  # only a far-out feature can sway it
+        shifts, shares = shifts * (found.leverage > 0.2), shares * 0
+    guilty = (shifts > _LARGE_SHIFT) | ((shares > _SUSPECT / 2) & (shares[shares > _SUSPECT / 2].sum() > _LARGE_SHARE))
+    if not guilty.any():
+        return None
+    order = np.flatnonzero(guilty)[np.argsort(-shifts[guilty], kind="stable")]
+    frame, share, shift = found.rows[order], min(shares[order].sum(), 1.0), shifts[order].max()
+    first = order[0]
+    cook = errors[first] ** 2 * found.leverage[first] / (rank * total / max(rows - rank, 1))
+    what = f"steer{'s' if len(order) == 1 else ''} the fit, with a Cook's distance of {figure(cook, 2)}"
+    if cook < 0.5:
+        what = f"make{'s' if len(order) == 1 else ''} up {share:.0%} of the squared error"
+    names, odd = _named(case, frame)
+    remedies = [*_for_odd_values(case, odd), *case.other_scale()]
+    text = f"{counted(len(order), 'training row')} {what}: {names}."
+    finding = case.finding("outliers", text, remedies, _IF_MISTYPED)
+    return Culprits(finding, frame, ruins=shift > _RUINOUS_SHIFT or share > _RUINOUS_SHARE)
+
+
+def _may_have_culprits(case: Case, residuals: Array, far: float) -> bool:
+    """Return whether the sums over all the rows leave room for any, so that a large clean table is not read again.
+
+    A row can only sway the fit if it holds a fair share of the squared errors, or of the squares along some direction
+    of the numbers. Then those sums are larger than the ordinary rows of the sample account for.
+    """
+    result, scanned, problem = case.result, case.checked.scanned, case.fitted.problem
+    rows, layout = scanned.row_counts.train, problem.training.layout
+    if rows == scanned.large_sample.height:
+        return True
+    ordinary = np.where(np.abs(residuals) > far, 0.0, residuals) ** 2
+    if 1 - ordinary.mean() / result.diagnostics.residual_rms**2 > _LARGE_SHARE / 2:
+        return True
+    summary = case.fitted.scanned_summary
+    reach = [
+        max(each.high - each.mean, each.mean - each.low) / each.sd for each in result.model.ranges.values() if each.sd
+    ]
+    if max(reach, default=0.0) ** 2 > _SUSPECT / 10 * rows:
+        return True
+    if layout.basis.by or not 1 < len(layout.numbers) <= 50 or not layout.is_like(summary.layout):
+        return False
+    # The least share of all the rows' variance that the sample has in any direction.
+    places, root = layout.numbers[:-1], problem.training.unabsorbed.root(problem.folds)
+    _, sizes, axes = np.linalg.svd(root.centred(root.inputs[:, :, places])[0] / np.sqrt(root.weight[0]), False)
+    kept = sizes > 1e-7 * sizes[0]
+    sampled = encode(scanned.sample, layout, problem.training.centring).rows.dense[places - layout.constant]
+    along = axes[kept] @ (sampled - sampled.mean(axis=1, keepdims=True)) / sizes[kept, None]
+    found = np.linalg.eigvalsh(along @ along.T / along.shape[1]) if kept.any() else np.ones(1)
+    return bool(found[0] < 0.6 or found[-1] > 2)
+
+
+def held_out_culprits(case: Case) -> Culprits | None:
+    """Return the held-out rows that make up most of their error."""
+    result = case.result
+    count, mse = int(result.metrics["rows_test"] or 0), result.metrics["test_mse"]
+    if count < _FEWEST_ROWS or not mse or case.config.fit.weights or (result.metrics["test_r2"] or 0) > 1 - 1e-10:
+        return None
+    worst = result.worst.head(1 if count < 200 else _MOST_NAMED)
+    shares = worst["error"].to_numpy() ** 2 / (mse * count)
+    rest = max(1 - shares.sum(), 0.0) * count / (count - len(shares))
+    shares = shares[(shares > _SUSPECT) & (shares * count > (_FAR + 100 / count) ** 2 * rest)]
+    if shares.sum() <= _RUINOUS_SHARE:
+        return None
+    ids = case.checked.scanned.row_counts.ids(worst["row"].to_numpy()[: len(shares)])
+    frame, _ = located(case.checked.as_read, ids)
+    names, odd = _named(case, frame)
+    text = f"{shares.sum():.0%} of the held-out squared error is from {counted(len(shares), 'row')}: {names}."
+    otherwise = f"{_IF_MISTYPED} If not, the model fails on such rows, and MAE shows how it does on the rest."
+    return Culprits(case.finding("held_out_outliers", text, _for_odd_values(case, odd), otherwise), frame)
+
+
+def _for_odd_values(case: Case, odd: list[str]) -> Iterator[Remedy]:
+    for name in odd[:1]:
+        yield from case.for_feature(name, curves=False)
+
+
+def _named(case: Case, frame: pl.DataFrame) -> tuple[str, list[str]]:
+    """Return the first rows in words, each with its oddest value, and the features that hold those values."""
+    frame, model, sample = frame.head(_MOST_NAMED), case.result.model, case.checked.scanned.sample
+    places = located(case.checked.as_read, frame[ROW].to_numpy())[1]
+    distances = np.zeros((1 + len(model.ranges), frame.height))
+    distances[0] = _FAR
+    for at, name in enumerate(model.ranges, 1):
+        known = as_numbers(column(sample, name)).drop_nulls().to_numpy()
+        low, middle, high = np.quantile(known, [0.05, 0.5, 0.95]) if len(known) else np.zeros(3)
+        gaps = np.abs(as_numbers(column(frame, name)).to_numpy() - middle)
+        distances[at] = np.nan_to_num(ratio(gaps, (high - low) / 3.29 or model.ranges[name].sd, 0.0))
+    names, words, odd = [model.target, *model.ranges], [], []
+    values, predictions = actual(frame, model.layout.basis), model.score(frame).prediction
+    for row, (place, at) in enumerate(zip(places, distances.argmax(axis=0), strict=True)):
+        if at:
+            odd.append(names[at])
+            words.append(f"{place}, where {quoted(names[at])} is {as_text(column(frame, names[at]))[row]}")
+        else:
+            found = f"{quoted(names[0])} is {figure(values[row], 6)}"
+            words.append(f"{place}, where {found} and the model gives {figure(predictions[row])}")
+    return "; ".join(words), odd
