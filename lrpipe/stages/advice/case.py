@@ -22,6 +22,8 @@ from lrpipe.stages.fit import Fitted
 from lrpipe.stages.fit.combinations import fit_conflicts
 from lrpipe.stream.columns import column
 
+_FAR = 5  # SDs
+
 Changes = Mapping[str, Any]  # by dotted key, as `--set` takes them
 
 
@@ -84,6 +86,8 @@ class Case:
         clip = {} if options.clip else {f"{key}.clip": 0.001 if has_many_rows else 0.01}
         if not curves and clip:
             yield Remedy(f"a clip on {name}", clip)
+        if max(known.high - known.mean, known.mean - known.low) < _FAR * known.sd:
+            clip = {}  # which would only flatten a curve's ends
         smooth = {f"{key}.smooth": True} | ({f"{key}.degree": 1} if options.degree > 1 else {}) | clip
         if curves and self.allows(smooth):
             yield Remedy(f"a curve for {name}", smooth)
