@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from lrpipe.cli.listing import ByJob
 from lrpipe.cli.reply import reply
 from lrpipe.startup import hide
 from lrpipe.version import VERSION
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from lrpipe.config.settings import Config
 
 app = typer.Typer(
+    cls=ByJob,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

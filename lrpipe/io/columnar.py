@@ -1,6 +1,6 @@
 """Files of columns that Polars decodes, in slices that follow their row groups: Parquet and Arrow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,7 +19,7 @@ from lrpipe.stream.threads import thread_map
 # A large row group is decoded in parts. Parts that share a page each unpack all of it, so where memory allows, a
 # part is no shorter than a page.
 _PAGE_ROWS = 2**17
-_TEXT_CELLS = 4  # what a cell of text counts as
+_TEXT_CELLS = 4  # what a cell of text counts as, at least
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +27,7 @@ class Columnar(Table):
     scan: pl.LazyFrame  # which keeps the file's metadata once it is parsed
     types: Sequence[pl.DataType]
     groups: Sequence[int]  # the heights of the parts that can be read alone
+    widths: Mapping[int, int]  # of columns that are not numbers, by place: a value's size in cells, where it is known
     _first_partition: list[RawRows] = field(default_factory=list)  # from `head`, until the next read
 
     def __getstate__(self) -> dict[str, Any]:
@@ -37,7 +38,10 @@ class Columnar(Table):
 
         A very wide partition's first rows cost as much as all of it, so it is kept for the pass that follows.
         """
-        partitions, rows = self.partitions(wanted, AS_TEXT), min(HEAD_ROWS, memory.HEAD_CELLS // (len(wanted) or 1) + 1)
+        partitions, rows = (
+            self.partitions(wanted, AS_TEXT),
+            min(HEAD_ROWS, memory.HEAD_CELLS // (self._width(wanted) or 1) + 1),
+        )
         if not partitions or not partitions[0].cells or partitions[0].is_small or partitions[0].rows > _PAGE_ROWS:
             return self._decode(wanted, 0, rows)
         self._first_partition[:] = partitions[0].read()
@@ -48,12 +52,21 @@ class Columnar(Table):
         return pl.Schema({name: self.types[at] for name, at in wanted.items()})
 
     def partitions(self, wanted: Wanted, numbers: Numbers) -> Sequence[Partition]:
-        size = sum(_TEXT_CELLS if self.types[at] == pl.String else 1 for at in wanted.values()) or 1
-        longest = min(max(memory.ROW_GROUP_PART_CELLS // size, _PAGE_ROWS), memory.MOST_ROW_GROUP_PART_CELLS // size)
+        sizes, width = self._sizes(wanted), self._width(wanted)
+        size, page = sum(sizes) or 1, _PAGE_ROWS * _TEXT_CELLS // max([_TEXT_CELLS, *sizes])
+        longest = min(max(memory.ROW_GROUP_PART_CELLS // size, page), memory.MOST_ROW_GROUP_PART_CELLS // size)
         return [
-            Partition(partial(self._slice, wanted, first, rows), first, rows, cells=rows * len(wanted))
-            for first, rows in _cuts(self.groups, batch_rows(len(wanted)), longest)
+            Partition(partial(self._slice, wanted, first, rows), first, rows, cells=rows * width)
+            for first, rows in _cuts(self.groups, batch_rows(width), max(longest, 1))
         ]
+
+    def _sizes(self, wanted: Wanted) -> list[int]:
+        least = {at: _TEXT_CELLS if self.types[at] == pl.String else 1 for at in wanted.values()}
+        return [max(least[at], self.widths.get(at, 0)) for at in wanted.values()]
+
+    def _width(self, wanted: Wanted) -> int:
+        """Return how many columns a row counts as, which is more than it has only if some text is long."""
+        return sum(max(size // 2, 1) if size > _TEXT_CELLS else 1 for size in self._sizes(wanted))
 
     def _query(self, wanted: Wanted) -> pl.LazyFrame:
         return self.scan.select(pl.nth(at).alias(name) for name, at in wanted.items())
@@ -92,7 +105,17 @@ def _cuts(groups: Sequence[int], batch: int, longest: int) -> Iterator[tuple[int
             first, rows = first + rows, 0
 
 
-def open_columnar(file: File, scan: pl.LazyFrame, groups: Sequence[int]) -> Table:
+def open_columnar(
+    file: File, scan: pl.LazyFrame, groups: Sequence[int], widths: Mapping[int, int] | None = None
+) -> Table:
     with reading(file.name):
         schema = scan.collect_schema()
-    return Columnar(name=file.name, header=schema.names(), file=file, types=schema.dtypes(), scan=scan, groups=groups)
+    return Columnar(
+        name=file.name,
+        header=schema.names(),
+        file=file,
+        types=schema.dtypes(),
+        scan=scan,
+        groups=groups,
+        widths=widths or {},
+    )

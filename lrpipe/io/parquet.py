@@ -28,7 +28,22 @@ def open_parquet(file: File, request: Request) -> Table:
         raise miscounted(file.name, metadata.num_rows, sum(groups))
     if has_offset_zone(schema) or any(each.physical_type == "INT96" for each in opened.schema):
         return _ByArrow(name=file.name, header=schema.names, file=file, schema=schema, groups=groups)
-    return open_columnar(file, pl.scan_parquet(file.location, glob=False, hive_partitioning=False), groups)
+    scan = pl.scan_parquet(file.location, glob=False, hive_partitioning=False)
+    return open_columnar(file, scan, groups, _text_widths(metadata, schema.names))
+
+
+def _text_widths(metadata: Any, names: list[str]) -> dict[int, int]:
+    """Return the cells that a value of each column of text or bytes takes, in the row group where that is most."""
+    texts = {at: each.path for at, each in enumerate(metadata.schema) if each.physical_type == "BYTE_ARRAY"}
+    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)] if texts else []
+    return {
+        names.index(name): max(
+            (each.column(at).total_uncompressed_size // (8 * each.num_rows) for each in groups if each.num_rows),
+            default=0,
+        )
+        for at, name in texts.items()
+        if name in names
+    }
 
 
 @dataclass(frozen=True, kw_only=True)

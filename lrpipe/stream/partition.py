@@ -48,7 +48,8 @@ class RawRows:
         return RawRows(pl.DataFrame(columns), self.lines, bounds) if columns else self
 
     def in_batches(self) -> Iterator["RawRows"]:
-        height, most = self.frame.height, batch_rows(self.frame.width)
+        height = self.frame.height
+        most = batch_rows(max(self.frame.width, int(self.frame.estimated_size()) // (16 * height or 1)))  # long text
         if height > 8 * most:  # so large that it leaves little memory for its batches
             most = most * 3 // 5
         for part in even_parts(height, most if height > BATCH_SLACK * most else height):

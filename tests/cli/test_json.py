@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pytest
@@ -40,6 +41,15 @@ def test_every_command_has_it():
 def test_an_error_is_the_whole_document(arguments, code, kind, words):
     found = document(*arguments, code=code)
     assert [*found] == ["error"] and found["error"]["kind"] == kind and words in found["error"]["message"]
+
+
+def test_help_lists_every_command_under_a_job():
+    from typer.main import get_command
+
+    from lrpipe.cli.commands import app
+
+    listed = re.findall(r"^  (\w+)  ", cli("--help").stdout.partition("Build a model:")[2], re.MULTILINE)
+    assert sorted(listed) == sorted(get_command(app).commands)
 
 
 def test_help_is_still_help():
