@@ -48,7 +48,7 @@ def verdict(result: Evaluation) -> str:
     loss, found = result.model.loss, result.metrics
     name = "pinball" if result.model.quantile else "rmse"
     error, baseline = found.get(f"test_{name}"), found.get(f"baseline_{name}")
-    if error is None or not baseline:
+    if error is None or not baseline or found["train_r2"] is None:
         return "" if found["rows_test"] else "No rows were held out, so these figures flatter the model."
     gain = 1 - error / baseline
     how = f"{gain:.0%} less than" if gain >= 0.005 else "no less than"

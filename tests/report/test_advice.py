@@ -181,3 +181,20 @@ def test_the_advice_on_an_example_runs_as_it_is_printed(config):
     for options in printed:
         after = json.loads(cli(*command, *shlex.split(options)).stdout)
         assert after["metrics"]["train_rmse"] <= first["metrics"]["train_rmse"]
+
+
+def test_a_mistyped_value_is_named_among_absorbed_levels(fit):
+    data = with_cell(line(1500), "x", 7, 5500.0).with_columns(id=pl.int_range(pl.len()) % 100)
+    result = fit(data, features={"x": {}, "id": {"absorb": True}})
+    assert names(result) == ["outliers"]
+    assert 'row 8, where "x" is 5500' in result.findings[0].text
+
+
+def test_a_constant_target_is_told_and_its_rounding_is_not_judged(fit):
+    assert names(fit(sample(1500).with_columns(y=3.0), split={})) == ["constant_target"]
+
+
+def test_a_grid_that_is_too_narrow_is_not_blamed_on_the_features(fit):
+    data = line(500).filter(pl.col("x").abs() < 2).with_columns(y=pl.col("y") + 3 * pl.col("x") ** 3)
+    result = fit(data, features=["x"], search={"features.x.degree": [1, 2]})
+    assert "search's values of features.x.degree" in finding(result, "curve")

@@ -43,6 +43,12 @@ class Case:
     def config(self) -> Config:
         return self.result.config
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are only rounding, as they are if the target is constant."""
+        r2 = self.result.metrics["train_r2"]
+        return r2 is None or r2 > 1 - 1e-10
+
     @cached_property
     def _trials(self) -> Trials | None:
         if self.result.auto:  # which has tried all of these already

@@ -1,7 +1,7 @@
 """The few rows that ruin a fit or its held-out score, named by file and line."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from lrpipe.numeric.splitmix import lowest
 from lrpipe.stages.advice.case import Case, Remedy
 from lrpipe.stages.evaluate import Finding
 from lrpipe.stages.evaluate.places import located
+from lrpipe.stages.fit.absorbing import LevelLeverage, Within
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stream.columns import ROW, column
 from lrpipe.wording import counted, figure, quoted
@@ -62,11 +63,17 @@ class _Suspects:
 
 
 def _suspects(
-    offset: Array, hat_root: Array, has_model: Array, encoded: Encoded, frame: pl.DataFrame
+    offset: Array,
+    hat_root: Array,
+    has_model: Array,
+    of_levels: LevelLeverage | None,
+    encoded: Encoded,
+    frame: pl.DataFrame,
 ) -> list[_Suspects]:
     rows, weights = encoded.inputs, encoded.weights_or_ones
     residuals = encoded.residuals(offset) * np.sqrt(weights) * rows.pick(has_model)
-    return [_Suspects(frame, residuals, weights * squares(rows.transformed(hat_root), 0)).cut()]
+    leverage = weights * squares(rows.transformed(hat_root), 0) + (of_levels(encoded) if of_levels else 0.0)
+    return [_Suspects(frame, residuals, leverage).cut()]
 
 
 def training_culprits(case: Case) -> Culprits | None:
@@ -74,7 +81,7 @@ def training_culprits(case: Case) -> Culprits | None:
     result, problem, solution = case.result, case.fitted.problem, case.fitted.solution
     rows, sample = int(result.metrics["rows_train"] or 0), result.diagnostics.rows.filter(~pl.col("held_out"))
     total = result.diagnostics.residual_rms**2 * rows
-    if min(rows, sample.height) < _FEWEST_ROWS or (result.metrics["train_r2"] or 0) > 1 - 1e-10 or not total:
+    if min(rows, sample.height) < _FEWEST_ROWS or case.is_exact or not total:
         return None
     residuals = sample["residual"].to_numpy()
     usual = float(np.quantile(np.abs(residuals - np.median(residuals)), 0.8) / 1.2816)  # an SD, if they are normal
@@ -84,7 +91,9 @@ def training_culprits(case: Case) -> Culprits | None:
     if not _may_have_culprits(case, residuals, far):
         return None
     hat_root = estimator_for(case.config.fit).hat_root(problem, solution)
-    task = partial(_suspects, training.residuals_from(solution.coefficients).offset, hat_root, solution.has_model)
+    of_levels = training.leverage_of_levels if isinstance(training, Within) else None
+    offset = training.residuals_from(solution.coefficients).offset
+    task = partial(_suspects, offset, hat_root, solution.has_model, of_levels)
     if (frame := case.checked.scanned.large_sample).height == rows:
         (found,) = task(training.as_fitted(encode(frame, training.layout, training.centring), frame), frame)
     else:
@@ -147,7 +156,13 @@ def held_out_culprits(case: Case) -> Culprits | None:
     """Return the held-out rows that make up most of their error."""
     result = case.result
     count, mse = int(result.metrics["rows_test"] or 0), result.metrics["test_mse"]
-    if count < _FEWEST_ROWS or not mse or case.config.fit.weights or (result.metrics["test_r2"] or 0) > 1 - 1e-10:
+    if (
+        count < _FEWEST_ROWS
+        or not mse
+        or case.config.fit.weights
+        or case.is_exact
+        or (result.metrics["test_r2"] or 0) > 1 - 1e-10
+    ):
         return None
     worst = result.worst.head(1 if count < 200 else _MOST_NAMED)
     shares = worst["error"].to_numpy() ** 2 / (mse * count)
@@ -160,7 +175,9 @@ def held_out_culprits(case: Case) -> Culprits | None:
     names, odd = _named(case, frame)
     text = f"{shares.sum():.0%} of the held-out squared error is from {counted(len(shares), 'row')}: {names}."
     otherwise = f"{_IF_MISTYPED} If not, the model fails on such rows, and MAE shows how it does on the rest."
-    return Culprits(case.finding("held_out_outliers", text, _for_odd_values(case, odd), otherwise), frame)
+    found = case.finding("held_out_outliers", text, _for_odd_values(case, odd), otherwise)
+    # A trial that fails says nothing of these rows, which it never saw.
+    return Culprits(found if found.changes else replace(found, advice=otherwise), frame)
 
 
 def _for_odd_values(case: Case, odd: list[str]) -> Iterator[Remedy]:

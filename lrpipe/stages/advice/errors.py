@@ -22,7 +22,12 @@ _MUCH_WORSE = 2.0  # times the others' RMSE
 def on_held_out_rows(case: Case, found: Container[str]) -> Iterator[Finding]:
     """Yield what the held-out rows show, but for what would only be an echo of the findings so far."""
     metrics = case.result.metrics
-    if not metrics["test_mse"] or (metrics["rows_test"] or 0) < 5 or (metrics["test_r2"] or 0) > 1 - 1e-10:
+    if (
+        metrics["train_r2"] is None
+        or not metrics["test_mse"]
+        or (metrics["rows_test"] or 0) < 5
+        or (metrics["test_r2"] or 0) > 1 - 1e-10
+    ):
         return
     if "log_scale" not in found:
         yield from _generalisation(case, has_curve="curve" in found)
@@ -63,7 +68,7 @@ def _shrinking(case: Case) -> list[Remedy]:
 def many_terms(case: Case) -> Iterator[Finding]:
     """Yield a finding if the terms are many for the rows, and fewer degrees of freedom do predict better."""
     rows, rank = (case.result.metrics[name] or 0 for name in ("rows_train", "rank"))
-    if rank > max(rows / _ROWS_A_TERM, 8):
+    if not case.is_exact and rank > max(rows / _ROWS_A_TERM, 8):
         text = f"There are only {rows / rank:.0f} training rows for each term, so the estimates are noisy."
         if (found := case.finding("overfitting", text, _shrinking(case), "")).changes:
             yield found
@@ -90,7 +95,7 @@ def _bias(case: Case) -> Iterator[Finding]:
 def autocorrelation(case: Case) -> Iterator[Finding]:
     """Yield a finding if the mean residual of each time goes with that of the time before."""
     config, frame, model = case.config, case.checked.scanned.large_sample, case.result.model
-    if config.split.method != "time" or (case.result.metrics["train_r2"] or 0) > 1 - 1e-10:
+    if config.split.method != "time" or case.is_exact:
         return
     time = config.split.column or ""
     residuals = np.nan_to_num(fitted_scale(frame, model.layout.basis) - model.score(frame).fitted)

@@ -50,7 +50,7 @@ def residual_findings(case: Case, without: Sequence[int]) -> Iterator[Finding]:
         for each in numeric
     }
     yield from _leak(result, features, rows["target"].to_numpy()[train])
-    if (result.metrics["train_r2"] or 0) > 1 - 1e-10 or not result.diagnostics.residual_rms:
+    if case.is_exact or not result.diagnostics.residual_rms:
         return
     residuals, fitted = (rows[name].to_numpy()[train] for name in ("residual", "fitted"))
     bends = sorted(_bends(result, features, residuals), reverse=True)
@@ -119,12 +119,17 @@ def _largest(case: Case, patterns: list[_Pattern]) -> Iterator[Finding]:
             kind, text = "interaction", f"The effect of {quoted(names[0])} changes with {quoted(names[1])}"
             remedies = case.interaction(*names)
         text += f", which accounts for {max(share, 0.01):.0%} of the squared error."
-        found = case.finding(kind, text, remedies, "A feature may be missing.")
+        found = case.finding(kind, text, remedies, _if_unmended(case, names[0]))
         if found.changes:
             yield found
             return
         unmended += [found] * is_plain
     yield from unmended[:1]
+
+
+def _if_unmended(case: Case, name: str) -> str:
+    searched = [key for key in case.checked.loaded.config.grid if key.startswith(f"features.{name}.")]
+    return f"None of the search's values of {searched[0]} follows it." if searched else "A feature may be missing."
 
 
 def _evidence(directions: Array, residuals: Array) -> tuple[Array, Array]:

@@ -15,6 +15,9 @@ _FEW_CLUSTERS = 20
 
 def findings(case: Case) -> Iterator[Finding]:
     result, statistics = case.result, case.fitted.statistics
+    if result.metrics["train_r2"] is None and (result.metrics["rows_train"] or 0) > 1:
+        text = f"{quoted(result.model.target)} has one value in the training rows, so any test is of rounding."
+        yield Finding("constant_target", text, "Check the target's name, and load.where.")
     yield from _left_out(result, statistics)
     yield from _undefined(result, statistics)
     yield from _few_clusters(result, statistics)
