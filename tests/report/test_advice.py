@@ -198,3 +198,9 @@ def test_a_grid_that_is_too_narrow_is_not_blamed_on_the_features(fit):
     data = line(500).filter(pl.col("x").abs() < 2).with_columns(y=pl.col("y") + 3 * pl.col("x") ** 3)
     result = fit(data, features=["x"], search={"features.x.degree": [1, 2]})
     assert "search's values of features.x.degree" in finding(result, "curve")
+
+
+@pytest.mark.parametrize("settings", [{"model": "quantile", "quantile": 0.9}, {"model": "huber"}, {"model": "ridge"}])
+def test_every_estimator_names_a_mistyped_feature_and_is_quiet_without_one(fit, settings):
+    assert 'row 8, where "x" is 5500' in finding(fit(with_cell(line(1500), "x", 7, 5500.0), fit=settings), "outliers")
+    assert "outliers" not in names(fit(line(1500), fit=settings))

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from lrpipe.stages.advice import errors, terms
 from lrpipe.stages.advice.case import Case
-from lrpipe.stages.advice.culprits import held_out_culprits, training_culprits
+from lrpipe.stages.advice.culprits import dominant_value, held_out_culprits, training_culprits
 from lrpipe.stages.advice.residuals import residual_findings
 from lrpipe.stages.checked import Checked
 from lrpipe.stages.evaluate import Evaluation, with_rows_shown
@@ -21,20 +21,23 @@ def advised(result: Evaluation, fitted: Fitted, checked: Checked) -> Evaluation:
     plain = list(terms.findings(case))
     if any(each.name == "placeholder" for each in found):  # it would make the rest mislead
         return replace(result, findings=[*found, *plain])
+    trained_on = training_culprits(case)
+    if trained_on:
+        found.append(trained_on.finding)
+        result = with_rows_shown(result, trained_on.rows)
+    elif dominant := dominant_value(case):
+        return replace(result, findings=[*found, dominant, *plain])
     if result.model.quantile:  # the rest judge a mean
         return replace(result, findings=[*found, *errors.share_below(case), *plain])
 
-    trained_on, held_out = training_culprits(case), held_out_culprits(case)
-    culprits = [each for each in (trained_on, held_out) if each]
-    found += [each.finding for each in culprits]
+    if held_out := held_out_culprits(case):
+        found.append(held_out.finding)
     if not (trained_on and trained_on.ruins):
         found += [*residual_findings(case, trained_on.ids if trained_on else []), *errors.autocorrelation(case)]
         if not held_out:
             found += errors.on_held_out_rows(case, {each.name for each in found})
         if not any(each.changes or each.name == "overfitting" for each in found):
             found += errors.many_terms(case)
-    if trained_on:
-        result = with_rows_shown(result, trained_on.rows)
     # Two findings may have one remedy, which is then given once.
     given = [each.changes for each in found]
     found = [

@@ -51,7 +51,7 @@ class Case:
 
     @cached_property
     def _trials(self) -> Trials | None:
-        if self.result.auto:  # which has tried all of these already
+        if self.result.auto or self.result.model.quantile:  # one has tried all these, and RMSE is not the other's loss
             return None
         return Trials.of(self.fitted, self.checked)
 

@@ -13,7 +13,7 @@ from lrpipe.numeric import Array, ratio, squares
 from lrpipe.numeric.splitmix import lowest
 from lrpipe.stages.advice.case import Case, Remedy
 from lrpipe.stages.evaluate import Finding
-from lrpipe.stages.evaluate.places import located
+from lrpipe.stages.evaluate.places import first_place, located
 from lrpipe.stages.fit.absorbing import LevelLeverage, Within
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stream.columns import ROW, column
@@ -150,6 +150,25 @@ def _may_have_culprits(case: Case, residuals: Array, far: float) -> bool:
     along = axes[kept] @ (sampled - sampled.mean(axis=1, keepdims=True)) / sizes[kept, None]
     found = np.linalg.eigvalsh(along @ along.T / along.shape[1]) if kept.any() else np.ones(1)
     return bool(found[0] < 0.6 or found[-1] > 2)
+
+
+def dominant_value(case: Case) -> Finding | None:
+    """Return a finding if one value makes up most of a feature's variance.
+
+    A penalty or a quantile bends to such a row so far that its residual shows nothing.
+    """
+    rows, features = case.result.metrics["rows_train"] or 0, case.config.all_features()
+    if case.config.fit.model == "ols" or rows < 5 * _FEWEST_ROWS:
+        return None
+    for name, known in case.result.model.ranges.items():
+        value = max(known.low, known.high, key=lambda end: abs(end - known.mean))
+        share = ((value - known.mean) / known.sd) ** 2 / rows if known.sd else 0.0
+        is_as_read = not features[name].clip and features[name].transform == "none"
+        if share > _RUINOUS_SHARE and is_as_read and column(case.checked.scanned.sample, name).n_unique() > 2:
+            where = f"{first_place(case.checked.as_read, name, value)}, where {quoted(name)} is {value:.12g}"
+            text = f"One training row steers the fit, with {share:.0%} of a feature's variance: {where}."
+            return case.finding("outliers", text, _for_odd_values(case, [name]), _IF_MISTYPED)
+    return None
 
 
 def held_out_culprits(case: Case) -> Culprits | None:

@@ -2,9 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import partial
-
-import polars as pl
 
 from lrpipe.config.settings import Config
 from lrpipe.design.summary import Summary
@@ -52,7 +49,7 @@ def data_findings(
         )
     suspects = dict.fromkeys(pair for each in scanned.summaries for pair in _placeholders(each, scanned, held_out))
     for name, value in suspects:
-        place = first_place(as_read, partial(_holds, name, float(value)))
+        place = first_place(as_read, name, float(value))
         found.append(_placeholder(loaded.config, name, value, place))
     for summary in scanned.summaries:
         found += _similar_levels(summary)
@@ -64,10 +61,6 @@ def _placeholder(config: Config, name: str, value: str, place: str | None) -> Fi
     then = "validate.on_failure: drop" if name == config.target.column else f"features.{name}.missing: indicator"
     advice = f"If it is one, set load.null_values: [{', '.join([*config.load.null_values, value])}], and {then}."
     return Finding("placeholder", f"{text} The first is {place}.", advice)
-
-
-def _holds(name: str, value: float, frame: pl.DataFrame) -> pl.Series:
-    return (as_numbers(column(frame, name)) - value).abs() <= 1e-9 * abs(value)
 
 
 def _placeholders(summary: Summary, scanned: Scan, held_out: Extremes) -> Iterator[tuple[str, str]]:

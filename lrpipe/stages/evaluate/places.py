@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from lrpipe.inputs.cells import as_numbers
 from lrpipe.numeric import Array
 from lrpipe.stream.batch import Batch
-from lrpipe.stream.columns import POSITION, POSITION_BITS, ROW
+from lrpipe.stream.columns import POSITION, POSITION_BITS, ROW, column
 from lrpipe.stream.partition import Partition
 from lrpipe.stream.stream import Stream
 
@@ -31,8 +32,12 @@ def located(rows: Stream, ids: Array) -> tuple[pl.DataFrame, list[str]]:
     return pl.concat(found[each][0] for each in ids), [found[each][1] for each in ids]
 
 
-def first_place(rows: Stream, is_wanted: Callable[[pl.DataFrame], pl.Series]) -> str | None:
-    """Return the place of the first row that a test picks."""
+def first_place(rows: Stream, name: str, value: float) -> str | None:
+    """Return the place of the first row that has a value in a column."""
+
+    def is_wanted(frame: pl.DataFrame) -> pl.Series:
+        return (as_numbers(column(frame, name)) - value).abs() <= 1e-9 * abs(value)
+
     return next((place for batch in rows.batches() for _, place in _chosen(is_wanted, 1, batch).values()), None)
 
 
