@@ -262,7 +262,7 @@ def test_losing_to_seasonal_naive_is_a_finding(run):
     )
 
 
-def test_a_saved_model_forecasts_from_newer_history_by_every_route():
+def test_a_saved_model_forecasts_from_newer_history_by_every_route(monkeypatch):
     import mlflow
 
     rows = sales().with_columns(pl.col("date").dt.date())
@@ -276,7 +276,7 @@ def test_a_saved_model_forecasts_from_newer_history_by_every_route():
     assert expected["date"].min() == dt.date(2020, 1, 1)
     cli("forecast", "models:/sales@champion", "job.csv", "--out", "next.parquet")
     assert_frame_equal(pl.read_parquet("next.parquet"), expected)
-    mlflow.set_tracking_uri(first.record["mlflow"]["uri"])
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", first.record["mlflow"]["uri"])
     served = mlflow.pyfunc.load_model("models:/sales@champion").predict(rows.to_pandas())
     assert_allclose(served["prediction"], expected["prediction"])
     assert "Use lrpipe forecast" in cli("predict", first.folder, "job.csv", "--out", "x.csv", code=2).stderr
