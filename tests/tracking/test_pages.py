@@ -55,7 +55,7 @@ def test_each_run_and_version_says_what_was_decided_and_why():
     assert [about(at)[: len(start)] for at, start in enumerate(starts, 1)] == starts
     assert f"R² {best.metrics['test_r2']:.4g}" in about(3)
     assert f"Trained on {best.metrics['rows_train']} rows of job.csv" in about(3)
-    cli("promote", "models:/sales/2")
+    cli("promote", "models:/sales/2", "--alias", "champion")
     assert about(2).startswith("Promoted to champion by hand")
     assert about(3).startswith("Gave up champion to version 2")
     assert store().get_logged_model(best.record["mlflow"]["model_id"]).name == f"job-{best.record['id'][:6]}"
