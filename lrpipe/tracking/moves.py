@@ -18,7 +18,7 @@ _BUSY_SECONDS = 60
 def follow_move(store: Path, registry: Path | None) -> None:
     """Point each experiment, and its runs and models, at its files in the `mlruns` folder beside the store."""
     home = store.parent / "mlruns"
-    with closing(sqlite3.connect(store, _BUSY_SECONDS)) as database:
+    with closing(sqlite3.connect(store, timeout=_BUSY_SECONDS)) as database:
         query = "SELECT DISTINCT artifact_location FROM experiments WHERE instr(artifact_location, ?) != 1"
         elsewhere = database.execute(query, [f"{home.as_uri()}/"]).fetchall()
     moves = {old: new.as_uri() for (old,) in elsewhere if (new := _new_place(old, home))}
@@ -42,7 +42,7 @@ def _new_place(location: str, home: Path) -> Path | None:
 
 def _rewrite(file: Path, moves: dict[str, str]) -> None:
     pairs = [{"old": old, "new": new} for old, new in moves.items()]
-    with closing(sqlite3.connect(file, _BUSY_SECONDS)) as database, database:
+    with closing(sqlite3.connect(file, timeout=_BUSY_SECONDS)) as database, database:
         for table, columns in _LOCATIONS.items():
             for column in columns:
                 database.executemany(
