@@ -48,18 +48,18 @@ def _effects(result: Evaluation, importance: pl.DataFrame, sample: Sample) -> It
     names = (name for name in importance["feature"] if name in features)
     rows = _with_residuals(result, sample)
     for file, name in zip(files.EFFECT_PLOTS, names, strict=False):
-        table, title = result.effects.filter(pl.col("feature") == name), name
+        table = result.effects.filter(pl.col("feature") == name)
         if name in result.model.levels:
             caption = "Each level, against the average row."
             if table.height > MOST_NAMES:
                 caption += f" These are the highest and the lowest of {table.height:,}."
             labels, marks = _levels(table)
-            yield Chart(file, title, caption, units, Axis("", names=labels), marks)
+            yield Chart(file, name, caption, units, Axis("", names=labels), marks)
         else:
             x_axis = Axis(name, "date" if result.model.spec.kinds[name].startswith("date") else "linear")
             table = table.drop_nulls("value")
             marks = [_dots(table, as_numbers(column(sample.values, name)).to_numpy(), rows[name])] if rows else []
-            yield Chart(file, title, _slope(result, name, table), x_axis, units, [*marks, *_curve(table)])
+            yield Chart(file, name, _slope(result, name, table), x_axis, units, [*marks, *_curve(table)])
 
 
 def _with_residuals(result: Evaluation, sample: Sample) -> dict[str, Array]:

@@ -12,7 +12,7 @@ from lrpipe.inputs.cells import as_numbers
 from lrpipe.numeric import Array
 from lrpipe.numeric.splitmix import lowest
 from lrpipe.report.chart import BLUE, DARK, GREY, MOST_NAMES, ORANGE, Axis, Chart, Mark, guide
-from lrpipe.report.tables import has_learned_penalties, target_name
+from lrpipe.report.tables import at_best_alpha, has_learned_penalties, searched_keys, target_name
 from lrpipe.stages.evaluate.evaluation import Evaluation
 from lrpipe.stream.columns import ROW, column, label
 from lrpipe.stream.sample import draws_for
@@ -273,10 +273,7 @@ def _groups(result: Evaluation) -> Iterator[Chart]:
 
 def _search(trials: pl.DataFrame, measure: str) -> Chart:
     """Return the search's chart: a dot for each candidate, or a curve over alpha if candidates have a path."""
-    keys = [
-        name for name in trials.columns[1:] if name not in ("alpha", "winner", "note") and not name.startswith("cv_")
-    ]
-    best = trials.sort("cv_loss", maintain_order=True).unique("candidate", keep="first", maintain_order=True)
+    best, keys = at_best_alpha(trials, "cv_loss"), searched_keys(trials)
     names = [", ".join(str(row[key]) for key in keys if row[key] is not None) for row in best.iter_rows(named=True)]
     caption = f"Labels give {', '.join(keys)}. " if keys else ""
     if best.height == trials.height:

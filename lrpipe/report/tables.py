@@ -211,17 +211,23 @@ def worst_groups(result: Evaluation, most: int) -> Table | None:
     return cut(Table([", ".join(by), f"{SIDES[side]} rows", "R²", "RMSE"], rows), most, worst.height, files.GROUPS)
 
 
+def searched_keys(trials: pl.DataFrame) -> list[str]:
+    others = ("alpha", "winner", "note")
+    return [name for name in trials.columns[1:] if name not in others and not name.startswith("cv_")]
+
+
+def at_best_alpha(trials: pl.DataFrame, score: str) -> pl.DataFrame:
+    """Return one row for each candidate, best first."""
+    ordered = trials.sort(score, nulls_last=True, maintain_order=True)
+    return ordered.unique("candidate", keep="first", maintain_order=True)
+
+
 def candidates(result: Evaluation, most: int) -> Table | None:
     """Return each candidate of a search at its best alpha, best first."""
     if result.candidates is None or result.candidates["candidate"].n_unique() < 2:
         return None
     score, frame = criterion(result.candidates.columns), result.candidates
-    best = frame.sort(score, nulls_last=True, maintain_order=True).unique(
-        "candidate", keep="first", maintain_order=True
-    )
-    keys = [
-        name for name in frame.columns[1:] if name not in ("alpha", "winner", "note") and not name.startswith("cv_")
-    ]
+    best, keys = at_best_alpha(frame, score), searched_keys(frame)
     alpha = ["alpha"] if "alpha" in best and best["alpha"].count() else []
     rows = [
         [

@@ -114,7 +114,8 @@ def training_culprits(case: Case) -> Culprits | None:
     what = f"steer{'s' if len(order) == 1 else ''} the fit, with a Cook's distance of {figure(cook, 2)}"
     if cook < 0.5:
         what = f"make{'s' if len(order) == 1 else ''} up {share:.0%} of the squared error"
-    names, odd = _named(case, frame)
+    named = frame.head(_MOST_NAMED)
+    names, odd = _named(case, named, located(case.checked.as_read, named[ROW].to_numpy())[1])
     remedies = [*_for_odd_values(case, odd), *case.other_scale()]
     text = f"{counted(len(order), 'training row')} {what}: {names}."
     finding = case.finding("outliers", text, remedies, _IF_MISTYPED)
@@ -190,8 +191,8 @@ def held_out_culprits(case: Case) -> Culprits | None:
     if shares.sum() <= _RUINOUS_SHARE:
         return None
     ids = case.checked.scanned.row_counts.ids(worst["row"].to_numpy()[: len(shares)])
-    frame, _ = located(case.checked.as_read, ids)
-    names, odd = _named(case, frame)
+    frame, places = located(case.checked.as_read, ids)
+    names, odd = _named(case, frame, places)
     text = f"{shares.sum():.0%} of the held-out squared error is from {counted(len(shares), 'row')}: {names}."
     otherwise = f"{_IF_MISTYPED} If not, the model fails on such rows, and MAE shows how it does on the rest."
     found = case.finding("held_out_outliers", text, _for_odd_values(case, odd), otherwise)
@@ -204,10 +205,9 @@ def _for_odd_values(case: Case, odd: list[str]) -> Iterator[Remedy]:
         yield from case.for_feature(name, curves=False)
 
 
-def _named(case: Case, frame: pl.DataFrame) -> tuple[str, list[str]]:
-    """Return the first rows in words, each with its oddest value, and the features that hold those values."""
-    frame, model, sample = frame.head(_MOST_NAMED), case.result.model, case.checked.scanned.sample
-    places = located(case.checked.as_read, frame[ROW].to_numpy())[1]
+def _named(case: Case, frame: pl.DataFrame, places: list[str]) -> tuple[str, list[str]]:
+    """Return the rows in words, each with its oddest value, and the features that hold those values."""
+    model, sample = case.result.model, case.checked.scanned.sample
     distances = np.zeros((1 + len(model.ranges), frame.height))
     distances[0] = _FAR
     for at, name in enumerate(model.ranges, 1):
