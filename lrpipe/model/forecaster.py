@@ -45,7 +45,7 @@ class StepFits(Section):
 
 
 class Forecasts(NamedTuple):
-    """Each is steps × origins, in the target's units."""
+    """Predictions and the ends of their intervals, each as steps × origins in the target's units."""
 
     prediction: Array
     lower: Array
@@ -55,11 +55,13 @@ class Forecasts(NamedTuple):
     def of(
         windows: Windows, fits: StepFits, working: Array, intervals: StepIntervals | None, level: float
     ) -> "Forecasts":
+        """Return the forecasts, given those that the fits make on the working scale."""
         # The square of a forecast of the root falls short of the mean, by that forecast's variance.
         shortfall = np.outer(fits.variances, windows.is_root * windows.scale**2)
         prediction = np.where(windows.scale > 0, windows.from_working(working) + shortfall, windows.naive)
         if intervals is None:
             return Forecasts(prediction, *np.full((2, *prediction.shape), np.nan))
+        # A short series that has not changed yet is not known to be constant, so it has no interval.
         scale = np.where(windows.is_short & (windows.scale == 0), np.nan, windows.scale)
         lower, upper = (windows.from_working(working + np.outer(each, scale)) for each in intervals.ends(level))
         return Forecasts(prediction, np.minimum(lower, prediction), np.maximum(upper, prediction))
@@ -111,10 +113,11 @@ class Forecaster:
         """Return the forecasts from the end of a history, for each series that has not ended."""
         check_level(level := self.level if level is None else level)
         check_future(history, name)
-        series = np.flatnonzero(history.is_live)
-        return self.table(history, series, windows_at(history, series, (history.ends - history.starts)[series]), level)
+        series, origins = history.origins_at(0)
+        return self.table(history, series, windows_at(history, series, origins), level)
 
     def table(self, history: History, series: Array, windows: Windows, level: float) -> pl.DataFrame:
+        """Return the forecasts of some series as rows, given their windows at the end of the history."""
         working = self.fits.on_working_scale(self.plan, windows)
         found = Forecasts.of(windows, self.fits, working, self.intervals, level)
         return long_table(history, series, history.ends[series], found._asdict())
@@ -137,6 +140,7 @@ def long_table(history: History, series: Array, origins: Array, columns: Mapping
 
 
 def _checked(checks: Mapping[str, ColumnChecks], drops_failures: bool, batch: Batch) -> Batch:
+    """Return the batch without the rows that fail a check if those may be dropped, or else refuse the first."""
     found = []
     for name, own in checks.items():
         values = column(batch.frame, name)

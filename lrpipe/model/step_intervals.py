@@ -1,4 +1,7 @@
-"""A forecast's intervals, from the errors of its backtests. Errors are on the working scale, over the series' own."""
+"""A forecast's intervals, from the errors of its backtests.
+
+Each error is on the working scale, and is divided by its series' usual change over a season.
+"""
 
 import numpy as np
 from scipy import special
@@ -12,24 +15,20 @@ _DOUBT = 100  # the errors that a step needs for its own size to count as much a
 
 
 class StepIntervals(Section):
-    sizes: tuple[float, ...]  # of each step's errors
+    sizes: tuple[float, ...]  # each step's mean absolute error, smoothed over the steps
     quantiles: tuple[float, ...]  # of an error over its step's size, at NORMAL_SCORES
     df: float  # the number of errors that could be called independent
 
     @staticmethod
     def of(errors: Array, df: float) -> "StepIntervals | None":
         """Return the intervals for errors that are steps × forecasts, with NaN for none, if there are enough."""
-        is_known, steps = np.isfinite(errors), np.arange(1, len(errors) + 1)
+        is_known = np.isfinite(errors)
         if is_known.sum() < _FEWEST_ERRORS or not errors[is_known].any():
             return None
-        sizes, counts = np.where(is_known, np.abs(errors), 0.0), is_known.sum(axis=1)
-        own = ratio(np.minimum(sizes, np.quantile(sizes[sizes > 0], 0.99)).sum(axis=1), counts, 0.0)
-        used = own > 0
-        # Errors grow as a power of the step: not at all for noise, and as its root for a random walk.
-        logs, weights = np.log([steps[used], own[used]]), counts[used]
-        centred = logs - np.average(logs, axis=1, weights=weights)[:, None]
-        power = np.clip((weights @ (centred[0] * centred[1]) + 0.3) / (weights @ centred[0] ** 2 + 1), 0, 1.2)
-        curve = steps**power * (own @ counts) / (steps**power @ counts)
+        absolute, counts = np.where(is_known, np.abs(errors), 0.0), is_known.sum(axis=1)
+        capped = np.minimum(absolute, np.quantile(absolute[absolute > 0], 0.99))
+        own = ratio(capped.sum(axis=1), counts, 0.0)
+        curve = _power_curve(own, counts)
         sizes = (counts * own + _DOUBT * curve) / (counts + _DOUBT)
         scores = (errors / sizes[:, None])[is_known]
         # A few errors may all lie on one side, which says more of their period than of the model.
@@ -42,3 +41,15 @@ class StepIntervals(Section):
         low, high = np.interp([-score, score], NORMAL_SCORES, self.quantiles) * max(score / NORMAL_SCORES[-1], 1.0)
         sizes = np.array(self.sizes) * special.stdtrit(self.df, (1 + level) / 2) / score
         return min(low, 0.0) * sizes, max(high, 0.0) * sizes
+
+
+def _power_curve(sizes: Array, counts: Array) -> Array:
+    """Return a multiple of a power of the step, fitted to each step's size of error and weighted by its count.
+
+    The power is 0 for noise and 0.5 for a random walk. It is the slope on a log-log scale, shrunk toward 0.3.
+    """
+    steps, used = np.arange(1, len(sizes) + 1), sizes > 0
+    logs, weights = np.log([steps[used], sizes[used]]), counts[used]
+    x, y = logs - np.average(logs, axis=1, weights=weights)[:, None]
+    power = np.clip((weights @ (x * y) + 0.3) / (weights @ x**2 + 1), 0, 1.2)
+    return np.asarray(steps**power * (sizes @ counts) / (steps**power @ counts))

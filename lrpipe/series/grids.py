@@ -1,5 +1,7 @@
 """The evenly spaced times of a series. Each kind of grid numbers its steps with whole numbers.
 
+Every grid has a `name` for its step, a default `season` in steps, and three methods: `steps` gives the step that each
+time falls in, `fits` says whether each time lies on the grid, and `times` gives the time that names each step.
 Times come in as `as_times` gives them: numbers as they are, and dates in microseconds.
 """
 
@@ -110,7 +112,7 @@ class Months(Section):
     kind: Literal["months"] = "months"
     first: int  # in months since 1970
     step: int = Field(gt=0)
-    day: int = Field(ge=1, le=31)  # that names each one; 31 is the last, however long the month
+    day: int = Field(ge=1, le=31)  # the day of the month that names each step; 31 is the last, however long the month
 
     @property
     def name(self) -> str:
@@ -128,9 +130,8 @@ class Months(Section):
 
     def times(self, steps: Array) -> pl.Series:
         months = (self.first + steps * self.step).astype("datetime64[M]")
-        return pl.Series(
-            np.minimum(months.astype("datetime64[D]") + self.day, (months + 1).astype("datetime64[D]")) - 1
-        )
+        first_days, last_days = months.astype("datetime64[D]"), (months + 1).astype("datetime64[D]") - 1
+        return pl.Series(np.minimum(first_days + self.day - 1, last_days))
 
 
 Grid = Annotated[Numbers | Clock | Weekdays | Months, Field(discriminator="kind")]
@@ -142,13 +143,3 @@ def as_day(times: Array) -> Array:
 
 def as_month(times: Array) -> Array:
     return as_day(times).astype("datetime64[M]").astype(np.int64)
-
-
-def longer_season(grid: Grid, season: int) -> int:
-    """Return the steps in a week of hours or in a year of days, or 0 if there is no such second cycle."""
-    if season != grid.season or not isinstance(grid, Clock | Weekdays):
-        return 0
-    step = grid.step if isinstance(grid, Clock) else DAY
-    if step > DAY or season == 1:
-        return 0
-    return season * (7 if step < DAY else 52)

@@ -30,7 +30,7 @@ class Survey:
 
     times: Array  # distinct and in order
     spans: pl.DataFrame  # each series' keys, and its first and last time that has a value
-    later: int  # values that are dated after `as_of`
+    later: int  # how many values are dated after `as_of`
 
     @staticmethod
     def of(rows: Stream, target: str, time: str, series: Sequence[str], as_of: date) -> "Survey":
@@ -42,6 +42,7 @@ class Survey:
 
 
 def _spans(rows: pl.DataFrame) -> pl.DataFrame:
+    """Return one row for each series, with the earliest of its first times and the latest of its last."""
     ends, keys = (pl.col(_FIRST).min(), pl.col(_LAST).max()), rows.drop(_FIRST, _LAST).columns
     return rows.group_by(keys).agg(ends) if keys else rows.select(ends).drop_nulls()
 
@@ -68,7 +69,10 @@ def _survey(target: str, time: str, series: Sequence[str], as_of: date, batch: B
 
 @dataclass(frozen=True)
 class History:
-    """Arrays of series are in the order of `keys`. Those of cells have each series' steps in turn, from its start."""
+    """Every series' values on the grid. A cell is one step of one series, and a series is its row number in `keys`.
+
+    An array of cells holds all the steps of the first series, from its start, then those of the second, and so on.
+    """
 
     plan: SeriesPlan
     keys: pl.DataFrame
@@ -77,15 +81,27 @@ class History:
     ends: Array  # the step from which it is forecast, which is the same for all unless they are staggered
     values: Array  # of cells: NaN for a gap, and for the future
     known: Array  # features × cells
-    later: int = 0  # values that are dated after the run
+    later: int  # how many values are dated after `as_of`
 
     @cached_property
     def is_live(self) -> Array:
+        """Whether each series is forecast. The others have ended, and are only learned from."""
         return np.asarray(self.ends - self.lasts <= self.plan.longest_gap)
 
     @property
     def is_staggered(self) -> bool:
+        """Whether each series is forecast from its own last value, and not all from the same step."""
         return bool(np.ptp(self.ends))
+
+    @cached_property
+    def past_steps(self) -> Array:
+        """The number of steps from each series' start to its end, with both of those."""
+        return np.asarray(self.ends - self.starts + 1)
+
+    @property
+    def usual_steps(self) -> int:
+        """The upper quartile of the live series' `past_steps`, which sets how far back a backtest can go."""
+        return int(np.quantile(self.past_steps[self.is_live], 0.75))
 
     @cached_property
     def lengths(self) -> Array:
@@ -94,6 +110,7 @@ class History:
 
     @cached_property
     def offsets(self) -> Array:
+        """The first cell of each series, and then the number of cells."""
         return np.append(0, np.cumsum(self.lengths))
 
     def __len__(self) -> int:
@@ -102,8 +119,14 @@ class History:
     def of_series(self, at: int) -> Array:
         return self.values[self.offsets[at] : self.offsets[at + 1]]
 
+    def origins_at(self, back: int) -> tuple[Array, Array]:
+        """Return the series that were under way so many steps before the end, and that origin from each one's start."""
+        goes_on = self.lasts > self.ends - back if back else self.is_live
+        series = np.flatnonzero((self.past_steps > back) & goes_on)
+        return series, self.past_steps[series] - 1 - back
+
     def labelled(self, series: Array) -> list[pl.Series]:
-        """Return the series' own columns, for rows of these series."""
+        """Return the columns that tell the series apart, with a row for each of these series."""
         return [each.gather(series) for each in self.keys]
 
     def names(self, series: Array) -> list[str]:
@@ -131,24 +154,25 @@ class History:
 
 def history_of(plan: SeriesPlan, survey: Survey, rows: Stream, as_read: Stream, as_of: date, name: str) -> History:
     """Return the history. `as_read` has the same rows with their lines, and is read only to name a duplicate."""
-    history = _empty(plan, survey, name)
-    values, is_taken, count = history.values, np.zeros(len(history.values), bool), 0
-    for cells, own, known in rows.map(partial(_placed, _without_cells(history), as_of), "Lining up the series"):
-        values[cells], history.known[:, cells], is_taken[cells] = own, known, True
+    outline = _outline(plan, survey, name)
+    size = int(outline.offsets[-1])
+    history = replace(outline, values=np.full(size, np.nan), known=np.full((len(plan.known), size), np.nan))
+    is_taken, count = np.zeros(size, bool), 0
+    for cells, values, known in rows.map(partial(_placed, outline, as_of), "Lining up the series"):
+        history.values[cells] = values
+        history.known[:, cells] = known
+        is_taken[cells] = True
         count += len(cells)
-    if count > is_taken.sum():
-        raise _duplicates(_without_cells(history), as_read, count - int(is_taken.sum()))
+    if repeats := count - int(is_taken.sum()):
+        raise _duplicates(outline, as_read, repeats)
     if plan.gaps == "zero":
-        for at in range(len(history)):
-            np.nan_to_num(history.of_series(at)[: history.ends[at] - history.starts[at] + 1], copy=False)
+        for at, steps in enumerate(history.past_steps):
+            np.nan_to_num(history.of_series(at)[:steps], copy=False)
     return history
 
 
-def _without_cells(history: History) -> History:
-    return replace(history, values=np.zeros(0), known=np.zeros(0))
-
-
-def _empty(plan: SeriesPlan, survey: Survey, name: str) -> History:
+def _outline(plan: SeriesPlan, survey: Survey, name: str) -> History:
+    """Return the history without its cells, which is small enough to send with each task."""
     spans, grid = survey.spans.sort(survey.spans.columns), plan.grid
     if spans.is_empty():
         raise DataError(
@@ -162,16 +186,15 @@ def _empty(plan: SeriesPlan, survey: Survey, name: str) -> History:
     elif (ends - lasts > plan.longest_gap).mean() > 0.5:  # so many cannot all have ended: each has its own clock
         ends = lasts
     keys = spans.drop(_FIRST, _LAST) if plan.series else pl.DataFrame()
-    cells = int(History(plan, keys, starts, lasts, ends, np.zeros(0), np.zeros(0)).offsets[-1])
-    if cells * (1 + len(plan.known)) > limits.HISTORY_CELLS:
+    outline = History(plan, keys, starts, lasts, ends, np.zeros(0), np.zeros(0), survey.later)
+    size = int(outline.offsets[-1]) * (1 + len(plan.known))
+    if size > limits.HISTORY_CELLS:
         raise DataError(
             f"{name}: in steps of {grid.name}, its {len(starts):,} series and any features would hold "
-            f"{cells * (1 + len(plan.known)):,} values; the limit is {limits.HISTORY_CELLS:,}.",
+            f"{size:,} values; the limit is {limits.HISTORY_CELLS:,}.",
             "Leave out old rows with load.where, or forecast some of the series at a time.",
         )
-    return History(
-        plan, keys, starts, lasts, ends, np.full(cells, np.nan), np.full((len(plan.known), cells), np.nan), survey.later
-    )
+    return outline
 
 
 def _check_spacing(plan: SeriesPlan, times: Array, name: str) -> None:
@@ -193,6 +216,7 @@ def _check_spacing(plan: SeriesPlan, times: Array, name: str) -> None:
 
 
 def _placed(history: History, as_of: date, batch: Batch) -> tuple[Array, Array, Array]:
+    """Return the cells of a batch's rows, their targets, and their features as features × rows."""
     plan, cells = history.plan, history.cells_of(batch.frame)
     frame = batch.frame if (cells >= 0).all() else batch.frame.filter(cells >= 0)
     known = np.reshape([each.values(column(frame, each.name)) for each in plan.known], (len(plan.known), frame.height))
@@ -200,10 +224,12 @@ def _placed(history: History, as_of: date, batch: Batch) -> tuple[Array, Array, 
 
 
 def _duplicates(history: History, rows: Stream, count: int) -> DataError:
+    """Return the error for rows that share a cell. One pass finds such cells, and another finds their lines."""
+
     def each_batch() -> Iterator[tuple[Batch, Array]]:
         return ((batch, history.cells_of(batch.frame)) for batch in rows.batches())
 
-    copies = np.zeros(history.offsets[-1] + 1, np.int32)
+    copies = np.zeros(history.offsets[-1] + 1, np.int32)  # the last, at −1, counts the rows that have no cell
     for _, cells in each_batch():
         np.add.at(copies, cells, 1)
     places: dict[int, list[str]] = {cell: [] for cell in np.flatnonzero(copies[:-1] > 1)[:_EXAMPLES].tolist()}

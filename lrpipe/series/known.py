@@ -16,12 +16,12 @@ from lrpipe.wording import quoted
 
 
 class Known(Section):
-    """A number, or a category whose first level is its reference."""
+    """A feature that is known in advance: a number, or a category whose first level is its reference."""
 
     name: str
     levels: tuple[str, ...] | None = None
     transform: Literal["none", "log"] = "none"
-    fill: float | None = None
+    fill: float | None = None  # stands for a missing number, before any log
 
     @property
     def terms(self) -> list[str]:
@@ -29,10 +29,11 @@ class Known(Section):
             return [f"log({self.name})" if self.transform == "log" else self.name]
         return [f"{self.name}={level}" for level in self.levels[1:]]
 
-    @property
-    def filled(self) -> float:
-        """What stands for a missing value, once it has been transformed."""
-        return float(np.log(self.fill or 1.0) if self.transform == "log" else self.fill or 0.0)
+    def filled(self, values: Array) -> Array:
+        """Return values that are already transformed, with `fill` in place of each NaN if there is one."""
+        if self.fill is None:
+            return values
+        return np.nan_to_num(values, nan=np.log(self.fill) if self.transform == "log" else self.fill)
 
     def values(self, cells: pl.Series) -> Array:
         """Return the numbers or the levels' places, with NaN for a missing one. An unseen level is the reference."""
@@ -43,6 +44,7 @@ class Known(Section):
         return np.where(cells.is_null().to_numpy(), np.nan, np.maximum(places, 0))
 
     def columns(self, values: Array) -> Iterator[Array]:
+        """Yield a column for each term, given what `values` returned."""
         if self.levels is None:
             yield values
         else:
@@ -60,10 +62,12 @@ class Holidays(Section):
         return ["holiday", "day before a holiday", "day after a holiday", *(f"holiday={each}" for each in self.names)]
 
     def with_names(self, grid: Grid, steps: Array) -> "Holidays":
-        return Holidays(region=self.region, names=tuple(sorted(set(self._days(_days_of(grid, steps))[1]))))
+        """Return these holidays with the names of all that fall in the years of some steps."""
+        _, names = self._days(_days_of(grid, steps))
+        return Holidays(region=self.region, names=tuple(sorted(set(names))))
 
     def columns(self, grid: Grid, steps: Array) -> Array:
-        """Return the holidays in each of some steps that follow on, as terms × steps."""
+        """Return how many holidays fall in each of some consecutive steps, as terms × steps."""
         edges = _days_of(grid, np.append(steps, steps[-1] + 1))
         starts, ends = edges[:-1], np.maximum(edges[1:], edges[:-1] + 1)  # an hour has all of its day's
         days, names = self._days(edges)

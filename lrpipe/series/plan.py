@@ -1,10 +1,12 @@
 """All that is settled about a forecast before it is fitted. A model carries this, to treat newer history alike."""
 
+import math
 from functools import cached_property
 from typing import Literal
 
 from lrpipe.config.base import Section
-from lrpipe.series.grids import Grid, longer_season
+from lrpipe.inputs.cells import MICROSECONDS_A_DAY as DAY
+from lrpipe.series.grids import Clock, Grid, Weekdays
 from lrpipe.series.known import Holidays, Known
 
 
@@ -26,12 +28,18 @@ class SeriesPlan(Section):
 
     @property
     def longer_season(self) -> int:
-        return longer_season(self.grid, self.season)
+        """The steps in a week of hours or in a year of days, or 0 if there is no such second cycle."""
+        if self.season != self.grid.season or self.season == 1 or not isinstance(self.grid, Clock | Weekdays):
+            return 0
+        step = self.grid.step if isinstance(self.grid, Clock) else DAY
+        if step > DAY:
+            return 0
+        return self.season * (7 if step < DAY else 52)
 
     @property
     def cycle(self) -> int:
-        """The fewest whole seasons that have four steps, by which older history and the trend are measured."""
-        return self.season * -(-4 // self.season)
+        """The steps in the fewest whole seasons that have four or more. Older history and the trend go by these."""
+        return self.season * math.ceil(4 / self.season)
 
     @cached_property
     def lag_blocks(self) -> list[range]:
@@ -49,5 +57,5 @@ class SeriesPlan(Section):
 
     @property
     def longest_gap(self) -> int:
-        """At the end of a series, past which it has ended."""
+        """The most steps without a value that a series may end with, and still be forecast."""
         return max(self.horizon, min(self.season, 12), 2)

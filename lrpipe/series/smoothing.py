@@ -33,37 +33,39 @@ def delayed(values: Array, steps: int) -> Array:
     return result
 
 
-def by_season(values: Array, season: int) -> Array:
-    """Return them as series × seasons × steps of a season."""
+def _by_season(values: Array, season: int) -> Array:
+    """Return the values as series × seasons × steps of a season. The last value pads out the last season."""
     return np.pad(values, ((0, 0), (0, -values.shape[1] % season)), mode="edge").reshape(len(values), -1, season)
 
 
 def filled(values: Array, season: int) -> Array:
-    """Return them with each gap holding the value of a season earlier, or failing that the last one."""
-    for period in dict.fromkeys((season, 1)):
+    """Return the values with each gap holding the value of a season earlier, or failing that the last one."""
+    for period in (season, 1):
         if np.isnan(values).any():
-            table = by_season(values, period)
+            table = _by_season(values, period)
             sources = np.maximum.accumulate(~np.isnan(table) * np.arange(table.shape[1])[:, None], axis=1)
             values = np.take_along_axis(table, sources, axis=1).reshape(len(values), -1)[:, : values.shape[1]]
     return values
 
 
 def running_sums(values: Array) -> Array:
-    """Return the sums of the values before each step, and last of them all."""
+    """Return the sum of the values before each step, and in one more column the sum of them all."""
     sums = np.zeros((len(values), values.shape[1] + 1))
     np.cumsum(values, axis=1, out=sums[:, 1:])
     return sums
 
 
 def _means_of_last(values: Array, count: int) -> Array:
-    sums = np.cumsum(values - values[:, :1], axis=1)
-    return np.asarray(
-        (sums - delayed(sums, count)) / np.minimum(np.arange(1, values.shape[1] + 1), count) + values[:, :1]
-    )
+    """Return the moving average of the last `count` values, or of all that there have been if those are fewer."""
+    sums = np.cumsum(values - values[:, :1], axis=1)  # from the first value, so that a large level loses no digits
+    counts = np.minimum(np.arange(1, values.shape[1] + 1), count)
+    return np.asarray((sums - delayed(sums, count)) / counts + values[:, :1])
 
 
 @dataclass(frozen=True)
 class Decomposed:
+    """Some series, each with its level and its additive seasonal index at every step."""
+
     values: Array
     level: Array  # the mean of the last season
     index: Array  # how far this step of the season has been from the level. It is known once one season has passed
@@ -74,7 +76,7 @@ class Decomposed:
         level = _means_of_last(values, season)
         deviations = values - level
         deviations[:, :season] = values[:, :season] - level[:, min(season, values.shape[1]) - 1, None]
-        table = by_season(deviations, season)
+        table = _by_season(deviations, season)
         weights = fading_sums(np.ones((1, table.shape[1], 1)), _SEASON_MEMORY)
         index = (fading_sums(table, _SEASON_MEMORY) / weights).reshape(len(values), -1)[:, : values.shape[1]]
         return Decomposed(values, level, index, _means_of_last(index, season))
@@ -95,17 +97,22 @@ class Traits:
         change = (values - delayed(values, 1)) * has_change
         count = fading_sums(has_change.astype(float), memory)
 
+        # Trust is the slope of the changes on those that last season's index foretold, shrunk toward the usual one.
         expected = delayed(parts.index - delayed(parts.index, 1), season) * (has_change & (steps > season))
-        own = ratio(fading_sums(expected * change, memory), fading_sums(expected**2, memory), _USUAL_TRUST)
+        slope = ratio(fading_sums(expected * change, memory), fading_sums(expected**2, memory), _USUAL_TRUST)
         seasons = fading_sums(has_season.astype(float), memory)
-        trust = (
-            (np.clip(1.1 * own, 0, 1) * seasons + _USUAL_TRUST * _DOUBT) / (seasons + _DOUBT) * (steps >= season - 1)
-        )
+        trust = (np.clip(1.1 * slope, 0, 1) * seasons + _USUAL_TRUST * _DOUBT) / (seasons + _DOUBT)
+        trust[:, : season - 1] = 0.0  # there is no index until a season has passed
 
+        # Persistence is the autocorrelation of what is left of the changes, less the usual one, shrunk toward 0.
         surprise = change - trust * expected
-        own = ratio(fading_sums(surprise * delayed(surprise, 1), memory), fading_sums(surprise**2, memory), 0.0)
-        persistence = (np.clip(own, -0.6, 0.6) - _USUAL_AUTOCORRELATION) * count / (count + _DOUBT)
+        lag_1 = ratio(fading_sums(surprise * delayed(surprise, 1), memory), fading_sums(surprise**2, memory), 0.0)
+        persistence = (np.clip(lag_1, -0.6, 0.6) - _USUAL_AUTOCORRELATION) * count / (count + _DOUBT)
 
         naive = fading_sums(np.abs(values - delayed(values, season)) * has_season, memory)
         scale = np.where(seasons > 0, ratio(naive, seasons), ratio(fading_sums(np.abs(change), memory), count, 0.0))
         return Traits(scale, trust, persistence)
+
+    def at(self, rows: Array, steps: Array) -> "Traits":
+        """Return the traits of each of some series at one step."""
+        return Traits(self.scale[rows, steps], self.trust[rows, steps], self.persistence[rows, steps])

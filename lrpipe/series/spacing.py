@@ -23,7 +23,7 @@ def grid_of(times: Array, is_dated: bool, every: str | None, where: str) -> Grid
     gaps = np.diff(times)
     if not is_dated:
         return _of_numbers(times, gaps, where)
-    if np.median(gaps) >= 27 * DAY and (gaps % (7 * DAY) != 0).any():
+    if np.median(gaps) >= 27 * DAY and (gaps % (7 * DAY) != 0).any():  # months, and not periods of whole weeks
         return _months(times, int(_commonest(np.maximum(np.round(gaps / (30.44 * DAY)), 1))))
     step = _commonest(np.where(gaps > 0.9 * DAY, np.round(gaps / DAY) * DAY, gaps))
     return _days(times) if step == DAY else _clock(times, step)
@@ -48,12 +48,14 @@ def _days(times: Array) -> Grid:
 def _months(times: Array, step: int) -> Months:
     months, days = as_month(times), as_day(times)
     days_in = (days - days.astype("datetime64[M]")).astype(np.int64) + 1
-    day = 31 if days_in.min() >= 26 and np.ptp(days_in) else int(_commonest(days_in))
+    is_month_end = days_in.min() >= 26 and np.ptp(days_in)  # which may be the last working day
+    day = 31 if is_month_end else int(_commonest(days_in))
     return Months(first=int(_commonest(months % step)), step=step, day=day)
 
 
 def _of_numbers(times: Array, gaps: Array, where: str) -> Numbers:
     if (times % 1 == 0).all():
+        # Numbers such as 201512 or 20151231 jump at the end of a year or a month.
         is_calendar = 180_001 <= times[0] < 3e7 and 1 <= (times % 100).min() <= (times % 100).max() <= 31
         if is_calendar and gaps.max() >= 60:
             raise DataError(

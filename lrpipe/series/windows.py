@@ -3,6 +3,9 @@
 A series that has not been negative is worked on as its square root, which evens out the noise of counts and of growth.
 Each lag is measured from the level, with the seasonal index taken off, and then divided by the series' own scale. The
 regression moves the coefficients from those of a rule like exponential smoothing, so with little data that rule stands.
+
+An origin is the last step whose value a forecast may use, and a window is all that is known of one series there. The
+working scale is the square root or the plain value. A lane is one series on one of those two scales.
 """
 
 from collections.abc import Iterator, Sequence
@@ -35,7 +38,10 @@ def own_terms(plan: SeriesPlan) -> list[str]:
 
 
 def known_terms(plan: SeriesPlan) -> list[str]:
-    """A feature may add the same amount to every series, or the same share. A holiday adds a share."""
+    """Return the names of the terms that are known in advance.
+
+    A feature may add the same amount to every series, or the same share of its level. A holiday adds a share.
+    """
     features = [f"{term}, {how}" for each in plan.known for term in each.terms for how in ("amount", "share")]
     return [*features, *(plan.holidays.terms if plan.holidays else ())]
 
@@ -43,18 +49,19 @@ def known_terms(plan: SeriesPlan) -> list[str]:
 def rule(plan: SeriesPlan, step: int) -> Array:
     """Return the coefficients of the own terms before anything is learned."""
     lags = [sum(_SMOOTHING * (1 - _SMOOTHING) ** (lag - 1) for lag in each if lag <= 3) for each in plan.lag_blocks]
+    older, trend, varying = [0.0] * _OLDER_CYCLES, _TREND_KEPT * step / plan.cycle, [0.5, 0.0, 0.0]
     seasonal = [1.0, 0.1] if plan.season > 1 else []
     longer = [0.0] if plan.longer_season else []
-    return np.array([*lags, *[0.0] * _OLDER_CYCLES, _TREND_KEPT * step / plan.cycle, 0.5, 0, 0, *seasonal, *longer])
+    return np.array([*lags, *older, trend, *varying, *seasonal, *longer])
 
 
 @dataclass(frozen=True)
 class Windows:
     """The last axis of each array runs over the origins. Values are on the working scale unless it says otherwise."""
 
-    is_root: Array
+    is_root: Array  # whether the working scale is the square root
     is_short: Array  # whether the history is too short for more than the rule
-    scale: Array
+    scale: Array  # the series' usual change over a season
     shared: Array  # the own terms that are the same for every step
     by_step: Array  # steps × the other own terms, and then the known ones
     by_rule: Array  # steps: the rule's forecasts
@@ -68,7 +75,8 @@ class Windows:
     def terms(self, plan: SeriesPlan, step: int) -> Array:
         """Return the design of one step, counted from 1, as terms × origins. Its last term is the constant."""
         terms = np.vstack([self.shared, self.by_step[step - 1], self.scale])
-        terms[: len(own_terms(plan)), self.is_short] = terms[-1, self.is_short] = 0.0
+        terms[: len(own_terms(plan)), self.is_short] = 0.0
+        terms[-1, self.is_short] = 0.0
         return terms
 
     def to_working(self, values: Array) -> Array:
@@ -89,14 +97,14 @@ def windows_at(history: History, series: Array, origins: Array) -> Windows:
         steps = np.arange(history.starts.min(), history.ends.max() + history.plan.horizon + 1)
         holidays = history.plan.holidays.columns(history.plan.grid, steps)
     chunks = list(_chunks(history, series))
-    whole: list[Array] = []
-    for places, part in zip(
-        chunks, thread_map(partial(_of_chunk, history, holidays, series, origins), chunks), strict=True
-    ):
-        whole = whole or [np.empty((*each.shape[:-1], len(series)), each.dtype) for each in vars(part).values()]
-        for total, each in zip(whole, vars(part).values(), strict=True):
-            total[..., places] = each
-    return Windows(*whole)
+    parts = thread_map(partial(_of_chunk, history, holidays, series, origins), chunks)
+    whole: dict[str, Array] = {}
+    for places, part in zip(chunks, parts, strict=True):
+        for name, values in vars(part).items():
+            if name not in whole:
+                whole[name] = np.empty((*values.shape[:-1], len(series)), values.dtype)
+            whole[name][..., places] = values
+    return Windows(**whole)
 
 
 def _chunks(history: History, series: Array) -> Iterator[Array]:
@@ -114,29 +122,33 @@ def _chunks(history: History, series: Array) -> Iterator[Array]:
 
 
 def _of_chunk(history: History, holidays: Array | None, series: Array, origins: Array, places: Array) -> Windows:
+    """Return the windows at some places of `series` and `origins`."""
     plan, origins = history.plan, origins[places]
-    # A series has two lanes if it turns negative: one of roots for the origins before that, and one of plain values.
     members, rows = np.unique(series[places], return_inverse=True)
     width = int(origins.max()) + plan.horizon + 1
     raw = _table(history, history.values, members, width)
-    is_root = np.minimum.accumulate(np.nan_to_num(raw), axis=1)[rows, origins] >= 0 if (raw < 0).any() else rows >= 0
+    is_root = np.ones(len(origins), bool)
+    if (raw < 0).any():
+        is_root = np.minimum.accumulate(np.nan_to_num(raw), axis=1)[rows, origins] >= 0
+    # A series has two lanes if it turns negative: one of roots for the origins before that, and one of plain values.
     lanes, rows = np.unique(2 * rows + is_root, return_inverse=True)
     members, raw, lane_is_root = members[lanes // 2], raw[lanes // 2], lanes[:, None] % 2 == 1
 
-    is_seen, whole = ~np.isnan(raw), filled(raw[:, : width - plan.horizon], plan.season)
-    is_seen = is_seen[:, : whole.shape[1]]
+    past = raw[:, : width - plan.horizon]
+    is_seen, whole = ~np.isnan(past), filled(past, plan.season)
     parts = Decomposed.of(np.where(lane_is_root, _root(whole), whole), plan.season)
-    traits = Traits(*(each[rows, origins] for each in vars(Traits.of(parts, is_seen, plan.season)).values()))
+    traits = Traits.of(parts, is_seen, plan.season).at(rows, origins)
     lags = _Lags(plan, rows, origins, traits)
     shared, by_step, by_rule = lags.of(parts)
 
     # What a feature adds is what the rule, which has seen its past effects, would not have forecast of it.
     level = parts.level[rows, origins]
-    to_amount = np.where(is_root, ratio(0.5, level, 0.0), 1.0)
+    to_amount = np.where(is_root, ratio(0.5, level, 0.0), 1.0)  # d√y = dy / 2√y
     to_share = np.where(is_root, level / 2, np.hypot(level, traits.scale))
     known = []
     for values, has_amount in _known_columns(history, holidays, members, width):
-        surprise = lags.ahead(values) - lags.of(Decomposed.of(values[:, : whole.shape[1]], plan.season))[2]
+        _, _, foreseen = lags.of(Decomposed.of(values[:, : past.shape[1]], plan.season))
+        surprise = lags.ahead(values) - foreseen
         known += [surprise * to_amount, surprise * to_share] if has_amount else [surprise * to_share]
     return Windows(
         is_root=is_root,
@@ -152,6 +164,7 @@ def _of_chunk(history: History, holidays: Array | None, series: Array, origins: 
 
 
 def _table(history: History, cells: Array, members: Array, width: int) -> Array:
+    """Return some series' cells as series × steps, each from its own start, with NaN after its last cell."""
     steps = np.arange(width)
     table = cells.take(history.offsets[members, None] + steps, mode="clip")
     table[steps >= history.lengths[members, None]] = np.nan
@@ -163,8 +176,8 @@ def _known_columns(
 ) -> Iterator[tuple[Array, bool]]:
     """Yield each known column as lanes × steps, and whether it may add an amount. A gap has the last value."""
     for feature, cells in zip(history.plan.known, history.known, strict=True):
-        table = _table(history, cells, members, width)
-        table = filled(table if feature.fill is None else np.nan_to_num(table, nan=feature.filled), season=1)
+        table = filled(feature.filled(_table(history, cells, members, width)), season=1)
+        # Before a feature's first value, it has that value.
         first = np.nan_to_num(table[np.arange(len(table)), (~np.isnan(table)).argmax(axis=1), None])
         yield from ((each, True) for each in feature.columns(np.where(np.isnan(table), first, table)))
     if holidays is not None:
@@ -173,9 +186,9 @@ def _known_columns(
 
 
 def _naive_error(values: Array, is_seen: Array, season: int, rows: Array, origins: Array) -> Array:
-    """For a history of no more than a season, it is that of one step."""
+    """Return each window's mean absolute change over a season, or over one step if no season has passed yet."""
     found = np.full(len(rows), np.nan)
-    for period in dict.fromkeys((season, 1)):
+    for period in (season, 1):
         if np.isnan(found).any():
             has_pair = is_seen & delayed(is_seen, period)
             sums = np.cumsum(np.abs(values - delayed(values, period)) * has_pair, axis=1)[rows, origins]
@@ -188,7 +201,7 @@ class _Lags:
     """Picks values out of lanes × steps for each window. Before a series starts, it has its first value."""
 
     plan: SeriesPlan
-    rows: Array
+    rows: Array  # the lane of each window
     origins: Array
     traits: Traits  # at the origins
 
@@ -202,6 +215,7 @@ class _Lags:
         return np.arange(1, self.plan.horizon + 1)
 
     def ahead(self, table: Array) -> Array:
+        """Return the values at the steps that are forecast, as steps × windows."""
         return self._at(table, self._steps)
 
     def last_season(self, table: Array) -> Array:
@@ -212,25 +226,23 @@ class _Lags:
     def of(self, parts: Decomposed) -> tuple[Array, Array, Array]:
         """Return the shared terms, each step's own, and the rule's forecasts."""
         plan, origins, season, cycle = self.plan, self.origins, self.plan.season, self.plan.cycle
-        values, (level,), (index_mean,) = (
-            np.ascontiguousarray(parts.values),
-            self._at(parts.level, 0),
-            self._at(parts.index_mean, 0),
-        )
-        indexes = np.ascontiguousarray(parts.index)
+        values, indexes = np.ascontiguousarray(parts.values), np.ascontiguousarray(parts.index)
+        level, index_mean = parts.level[self.rows, origins], parts.index_mean[self.rows, origins]
 
         def index(steps: Array) -> Array:
+            """Return the latest seasonal index for steps after the origin, centred and shrunk by the series' trust."""
             return np.asarray(self.traits.trust * (self._at(indexes, _latest(steps, season)) - index_mean))
 
-        lags = [
-            (self._at(values, back) - index(back)).mean(axis=0) - level
-            for back in (1 - np.array(each) for each in plan.lag_blocks)
-        ]
+        lags = []
+        for block in plan.lag_blocks:
+            steps = 1 - np.array(block)  # lag 1 is the origin itself
+            lags.append((self._at(values, steps) - index(steps)).mean(axis=0) - level)
+        # An older cycle's term is its mean, or the first season's level if the series had not begun by then.
         sums, first = running_sums(values - values[:, :1]), parts.level[self.rows, np.minimum(origins, season - 1)]
         for at in range(1, _OLDER_CYCLES + 1):
-            count = np.minimum(origins + 1 - at * cycle, cycle)
-            total = np.subtract(*self._at(sums, [1 - at * cycle, 1 - (at + 1) * cycle]))
-            lags.append(np.where(count >= cycle, ratio(total, count) + values[self.rows, 0], first) - level)
+            to_end, to_start = self._at(sums, [1 - at * cycle, 1 - (at + 1) * cycle])
+            mean = (to_end - to_start) / cycle + values[self.rows, 0]
+            lags.append(np.where(origins + 1 >= (at + 1) * cycle, mean, first) - level)
         trend = (level - first) * cycle / (np.maximum(origins - season + 1, 0) + cycle)
         varying = self.traits.persistence * np.array([lags[0], lags[len(plan.lag_blocks)], trend])
         shared = np.vstack([lags, trend, varying])

@@ -16,11 +16,11 @@ from lrpipe.model.forecaster import Forecaster, StepFits, long_table
 from lrpipe.numeric import Array
 from lrpipe.series.history import History
 from lrpipe.series.plan import SeriesPlan
-from lrpipe.series.windows import known_terms, own_terms, rule, windows_at
+from lrpipe.series.windows import Windows, known_terms, own_terms, rule, windows_at
 from lrpipe.stages.evaluate import Finding
 from lrpipe.stages.evaluate.gates import GateResult, apply_gates
 from lrpipe.stages.evaluate.held_out import plain_numbers
-from lrpipe.stages.forecast.backtest import Backtest, backtest, origins_at, steps_back
+from lrpipe.stages.forecast.backtest import Backtest, backtest, steps_back
 from lrpipe.stages.forecast.findings import backtest_findings
 from lrpipe.stages.forecast.fitting import fit_steps, training_origins
 from lrpipe.stages.forecast.scores import Scores
@@ -66,21 +66,26 @@ def forecast(
     """Return the model, its backtest and its forecasts. The backtest's own are written to a file."""
     assert config.forecast
     plan, level, backs = history.plan, config.evaluate.level, steps_back(history, config.forecast.backtests)
-    sets = [training_origins(history), *(origins_at(history, back) for back in (*backs, 0))]
-    series, origins = (np.concatenate(each) for each in zip(*sets, strict=True))
-    every = windows_at(history, series, origins)
-    training, *past, last = (
-        every[start:stop] for start, stop in pairwise([0, *accumulate(len(each) for each, _ in sets)])
-    )
-    ages = (history.ends - history.starts)[sets[0][0]] - sets[0][1]
+    learned_from = training_origins(history)
+    tested_at = [history.origins_at(back) for back in backs]
+    live = history.origins_at(0)
+    training, *past, last = _windows_of(history, [learned_from, *tested_at, live])
+    series, origins = learned_from
+    ages = history.past_steps[series] - 1 - origins
     *earlier, final = fit_steps(plan, training, ages, [*backs, 0])
 
-    tested = backtest(history, backs, [each for each, _ in sets[1:-1]], past, earlier, level)
+    tested = backtest(history, backs, [each for each, _ in tested_at], past, earlier, level)
     _write(history, tested, predictions)
     spec = spec.portable(plan.columns())
-    own_rules = {name: rules[name] for name in spec.kinds}
     model = Forecaster(
-        plan, spec, own_rules, final, tested.intervals, level, earlier[-1], int(history.ends.max()) - backs[-1]
+        plan=plan,
+        spec=spec,
+        rules={name: rules[name] for name in spec.kinds},
+        fits=final,
+        intervals=tested.intervals,
+        level=level,
+        backtested=earlier[-1],
+        backtested_to=int(history.ends.max()) - backs[-1],
     )
 
     scores, steps = Scores(tested), np.arange(plan.horizon)
@@ -91,7 +96,7 @@ def forecast(
         config=config,
         model=model,
         metrics=metrics,
-        forecast=model.table(history, sets[-1][0], last, level),
+        forecast=model.table(history, live[0], last, level),
         coefficients=_coefficients(plan, final),
         steps=scores.table([pl.Series("step", steps + 1)], steps[:, None], plan.horizon),
         series=scores.table(
@@ -105,10 +110,17 @@ def forecast(
     )
 
 
+def _windows_of(history: History, sets: Sequence[tuple[Array, Array]]) -> list[Windows]:
+    """Return the windows for each set of series and origins. They are made together, to smooth each series once."""
+    every = windows_at(history, *(np.concatenate(each) for each in zip(*sets, strict=True)))
+    ends = accumulate(len(series) for series, _ in sets)
+    return [every[start:stop] for start, stop in pairwise([0, *ends])]
+
+
 def _counts(history: History, counts: RowCounts, backs: Sequence[int]) -> dict[str, int]:
-    """Rows are held out from the first origin on, and filtered out if they have no value."""
+    """Return the counts among the metrics. Values after the first origin are held out, and empty rows filtered out."""
     seen = np.append(0, np.cumsum(~np.isnan(history.values), dtype=np.int32))
-    before = np.clip(history.ends - backs[0] - history.starts + 1, 0, history.lengths)
+    before = np.clip(history.past_steps - backs[0], 0, history.lengths)
     train = int((seen[history.offsets[:-1] + before] - seen[history.offsets[:-1]]).sum())
     return {
         "rows_read": counts.read,

@@ -18,29 +18,22 @@ _SHARE_OF_HISTORY = 0.45  # the latest part, in which origins lie unless the hor
 
 def steps_back(history: History, wanted: int | None) -> list[int]:
     """Return how far each origin is from the end, the earliest first. They are a horizon apart if there is room."""
-    horizon, lengths = history.plan.horizon, (history.ends - history.starts + 1)[history.is_live]
-    length = int(np.quantile(lengths, 0.75))
-    count = wanted or int(np.clip(math.ceil(_FORECASTS / len(lengths)), _FEWEST_ORIGINS, _MOST_ORIGINS))
+    horizon, length = history.plan.horizon, history.usual_steps
+    count = wanted or int(np.clip(math.ceil(_FORECASTS / history.is_live.sum()), _FEWEST_ORIGINS, _MOST_ORIGINS))
     latest = min(horizon, length // 2)
+    # The steps between the earliest origin and the latest. A short history may give up to a third of the rest.
     room = max(int(_SHARE_OF_HISTORY * length) - latest, min(count - 1, (length - latest) // 3), 0)
     spacing = int(np.clip(room // max(count - 1, 1), 1, horizon))
     furthest = length - 2 if wanted else latest + room
     return [back for back in range(latest + (count - 1) * spacing, latest - 1, -spacing) if 0 < back <= furthest]
 
 
-def origins_at(history: History, back: int) -> tuple[Array, Array]:
-    """Return the series that were under way so many steps back, and that origin in steps from their starts."""
-    goes_on = history.lasts > history.ends - back if back else history.is_live
-    series = np.flatnonzero((history.starts <= history.ends - back) & goes_on)
-    return series, (history.ends - back - history.starts)[series]
-
-
 @dataclass(frozen=True)
 class Backtest:
-    """The last axis of each array runs over every origin's series in turn."""
+    """Forecasts from past origins. Each array's last axis has the earliest origin's series, then the next one's."""
 
     series: Array
-    backs: Array
+    backs: Array  # how many steps before the end each origin is
     actual: Array
     naive: Array
     naive_error: Array
@@ -60,20 +53,21 @@ def backtest(
     fits: Sequence[StepFits],
     level: float,
 ) -> Backtest:
+    """Return the backtest, given each origin's series, their windows and the fits as of then, the earliest first."""
     plan, steps = history.plan, np.arange(1, history.plan.horizon + 1)[:, None]
     errors: list[Array] = []
 
     def intervals_at(back: int) -> StepIntervals | None:
         """Return the intervals from the errors that were known by then: the latest ones, where those are enough."""
+        if not errors:
+            return None
         known: list[Array] = []
         forecasts = 0
-        for earlier, each in reversed(list(zip(backs, errors, strict=False))):
+        for earlier, each in zip(reversed(backs[: len(errors)]), reversed(errors), strict=True):
             known.append(np.where(earlier - steps >= back, each, np.nan))
-            forecasts += int(np.isfinite(known[-1][-1]).sum())
+            forecasts += int(np.isfinite(known[-1][-1]).sum())  # those whose whole horizon had passed
             if forecasts >= _FORECASTS:
                 break
-        if not known:
-            return None
         # Forecasts whose horizons overlap share their errors, so a series gives about three to each horizon.
         per_origin = np.mean([np.isfinite(each).any(axis=0).sum() for each in known])
         return StepIntervals.of(np.hstack(known), max(per_origin, 1) * (1 + 3 * (earlier - back) / plan.horizon))

@@ -14,6 +14,7 @@ from lrpipe.wording import counted, figure, listed, quoted
 
 def history_findings(history: History, as_of: date) -> Iterator[Finding]:
     plan, later = history.plan, history.later
+    if_zero = "If a time with no row had none of the target, set forecast.gaps: zero."
     if later and as_of == today():
         text = f"The history has {counted(later, 'value')} dated after today, and the forecasts follow those."
         yield Finding(
@@ -24,11 +25,7 @@ def history_findings(history: History, as_of: date) -> Iterator[Finding]:
         yield Finding("staggered_series", text, "If they have ended, leave them out with load.where.")
     if len(ended := np.flatnonzero(~history.is_live)):
         text = f"No forecast, since their last value is over {counted(plan.longest_gap, 'step')} old"
-        yield Finding(
-            "ended_series",
-            f"{text}: {_some(history, ended)}. They were still learned from.",
-            "If a time with no row had none of the target, set forecast.gaps: zero.",
-        )
+        yield Finding("ended_series", f"{text}: {_some(history, ended)}. They were still learned from.", if_zero)
     seen = np.add.reduceat(~np.isnan(history.values), history.offsets[:-1], dtype=np.int64)
     gaps = np.where(history.is_live, history.ends, history.lasts) - history.starts + 1 - seen
     if gaps.any():
@@ -36,9 +33,9 @@ def history_findings(history: History, as_of: date) -> Iterator[Finding]:
             "gaps",
             f"There is no value for {counted(int(gaps.sum()), 'step')} in {_some(history, np.flatnonzero(gaps))}. As "
             "lags, those have the value of a season before. They are neither learned from nor judged.",
-            "If a time with no row had none of the target, set forecast.gaps: zero.",
+            if_zero,
         )
-    if len(short := np.flatnonzero(history.is_live & (history.ends - history.starts + 1 < plan.fewest_steps))):
+    if len(short := np.flatnonzero(history.is_live & (history.past_steps < plan.fewest_steps))):
         text = f"Forecast by smoothing alone, since they have under {plan.fewest_steps} steps: {_some(history, short)}."
         yield Finding("short_series", text, "Trust their forecasts less, until they have more history.")
     for feature, values in zip(plan.known, history.known, strict=True):
@@ -50,6 +47,7 @@ def history_findings(history: History, as_of: date) -> Iterator[Finding]:
 
 
 def _some(history: History, series: Array) -> str:
+    """Return the first few series' names and a count of the rest, without spelling out the names of them all."""
     more = f" and {len(series) - 5:,} more" if len(series) > 5 else ""
     return listed(history.names(series[:5])) + more
 

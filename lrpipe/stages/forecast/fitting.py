@@ -52,6 +52,7 @@ def fit_steps(plan: SeriesPlan, windows: Windows, ages: Array, backs: Sequence[i
 def _fit_step(
     plan: SeriesPlan, windows: Windows, ages: Array, backs: Sequence[int], step: int
 ) -> list[tuple[Array, float]]:
+    """Return one step's regression as of each of `backs`, given windows that are in order from the oldest."""
     errors = windows.to_working(windows.actual[step - 1]) - windows.by_rule[step - 1]
     has_actual = ~np.isnan(errors)
     columns = np.vstack([windows.terms(plan, step), errors]).compress(has_actual, axis=1) / windows.scale[has_actual]
@@ -61,26 +62,27 @@ def _fit_step(
 
 
 def _ridge(columns: Array, own: int, known: int) -> tuple[Array, float]:
-    """Return the changes to the rule's coefficients, and the errors' variance. The last column is the rule's error.
+    """Return the changes to the rule's coefficients, and the errors' variance.
 
-    Rows count for less as their errors or their lags are far out, as in Huber's and Mallows's regressions.
+    `columns` has the own terms, the known ones, the constant and then the rule's error, each with a value for every
+    row. Rows count for less as their errors or their lags are far out, as in Huber's and Mallows's regressions.
     """
-    changes, count = np.zeros(len(columns) - 1), columns.shape[1]
+    terms, of_rule, count = columns[:-1], columns[-1], columns.shape[1]
+    changes, of_known = np.zeros(len(terms)), slice(own, own + known)
     if not count:
         return changes, 0.0
     rows, by_lags = Rows((), columns, len(columns)), 1 / (1 + squares(columns[:own], 0) / (own * _FAR_OUT))
     for _ in range(4 if known else 1):  # the rule knows nothing of the features, so its errors are a poor start
-        weights = by_lags / np.maximum(np.abs(columns[-1] - changes @ columns[:-1]), 1.0)
-        gram = rows.gram(weights)
-        unexplained = squares(GramRoot.of(gram, constant=len(changes) - 1).residual[:, -1:], 1)[0]
-        variance = (unexplained + _DOUBT * gram[0, -1, -1] / count) / (max(count - len(changes), 0) + _DOUBT)
-        penalties = np.full(len(changes), _PENALTY * variance)
-        penalties[own : own + known] = (
-            _PENALTY_OF_KNOWN * variance * gram[0].diagonal()[own : own + known] / max(gram[0, -1, -1], 1e-300)
-        )
-        penalties += 1e-9 * gram[0].diagonal()[:-1]
-        scales = ratio(1.0, np.sqrt(gram[0].diagonal()[:-1] + penalties), 0.0)
-        system = (gram[0, :-1, :-1] + np.diag(penalties)) * np.outer(scales, scales) + np.diag(scales == 0)
-        changes = scales * np.linalg.solve(system, scales * gram[0, :-1, -1])
-    errors = columns[-1] - changes @ columns[:-1]
+        gram = rows.gram(by_lags / np.maximum(np.abs(of_rule - changes @ terms), 1.0))
+        xtx, xty, yty = gram[0, :-1, :-1], gram[0, :-1, -1], gram[0, -1, -1]
+        unexplained = squares(GramRoot.of(gram, constant=len(terms) - 1).residual[:, -1:], 1)[0]
+        variance = (unexplained + _DOUBT * yty / count) / (max(count - len(terms), 0) + _DOUBT)
+        penalties = np.full(len(terms), _PENALTY * variance)
+        penalties[of_known] = _PENALTY_OF_KNOWN * variance * xtx.diagonal()[of_known] / max(yty, 1e-300)
+        penalties += 1e-9 * xtx.diagonal()  # so that collinear terms can be solved for when the variance is 0
+        # The system is scaled to a diagonal of ones. A term that is all zeros and has no penalty gets no change.
+        scales = ratio(1.0, np.sqrt(xtx.diagonal() + penalties), 0.0)
+        system = (xtx + np.diag(penalties)) * np.outer(scales, scales) + np.diag(scales == 0)
+        changes = scales * np.linalg.solve(system, scales * xty)
+    errors = of_rule - changes @ terms
     return changes, float(np.average(np.minimum(errors**2, 9.0), weights=by_lags))

@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import numpy as np
-
 from lrpipe import limits
 from lrpipe.config.settings import Feature
 from lrpipe.design.features import Categorical, CodedFeature, feature_for
@@ -22,6 +20,7 @@ _FEWEST_STEPS = 4
 
 
 def load_history(loaded: Loaded, scanned: Scan, as_read: Stream) -> History:
+    """Return the scanned rows as a history, or refuse them. `as_read` has their lines, to name any duplicates."""
     config, name, rows = loaded.config, loaded.source.name, scanned.train
     settings, as_of = config.forecast, config.load.as_of
     assert settings
@@ -51,7 +50,7 @@ def load_history(loaded: Loaded, scanned: Scan, as_read: Stream) -> History:
         holidays=holidays,
     )
     history = history_of(plan, survey, rows, as_read, as_of, name)
-    if (length := int(np.quantile((history.ends - history.starts + 1)[history.is_live], 0.75))) < _FEWEST_STEPS:
+    if (length := history.usual_steps) < _FEWEST_STEPS:
         problem = f"{name}: most series have at most {counted(length, 'step')} of {grid.name}, too few for a backtest."
         raise DataError(problem, f"Give at least {_FEWEST_STEPS}, and check forecast.series and load.as_of.")
     check_future(history, name)

@@ -44,7 +44,10 @@ class Scores:
         return {"rows": accuracy.errors.rows, "test_mase": mase} | accuracy.metrics(Squared())
 
     def metrics(self, keys: Array | None = None, size: int = 1) -> dict[str, Array]:
-        """Return the model's metrics and seasonal naive's, for each of some keys of the steps × origins."""
+        """Return the model's metrics and seasonal naive's, for each of `size` groups.
+
+        `keys` gives each forecast's group, and is broadcast to steps × origins. Without it there is one group.
+        """
         own = self._metrics(self.backtest.forecasts.prediction, keys, size)
         naive = self._metrics(self.backtest.naive, keys, size)
         del own["test_adj_r2"]
