@@ -83,8 +83,10 @@ class OutFolder:
 
     def _column_in(self, schema: pl.Schema) -> str:
         """Return the partitions' column as the output spells it, having checked that the folder can be split by it."""
-        name = schema.names()[Header(schema.names()).find([self._by], "the output")[self._by]]
-        if name in schema.names()[-4:]:
+        names = schema.names()
+        place = Header(names).find([self._by], "the output")[self._by]
+        name = names[place]
+        if place >= names.index("prediction"):  # the first of the model's columns, which follow the input's
             raise ConfigError(f"--partition-by {name}: the output has its own {name}.", "Rename the input's column.")
         if not is_scalar(schema[name]) or schema[name] in (pl.Duration, pl.Time):
             raise ConfigError(f"--partition-by {name}: its values are of type {schema[name]}.", _COARSER)

@@ -140,6 +140,7 @@ def test_a_failure_or_a_day_without_rows_replaces_nothing(trained, small_batches
         (keyed(1), {"partition_by": "kk"}, 'no column "kk"'),
         (keyed(1).rename({"k": "../k"}), {"partition_by": "../k"}, "cannot be part of a folder's name"),
         (keyed(1).rename({"k": "note"}), {"partition_by": "note"}, "has its own note"),
+        (keyed(1).rename({"k": "lower"}), {"partition_by": "lower", "explain": True}, "has its own lower"),
         (keyed(1), {"out": "out.csv"}, "names a file"),
     ],
 )
