@@ -11,7 +11,7 @@ from lrpipe.errors import ConfigError
 from lrpipe.inputs.cells import as_numbers, as_text
 from lrpipe.inputs.text_index import TextIndex
 from lrpipe.numeric import Array
-from lrpipe.series.grids import Grid
+from lrpipe.series.grids import Grid, Months
 from lrpipe.wording import quoted
 
 
@@ -91,4 +91,10 @@ class Holidays(Section):
 
 
 def _days_of(grid: Grid, steps: Array) -> Array:
+    """Return the first day of each step. Months are whole, and a step that is named by a month's end ends there."""
+    if isinstance(grid, Months):
+        months = grid.first + steps * grid.step
+        if grid.day == 31:
+            months -= grid.step - 1
+        return months.astype("datetime64[M]").astype("datetime64[D]")
     return grid.times(steps).cast(pl.Date).to_numpy()
