@@ -103,16 +103,13 @@ def _forecast_conflicts(config: Config) -> Iterator[Conflict]:
         yield ("forecast",), "must have different columns for the target, the time and the series."
     for name, options in config.all_features().items():
         if name in roles[1:]:
-            yield (
-                ("features", name),
-                "is the forecast's time or one of its series, so it cannot be a feature. Remove it.",
-            )
+            complaint = "is the forecast's time or one of its series, so it cannot be a feature. Remove it."
+            yield ("features", name), complaint
+        allowed = ("type", "transform") if isinstance(options.missing, str) else ("type", "transform", "missing")
         for option in options.changed():
-            if option not in ("type", "transform", "missing") or options.missing in ("mean", "indicator"):
-                yield (
-                    ("features", name, option),
-                    "does not apply to a forecast. Use type, transform, or a number for missing.",
-                )
+            if option not in allowed:
+                complaint = "does not apply to a forecast. Use type, transform, or a number for missing."
+                yield ("features", name, option), complaint
     if config.load.window and config.all_features():
         yield ("load", "window"), "would leave out the features' future rows. load.as_of ends the history by itself."
 

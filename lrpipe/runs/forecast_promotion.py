@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from lrpipe.errors import DataError
+from lrpipe.inputs.cells import as_times
 from lrpipe.model.forecaster import Forecaster, Forecasts, long_table
 from lrpipe.model.model import Model
 from lrpipe.runs.comparison import paired
@@ -35,11 +36,7 @@ class ForecastContender(Contender):
 
     def _has_older_data(self, theirs: Model | Forecaster) -> bool:
         assert isinstance(theirs, Forecaster)
-        ours = self.outlook.model
-        return bool(
-            theirs.plan.grid.times(np.array([theirs.backtested_to]))[0]
-            > ours.plan.grid.times(np.array([ours.backtested_to]))[0]
-        )
+        return _last_learned_from(theirs) > _last_learned_from(self.outlook.model)
 
     def _on_held_out_rows(self, holder: Holder, theirs: Model | Forecaster) -> Verdict:
         """Return the verdict by MASE. Both forecast from one origin, with coefficients learned from nothing later."""
@@ -82,3 +79,8 @@ class ForecastContender(Contender):
         working = theirs.backtested.on_working_scale(theirs.plan, windows)
         found = Forecasts.of(windows, theirs.backtested, working, None, theirs.level)
         return long_table(history, series, history.ends[series] - back, {_HOLDER: found.prediction})
+
+
+def _last_learned_from(model: Forecaster) -> float:
+    """Return the latest time that its backtested fits saw, as a number, since a date and a time do not compare."""
+    return float(as_times(model.plan.grid.times(np.array([model.backtested_to])))[0])

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 import lrpipe
+from lrpipe.series.grids import Months
+from lrpipe.series.known import Holidays
 from tests.support import ROOT, cli, finding, job, public
 
 
@@ -248,6 +250,28 @@ def test_holidays_are_learned_by_name(run):
         run(rows, holidays="Narnia")
 
 
+@pytest.mark.parametrize(("every", "day"), [("1mo", "month_end"), ("1mo", "mid_month"), ("3mo", "month_end")])
+def test_a_months_holidays_do_not_depend_on_the_day_that_names_it(run, every, day):
+    rows = sales(3, 60, 4, every=every)
+    last_day = pl.col("date").dt.offset_by(every) - dt.timedelta(days=1)
+    renamed = rows.with_columns(last_day if day == "month_end" else pl.col("date") + dt.timedelta(days=14))
+    found, expected = (run(each, holidays="GB") for each in (renamed, rows))
+    assert_frame_equal(found.coefficients, expected.coefficients)
+    assert_allclose(found.forecast["prediction"], expected.forecast["prediction"])
+
+
+def test_good_friday_of_2024_is_in_the_month_that_ends_on_31_march():
+    february_to_april = (2024 - 1970) * 12 + np.arange(1, 4)
+    found = Holidays(region="GB", names=("Good Friday",)).columns(Months(first=0, step=1, day=31), february_to_april)
+    assert found[-1].tolist() == [0, 1, 0]
+
+
+def test_a_series_column_may_have_the_name_of_a_metric(fit):
+    rows = sales(2).rename({"shop": "test_bias"})
+    result = fit(rows, split={}, forecast={"time": "date", "series": "test_bias", "horizon": 2})
+    assert result.series["input_test_bias"].to_list() == ["s0", "s1"]
+
+
 def test_texas_house_sales_beat_the_same_month_last_year(run):
     rows = public("ggplot2", "txhousing").select(shop="city", date="date", y="sales")
     metrics = run(rows, 12).metrics
@@ -295,6 +319,17 @@ def test_a_saved_model_forecasts_from_newer_history_by_every_route(monkeypatch):
         lrpipe.run(config, overrides={"evaluate.gates.test_mase.max": 0.01})
 
 
+def test_a_holder_whose_days_began_at_another_hour_is_refused_in_words():
+    rows = sales(2, 60, 7, every="1d")
+    settings = {
+        "forecast": {"time": "date", "series": "shop", "horizon": 3},
+        "track": {"register": "s", "promote": "a"},
+    }
+    lrpipe.run(job(rows, **settings))
+    with pytest.raises(lrpipe.GateError, match="09:00:00 is off that grid"):
+        lrpipe.run(job(rows.with_columns(pl.col("date") + dt.timedelta(hours=9)), **settings))
+
+
 def test_a_stored_forecaster_forecasts_as_when_it_was_saved():
     folder = ROOT / "tests/fixtures/format-2/forecast"
     found = lrpipe.load_model(folder / "model.json").forecast(pl.read_csv(folder / "data.csv"))
@@ -313,3 +348,9 @@ def test_a_stored_forecaster_forecasts_as_when_it_was_saved():
 def test_what_does_not_apply_is_refused(run, settings):
     with pytest.raises(lrpipe.ConfigError, match="does not apply to a forecast"):
         run(sales(), more=settings)
+
+
+def test_only_the_option_that_does_not_apply_is_named(run):
+    with pytest.raises(lrpipe.ConfigError, match=r"features\.x\.missing") as refusal:
+        run(sales(), more={"features": {"x": {"transform": "log", "missing": "mean"}}})
+    assert "features.x.transform" not in str(refusal.value)

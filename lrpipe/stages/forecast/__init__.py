@@ -25,7 +25,6 @@ from lrpipe.stages.forecast.findings import backtest_findings
 from lrpipe.stages.forecast.fitting import fit_steps, training_origins
 from lrpipe.stages.forecast.scores import Scores
 from lrpipe.stages.validate import Validation
-from lrpipe.stream.columns import free_name
 from lrpipe.stream.row_counts import RowCounts
 
 _ROWS_AT_ONCE = 500_000
@@ -91,7 +90,6 @@ def forecast(
     scores, steps = Scores(tested), np.arange(plan.horizon)
     overall = {name: each for name, each in scores.metrics().items() if name != "rows"}
     metrics = plain_numbers(_counts(history, counts, backs) | overall)
-    labels = history.labelled(np.arange(len(history)))
     return Outlook(
         config=config,
         model=model,
@@ -99,9 +97,7 @@ def forecast(
         forecast=model.table(history, live[0], last, level),
         coefficients=_coefficients(plan, final),
         steps=scores.table([pl.Series("step", steps + 1)], steps[:, None], plan.horizon),
-        series=scores.table(
-            [each.alias(free_name(each.name, {"rows"}, "input_")) for each in labels], tested.series, len(history)
-        ),
+        series=scores.table(history.labelled(np.arange(len(history))), tested.series, len(history)),
         validation=validation,
         gates=apply_gates(config.evaluate.gates, metrics),
         findings=[*about_data, *backtest_findings(history, metrics, level)],

@@ -11,6 +11,7 @@ from lrpipe.numeric.loss import Squared
 from lrpipe.numeric.metrics import group_sums
 from lrpipe.stages.evaluate.accuracy import Accuracy, Outcomes
 from lrpipe.stages.forecast.backtest import Backtest
+from lrpipe.stream.columns import free_name
 
 _OF_BASELINE = ("mse", "rmse", "r2", "mae", "wape", "bias", "mase")
 _IN_TABLES = (
@@ -54,6 +55,8 @@ class Scores:
         return own | {f"baseline_{name}": naive[f"test_{name}"] for name in _OF_BASELINE}
 
     def table(self, labels: list[pl.Series], keys: Array, size: int) -> pl.DataFrame:
+        """Return a row of metrics for each group, after the columns that name it."""
         found = self.metrics(keys, size)
+        labels = [each.alias(free_name(each.name, {"rows", *_IN_TABLES}, "input_")) for each in labels]
         columns = [pl.Series(name, found[name], nan_to_null=True) for name in _IN_TABLES]
         return pl.DataFrame([*labels, pl.Series("rows", found["rows"].astype(np.int64)), *columns])
