@@ -5,7 +5,7 @@ aliases without bound, so values are built here from its parser's events.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,11 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30}(_[0-9]{3})*)")
 _DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
+def is_within(dotted: str, sections: Iterable[str]) -> bool:
+    """Return whether a dotted key is one of some others, or names a setting inside one of them."""
+    return any(f"{dotted}.".startswith(f"{each}.") for each in sections)
+
+
 @dataclass(frozen=True)
 class Document:
     """The values of a YAML text, with the line on which each key was written."""
@@ -37,7 +42,7 @@ class Document:
 
     def author(self, key: Key) -> "Document":
         """Return the document that gave a key its value: this one, or one that it extends."""
-        if self.base is None or self._is_overridden(key):
+        if self.base is None or is_within(".".join(key), self.overridden):
             return self
         own, inherited = self.own, self.base.value
         for name in key:
@@ -48,15 +53,12 @@ class Document:
             own, inherited = own[name], inherited[name]
         return self
 
-    def _is_overridden(self, key: Key) -> bool:
-        return any(f"{'.'.join(key)}.".startswith(f"{each}.") for each in self.overridden)
-
     def place(self, key: Key) -> str:
         """Return a key as a message names it: the file, the line of the nearest written key, and the dotted key."""
         dotted = ".".join(key)
         if (author := self.author(key)) is not self:
             return author.place(key)
-        if self._is_overridden(key):
+        if is_within(dotted, self.overridden):
             return f"{self.name} as overridden, {dotted}"
         written = key
         while written and written not in self.lines:

@@ -6,7 +6,7 @@ from typing import Any
 from lrpipe.config.base import as_list
 from lrpipe.config.document import Key
 from lrpipe.config.rules import Rule
-from lrpipe.config.settings import Feature, feature_mapping, promote_mapping, target_mapping
+from lrpipe.config.settings import Config, Feature, feature_mapping, promote_mapping, target_mapping
 from lrpipe.errors import ConfigError
 from lrpipe.wording import suggestion
 
@@ -58,6 +58,13 @@ def with_value(raw: Mapping[str, Any], dotted: str, value: Any) -> dict[str, Any
     if value is Unset and isinstance(features, dict) and dotted.removeprefix("features.") in features:
         key = ("features", dotted.removeprefix("features."))
     return _without(expanded, key, dotted) if value is Unset else _replaced(expanded, key, value)
+
+
+def with_values(raw: Mapping[str, Any], values: Mapping[str, Any]) -> Config:
+    """Return a raw config, parsed with some dotted keys changed. It is not checked that its settings go together."""
+    for key, value in values.items():
+        raw = with_value(raw, key, value)
+    return Config.model_validate(raw)
 
 
 def _replaced(node: Any, key: Key, value: Any) -> dict[str, Any]:

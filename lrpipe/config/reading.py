@@ -6,14 +6,13 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from lrpipe.config.base import Section
 from lrpipe.config.coherence import APPLIES, Conflict, conflicts, inapplicable
-from lrpipe.config.document import Document, Key, parse_document, read_document
+from lrpipe.config.document import Document, Key, is_within, parse_document, read_document
 from lrpipe.config.dotted import Unset, flattened, with_value
 from lrpipe.config.extending import with_bases
 from lrpipe.config.schema_file import schema_problems
@@ -24,7 +23,6 @@ from lrpipe.variables import expanded
 from lrpipe.wording import quoted, suggestion
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
-S = TypeVar("S", bound=Section)
 
 _SHAPES = {
     "model_type": "must be a mapping, as in {key: value}",
@@ -39,15 +37,19 @@ def read_config(
     source: ConfigSource,
     overrides: Mapping[str, Any] | None = None,
     *checks: Callable[[Config], Iterable[Conflict]],
-    defaults: Mapping[str, Any] | None = None,
+    needs_target: bool = True,
 ) -> Config:
-    """Return the config, or refuse it. `checks` find more conflicts, of kinds that this package cannot know of."""
+    """Return the config, or refuse it. `checks` find more conflicts, of kinds that this package cannot know of.
+
+    A command that fits nothing does without `needs_target`, and gets a stand-in if the config names none.
+    """
+    defaults = {} if needs_target else {"target": "(none is needed)"}
     if isinstance(source, Mapping):
-        document, defaults = Document("config", dict(source)), defaults or {}
+        document = Document("config", dict(source))
     else:
-        document, defaults = read_document(Path(source)), {"name": Path(source).stem, **(defaults or {})}
+        document, defaults = read_document(Path(source)), {"name": Path(source).stem, **defaults}
     document = _overridden(with_bases(document), defaults, overrides or {})
-    config = _parsed(Config, document)
+    config = _parsed(document)
     _refuse(document, search_problems(config))
     configs = _candidates(config, document)
     found = [conflict for each in configs for check in (conflicts, *checks) for conflict in check(each)]
@@ -78,13 +80,13 @@ def _still_interacting(config: Config, overrides: Mapping[str, Any]) -> list[Con
 def refuse_other_keys(overrides: Mapping[str, Any], settable: Sequence[str]) -> None:
     """Refuse the overrides that a command would pass over, given the sections and keys that it uses."""
     for key in overrides:
-        if not any(f"{key}.".startswith(f"{each}.") for each in settable):
+        if not is_within(key, settable):
             raise ConfigError(f"--set {key}: this command has no use for it.", f"It takes {', '.join(settable)}.")
 
 
-def _parsed(section: type[S], document: Document) -> S:
+def _parsed(document: Document) -> Config:
     try:
-        return section.model_validate(document.value)
+        return Config.model_validate(document.value)
     except ValidationError as error:
         raise _refusal(document, map(_problem, error.errors())) from None
 
@@ -161,7 +163,7 @@ def _schema_text(validation: Validate, config: Document) -> str:
         path = Path(_located(text, config, ("validate", "schema")))
         document = read_document(path)
         content = path.read_bytes()
-        text = content.decode(json.detect_encoding(content)) + "\n"
+        text = content.decode(json.detect_encoding(content))
     _refuse(document, schema_problems(document.value, validation.on_failure == "drop"))
     return text.rstrip() + "\n"
 

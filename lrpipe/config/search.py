@@ -8,7 +8,8 @@ from typing import Any
 
 from lrpipe import limits
 from lrpipe.config.coherence import Conflict, inapplicable
-from lrpipe.config.dotted import with_value
+from lrpipe.config.document import is_within
+from lrpipe.config.dotted import with_values
 from lrpipe.config.settings import Config, Feature
 
 _SEARCHABLE = ("features", "interactions", "fit", "target.transform")
@@ -26,8 +27,7 @@ class Candidate:
 def search_problems(config: Config) -> Iterator[Conflict]:
     """Yield the key and the complaint for each thing that is wrong with the config's `search`."""
     for key in config.grid:
-        is_searchable = any(f"{key}.".startswith(f"{start}.") for start in _SEARCHABLE)
-        if key in _FIXED or not is_searchable:
+        if key in _FIXED or not is_within(key, _SEARCHABLE):
             yield (
                 ("search", key),
                 "cannot be searched, because candidates must be judged alike, on the same rows. Search features, "
@@ -50,10 +50,7 @@ def candidates(config: Config) -> list[Candidate]:
     found: dict[str, Candidate] = {}
     for values in itertools.product(*config.grid.values()):
         choices = dict(zip(config.grid, values, strict=True))
-        raw = base
-        for key, value in choices.items():
-            raw = with_value(raw, key, value)
-        candidate = Config.model_validate(raw)
+        candidate = with_values(base, choices)
         # Combinations that differ only in settings with no effect are one candidate.
         unused = {".".join(key) for key in inapplicable([candidate])}
         choices = {key: value for key, value in choices.items() if key not in unused}

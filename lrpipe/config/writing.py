@@ -18,7 +18,8 @@ _CHOSEN_BY_AUTO = ("target", "features", "interactions", "fit")
 def as_mapping(config: Config, is_brief: bool = False) -> dict[str, Any]:
     """Return the config as plain values, without its secrets or the settings that have no effect.
 
-    A brief one leaves out the defaults too, as does the model's part of one in which `search: auto` would obey them.
+    With `is_brief`, the defaults are left out too. Under `search: auto` the model's defaults always are, since the
+    search would obey them if they were written.
     """
     raw = config.model_dump(mode="json", exclude_none=True, exclude_defaults=is_brief)
     if config.search == "auto":

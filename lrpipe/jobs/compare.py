@@ -2,7 +2,6 @@
 
 import csv
 import tempfile
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,8 +81,7 @@ def compare(references: Sequence[str], most: int) -> dict[str, Any]:
     warnings, terms = _warnings(runs, settings), _terms(runs)
     return {
         "runs": [
-            {"id": each["id"], "title": each["title"], "started": each["started"]}
-            for each in (run.record for run in runs)
+            {"id": run.record["id"], "title": run.record["title"], "started": run.record["started"]} for run in runs
         ],
         "comparable": not warnings,
         "warnings": warnings,
@@ -98,7 +96,9 @@ def compare(references: Sequence[str], most: int) -> dict[str, Any]:
 
 
 def _side_by_side(mappings: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    return {key: [each.get(key) for each in mappings] for key in Counter(key for each in mappings for key in each)}
+    return {
+        key: [each.get(key) for each in mappings] for key in dict.fromkeys(key for each in mappings for key in each)
+    }
 
 
 def _warnings(runs: list[_Run], settings: dict[str, list[Any]]) -> list[str]:

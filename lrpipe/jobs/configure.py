@@ -17,7 +17,7 @@ def runnable_config(source: ConfigSource, overrides: Mapping[str, Any] | None = 
 def store_address(source: ConfigSource, overrides: Mapping[str, Any]) -> Address:
     """Return the MLflow store for a command that has no use for any other setting."""
     refuse_other_keys(overrides, ["track.uri"])
-    config = read_config(source, overrides, defaults={"target": "(none is needed)"})
+    config = read_config(source, overrides, needs_target=False)
     return resolve(config.track.uri, is_typed(overrides))
 
 

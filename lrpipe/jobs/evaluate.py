@@ -72,7 +72,7 @@ def _job(
     """Return the job. Its experiment is named after the model, and is not the one that holds the training runs."""
     model, config = given.provenance, given.config
     name = config.name if "name" in overrides else f"{(model.name or 'lrpipe')[:180]}-evaluations"
-    job = Job.of(config.model_copy(update={"name": name}), given.file, overrides, out, track)
+    job = Job.of(config.model_copy(update={"name": name}), given.source, overrides, out, track)
     start: Start = {
         **job.start,
         "title": f"{config.load.as_of} {f'version {model.version}' if model.version else model.reference[-80:]}",

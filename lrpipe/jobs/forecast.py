@@ -12,10 +12,9 @@ from lrpipe.config.dotted import changes
 from lrpipe.errors import ConfigError
 from lrpipe.inputs.source import Workplace
 from lrpipe.io.writers import for_spreadsheets
-from lrpipe.jobs.load_model import Provenance, refuse_failed_run
+from lrpipe.jobs.load_model import Provenance
 from lrpipe.jobs.model_and_rows import ModelAndRows, RowsSource
 from lrpipe.jobs.out_file import OutFile
-from lrpipe.jobs.out_folder import VERSION_KEY
 from lrpipe.model.forecaster import Forecaster
 from lrpipe.runs.atomic import scratch_in
 from lrpipe.stages.evaluate import Finding
@@ -23,7 +22,6 @@ from lrpipe.stages.evaluate.data_findings import files_not_read
 from lrpipe.stages.forecast.findings import history_findings
 from lrpipe.stages.load.for_model import choice_of_rows, open_for
 from lrpipe.stream.stream import Progress
-from lrpipe.version import VERSION
 
 
 @dataclass(frozen=True)
@@ -46,11 +44,9 @@ def forecast(
     progress: Progress | None = None,
 ) -> Forecasted:
     """Forecast from a frame, a path, or the rows that a config chooses. Any error leaves `out` as it was."""
-    if isinstance(model, str | os.PathLike):
-        refuse_failed_run(os.fspath(model))
-    given = ModelAndRows.of(Forecaster, model, data, changes(overrides, unset), ("load", "track.uri"))
+    given = ModelAndRows.to_score(Forecaster, model, data, changes(overrides, unset))
     loaded, config = given.model, given.config
-    target = OutFile(Path(out), {VERSION_KEY: VERSION, **given.provenance.metadata()})
+    target = OutFile(Path(out), given.provenance.metadata())
     with scratch_in(target.scratch_parent) as scratch:
         source = open_for(loaded, config, given.data, Workplace(scratch, progress=progress), (), every_column=False)
         if any(map(target.holds, source.local_files())):

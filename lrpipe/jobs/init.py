@@ -50,11 +50,13 @@ class _Profile:
 
     @property
     def distinct(self) -> int:
-        if self.values is not None or self.many:
-            return len(self.many.labels if self.many else self.values or ())
-        return (
-            round(len(self.least_hashes) * 2.0**64 / self.least_hashes[-1]) if len(self.least_hashes) else self.present
-        )
+        if self.many:
+            return len(self.many.labels)
+        if self.values is not None:
+            return len(self.values)
+        if len(self.least_hashes):  # of n distinct hashes, the k-th least is about k / n of the way up
+            return round(len(self.least_hashes) * 2.0**64 / self.least_hashes[-1])
+        return self.present
 
     def __add__(self, other: "_Profile") -> "_Profile":
         values = None if self.values is None or other.values is None else self.values + other.values
@@ -112,9 +114,9 @@ def _why_left_out(name: str, kind: Kind, profile: _Profile, alone: bool) -> str 
         return f"an identifier or a sparse category, with {distinct:,} values in {profile.present:,} rows"
     if profile.is_whole and not alone and (_ID_NAME.search(name) or (profile.counts_up and profile.rows >= 20)):
         return "an identifier"
-    return (
-        f"it has only {counted(profile.present, 'value')}" if profile.present < min(_RARE, profile.rows / 2) else None
-    )
+    if profile.present < min(_RARE, profile.rows / 2):
+        return f"it has only {counted(profile.present, 'value')}"
+    return None
 
 
 def _options(kind: Kind, profile: _Profile) -> dict[str, Any]:
@@ -203,9 +205,10 @@ def _lines(loaded: Loaded, kept: Mapping[str, _Profile], left_out: Mapping[str, 
     for name, profile in kept.items():
         nullable = ", nullable: true" if profile.present < profile.rows else ""
         yield f"    {as_inline(name)}: {{dtype: {kinds[name]}{nullable}}}"
-    yield (
-        "\nsplit: {method: random, test: 0.2}" if rows >= 10 else "\nsplit: {test: 0}  # too few rows to hold any out"
-    )
+    if rows >= 10:
+        yield "\nsplit: {method: random, test: 0.2}"
+    else:
+        yield "\nsplit: {test: 0}  # too few rows to hold any out"
     if terms > 0.6 * rows and any(each.distinct > CROWDED_FROM and kinds[name] == "str" for name, each in kept.items()):
         yield f"fit: {{shrink: true}}  # {terms:,} terms are too many for least squares on {rows:,} rows"
     elif terms > 0.6 * rows and rows >= 10:

@@ -13,7 +13,6 @@ from typing import Any
 from lrpipe.config.reading import ConfigSource
 from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_parameters
-from lrpipe.jobs.configure import runnable_config
 from lrpipe.runs.record import FORMAT, Start, slug
 from lrpipe.runs.titles import is_told, setting
 from lrpipe.tracking.address import Address, is_typed, resolve, saved_uri, sqlite_file
@@ -32,19 +31,15 @@ class Job:
     start: Start
 
     @staticmethod
-    def new(
+    def of(
+        config: Config,
         source: ConfigSource,
         overrides: Mapping[str, Any],
         out: str | os.PathLike[str] | None,
         track: bool,
     ) -> "Job":
+        """Return a new job for a config, given the source and the overrides that it was read from."""
         file = None if isinstance(source, Mapping) else Path(source)
-        return Job.of(runnable_config(source, overrides), file, overrides, out, track)
-
-    @staticmethod
-    def of(
-        config: Config, file: Path | None, overrides: Mapping[str, Any], out: str | os.PathLike[str] | None, track: bool
-    ) -> "Job":
         started, run_id = now(), os.urandom(8).hex()
         name = f"{datetime.fromisoformat(started):%Y%m%dT%H%M%SZ}-{run_id[:6]}"
         folder = Path(out) if out is not None else Path("runs", slug(config.name), name)

@@ -51,9 +51,9 @@ class KeptColumns:
 
     def _guess(self, name: str, first_cells: pl.Series) -> Kind:
         kind = lossless_kind(written(first_cells, Dialect()), Dialect())
-        if (kind, self.read_as.get(name)) != ("int", "float"):
-            return self.read_as.get(name, kind)
-        return "int"
+        if kind == "int" and self.read_as.get(name) == "float":  # whole numbers stay whole, though read as floats
+            return "int"
+        return self.read_as.get(name, kind)
 
     def widened(self, name: str, kind: Kind) -> "KeptColumns":
         """Return them with a type that holds more for one column, given what its `NotOfKind` said."""

@@ -14,7 +14,10 @@ from lrpipe.runs.record import Record, read_record
 from lrpipe.tracking import requests
 from lrpipe.tracking.address import resolve
 from lrpipe.tracking.client import client_for
+from lrpipe.version import VERSION
 from lrpipe.wording import listed, printable
+
+VERSION_KEY = "lrpipe.version"  # in a file's metadata, it shows that lrpipe wrote the file
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,13 @@ class Provenance:
         return f"{self.reference}  ({', '.join(details)})" if details else self.reference
 
     def metadata(self) -> dict[str, str]:
-        """Return what is known, under the keys that it has in a Parquet file."""
-        facts = {"lrpipe.model": self.reference, "lrpipe.model_version": self.version, "lrpipe.run_id": self.run_id}
+        """Return the metadata of a Parquet file that this model's output is written to."""
+        facts = {
+            VERSION_KEY: VERSION,
+            "lrpipe.model": self.reference,
+            "lrpipe.model_version": self.version,
+            "lrpipe.run_id": self.run_id,
+        }
         return {key: printable(value) for key, value in facts.items() if value}
 
 
@@ -57,7 +65,7 @@ def load_with_provenance(
     return model, Provenance(reference, fetched["name"], fetched["version"], fetched["run_id"])
 
 
-def record_beside(reference: str) -> Record | None:
+def _record_beside(reference: str) -> Record | None:
     """Return the record of the run folder that a reference names or is in. A model.json may be on its own."""
     path = Path(reference)
     try:
@@ -67,7 +75,7 @@ def record_beside(reference: str) -> Record | None:
 
 
 def refuse_failed_run(reference: str) -> None:
-    record = record_beside(reference)
+    record = _record_beside(reference)
     if record and (failed := [each["metric"] for each in record.get("gates", ()) if not each["passed"]]):
         raise DataError(
             f"{reference} is a run that failed its gate on {listed(failed)}.",
@@ -76,7 +84,7 @@ def refuse_failed_run(reference: str) -> None:
 
 
 def _from_its_run_folder(reference: str) -> Provenance:
-    record = record_beside(reference)
+    record = _record_beside(reference)
     if record is None:
         return Provenance(reference)
     if "mlflow" not in record:

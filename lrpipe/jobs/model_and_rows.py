@@ -3,14 +3,13 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from lrpipe.config.reading import ConfigSource, read_config, refuse_other_keys
 from lrpipe.config.settings import Config, Target
 from lrpipe.errors import ConfigError
 from lrpipe.inputs.source import Data
-from lrpipe.jobs.load_model import Provenance, load_with_provenance
+from lrpipe.jobs.load_model import Provenance, load_with_provenance, refuse_failed_run
 from lrpipe.model.forecaster import Forecaster
 from lrpipe.model.model import Model
 from lrpipe.tracking.address import is_typed
@@ -30,7 +29,7 @@ class ModelAndRows(Generic[M]):
     model: M
     provenance: Provenance
     config: Config  # its `load` chooses the rows, and reads text as the model's did unless it says otherwise
-    file: Path | None  # of the config, if there is one
+    source: ConfigSource  # that the config was read from
     data: "Data | None"  # unless the config names it
 
     @staticmethod
@@ -46,7 +45,7 @@ class ModelAndRows(Generic[M]):
         source, data = _parted(rows)
         if data is not None and overrides.keys() & {"load.path", "load.database", "load.query"}:
             raise ConfigError("the data is given twice.", "Give it as DATA or by --set, and not both.")
-        config = read_config(source, overrides, defaults={"target": "(the model's)"})
+        config = read_config(source, overrides, needs_target=False)
         loaded: Model | Forecaster
         if isinstance(model, Model | Forecaster):
             loaded, provenance = model, Provenance("a model in memory")
@@ -59,8 +58,16 @@ class ModelAndRows(Generic[M]):
         if isinstance(data, str | os.PathLike):
             spelling["path"] = (os.fspath(data) if "://" in str(data) else os.path.abspath(data),)
         changes = {"load": config.load.model_copy(update=spelling), "target": Target(column=loaded.target)}
-        file = None if isinstance(source, Mapping) else Path(source)
-        return ModelAndRows(loaded, provenance, config.model_copy(update=changes), file, data)
+        return ModelAndRows(loaded, provenance, config.model_copy(update=changes), source, data)
+
+    @staticmethod
+    def to_score(
+        kind: type[M], model: M | str | os.PathLike[str], rows: RowsSource, overrides: Mapping[str, Any]
+    ) -> "ModelAndRows[M]":
+        """Return them for `predict` or `forecast`, which refuse the model of a run that failed a gate."""
+        if isinstance(model, str | os.PathLike):
+            refuse_failed_run(os.fspath(model))
+        return ModelAndRows.of(kind, model, rows, overrides, ("load", "track.uri"))
 
 
 def _parted(rows: RowsSource) -> "tuple[ConfigSource, Data | None]":

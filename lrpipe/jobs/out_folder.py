@@ -22,12 +22,11 @@ from lrpipe.io.files import LocalDisk
 from lrpipe.io.formats import is_for_people
 from lrpipe.io.header import Header
 from lrpipe.io.writers import SEPARATORS, Write, table_writer
+from lrpipe.jobs.load_model import VERSION_KEY
 from lrpipe.runs.atomic import whole_file
 from lrpipe.stream.columns import is_scalar
 from lrpipe.stream.partition import batch_rows
 from lrpipe.wording import listed, quoted
-
-VERSION_KEY = "lrpipe.version"  # in a file's metadata, it shows that lrpipe predict wrote the file
 
 _FILE = "predictions.parquet"
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -67,10 +66,8 @@ class OutFolder:
     def changed_columns(self) -> list[str]:
         """Return the columns in which the new partitions differ from the last of those that were left alone."""
         written = {self._path / name for name in self.partitions}
-        new, old = (
-            _columns_of_last(list(written)),
-            _columns_of_last([*filter(lambda each: each not in written, self._earlier)]),
-        )
+        new = _columns_of_last(list(written))
+        old = _columns_of_last([each for each in self._earlier if each not in written])
         return [name for name in {**new, **old} if new.get(name) != old.get(name)] if new and old else []
 
     @contextmanager

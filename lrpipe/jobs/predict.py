@@ -19,10 +19,10 @@ from lrpipe.io.header import Header
 from lrpipe.io.table import no_rows
 from lrpipe.io.writers import for_spreadsheets
 from lrpipe.jobs.kept_columns import KeptColumns, NotOfKind, schema_without_rows
-from lrpipe.jobs.load_model import Provenance, refuse_failed_run
+from lrpipe.jobs.load_model import Provenance
 from lrpipe.jobs.model_and_rows import ModelAndRows, ModelSource, RowsSource
 from lrpipe.jobs.out_file import OutFile
-from lrpipe.jobs.out_folder import VERSION_KEY, OutFolder
+from lrpipe.jobs.out_folder import OutFolder
 from lrpipe.jobs.scored_batch import Tally, scored_batch
 from lrpipe.model.model import Model
 from lrpipe.model.scoring import Scorer
@@ -30,7 +30,6 @@ from lrpipe.runs.atomic import scratch_in
 from lrpipe.stages.load.for_model import choice_of_rows, open_for
 from lrpipe.stream.cluster import connected
 from lrpipe.stream.stream import Progress
-from lrpipe.version import VERSION
 from lrpipe.wording import shown
 
 Out = OutFile | OutFolder
@@ -74,11 +73,9 @@ def predict(
     Without `keep`, every column is written. `level` is by default the `evaluate.level` of the model's run.
     `explain` adds a base and each feature's effect.
     """
-    if isinstance(model, str | os.PathLike):
-        refuse_failed_run(os.fspath(model))
-    given = ModelAndRows.of(Model, model, data, changes(overrides, unset), ("load", "track.uri"))
+    given = ModelAndRows.to_score(Model, model, data, changes(overrides, unset))
     model, config, provenance, out = given.model, given.config, given.provenance, Path(out)
-    metadata = {VERSION_KEY: VERSION, **provenance.metadata()}
+    metadata = provenance.metadata()
     target = OutFile(out, metadata) if partition_by is None else OutFolder(out, metadata, partition_by)
     keep = as_list(keep)
     named = [*keep] if partition_by is None else [*keep, partition_by]

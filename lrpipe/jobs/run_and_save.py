@@ -44,16 +44,17 @@ def run_and_save(
     data: "Data | None",
     scratch: Path,
     client: TrackingClient | None,
-    address: str | None,
+    cluster: str | None,
     progress: Progress | None,
     on_saved: Callable[[AnyResult], None] | None,
 ) -> tuple[AnyResult, TrackingError | None]:
     """Return the saved run, and the error that kept it from being logged, if any did."""
-    staged, cache = scratch / "run", Cache() if job.config.load.cache and not address else None
+    staged = scratch / "run"
     staged.mkdir()
-    with connected(address) as cluster:
+    cache = Cache() if job.config.load.cache and not cluster else None
+    with connected(cluster) as executor:
         try:
-            checked, result = _evaluate(job, data, Workplace(scratch, cluster, progress, cache), staged, client)
+            checked, result = _evaluate(job, data, Workplace(scratch, executor, progress, cache), staged, client)
         finally:
             if cache:
                 cache.trim()
@@ -89,9 +90,8 @@ def _evaluate(
         if refusal := checked.validation.refusal:
             record = record_of(job, config, source, fingerprint.result(), reused)
             raise _save_refused_run(refusal, job, staged, {**record, "status": "failed", "error": str(refusal)}, client)
-        outcome = (pipeline.finish_forecast if config.forecast else pipeline.finish)(
-            checked, staged / files.PREDICTIONS
-        )
+        finish = pipeline.finish_forecast if config.forecast else pipeline.finish
+        outcome = finish(checked, staged / files.PREDICTIONS)
         record = record_of(job, outcome.config, source, fingerprint.result(), reused)
     saved: dict[str, Any] = {
         "folder": job.folder,

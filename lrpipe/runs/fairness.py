@@ -71,7 +71,7 @@ def _by_file(holder: Model, extents: Array, batch: Batch) -> Counter[int]:
 
 
 def _same_on_shared_days(holder: Model, then: Period, now: Period, scanned: Scan) -> bool:
-    """Return the same of the days that are in both windows. The holder trained on no row outside its own."""
+    """Return whether both runs held out the same rows on the days that are in both of their windows."""
     counts, name = scanned.row_counts, now["window"]["column"]
     first, last = max(then["window"]["first"], now["window"]["first"]), min(then["as_of"], now["as_of"])
 

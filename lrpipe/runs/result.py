@@ -14,19 +14,23 @@ from lrpipe.stages.forecast import Outlook
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class _Saved:
-    """The run folder that something was saved in."""
+    """The folder that something was saved in. Its mapped files stay its own, even if another run takes the folder."""
 
     folder: Path
     record: Record
     """What run.json holds."""
-    predictions_file: MappedParquet  # these two stay this run's, even if another takes its folder
-    rejected_file: MappedParquet
-    summary_html: str = ""
+    predictions_file: MappedParquet
 
     @property
     def predictions(self) -> pl.DataFrame:
-        """The held-out rows' `row`, `actual` and `prediction`, or a backtest's forecasts."""
+        """The `row`, `actual` and `prediction` of the held-out or judged rows, or a backtest's forecasts."""
         return self.predictions_file.read()
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class _SavedRun(_Saved):
+    rejected_file: MappedParquet
+    summary_html: str = ""
 
     @property
     def rejected(self) -> pl.DataFrame:
@@ -38,7 +42,7 @@ class _Saved:
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Result(_Saved, Evaluation):
+class Result(_SavedRun, Evaluation):
     """An evaluated model, and its run folder."""
 
     def __repr__(self) -> str:
@@ -50,7 +54,7 @@ class Result(_Saved, Evaluation):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class ForecastResult(_Saved, Outlook):
+class ForecastResult(_SavedRun, Outlook):
     """A forecast with its backtest, and its run folder."""
 
     def __repr__(self) -> str:
@@ -63,17 +67,8 @@ AnyResult = Result | ForecastResult
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class AssessmentResult(Assessment):
+class AssessmentResult(_Saved, Assessment):
     """How a saved model did on new rows, and the folder that this was saved in."""
-
-    folder: Path
-    record: Record
-    predictions_file: MappedParquet
-
-    @property
-    def predictions(self) -> pl.DataFrame:
-        """The judged rows' `row`, `actual` and `prediction`."""
-        return self.predictions_file.read()
 
     def __repr__(self) -> str:
         return f"AssessmentResult(test_rmse={self.metrics['test_rmse']:.4g}, folder={str(self.folder)!r})"
