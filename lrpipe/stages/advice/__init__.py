@@ -4,6 +4,7 @@ Each needs an effect that is large enough to matter and beyond chance, so clean 
 the model is advised only once it has been tried on the training rows.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from lrpipe.stages.advice import errors, terms
@@ -11,7 +12,7 @@ from lrpipe.stages.advice.case import Case
 from lrpipe.stages.advice.culprits import dominant_value, held_out_culprits, training_culprits
 from lrpipe.stages.advice.residuals import residual_findings
 from lrpipe.stages.checked import Checked
-from lrpipe.stages.evaluate import Evaluation, with_rows_shown
+from lrpipe.stages.evaluate import Evaluation, Finding, with_rows_shown
 from lrpipe.stages.fit import Fitted
 
 
@@ -38,12 +39,15 @@ def advised(result: Evaluation, fitted: Fitted, checked: Checked) -> Evaluation:
             found += errors.on_held_out_rows(case, {each.name for each in found})
         if not any(each.changes or each.name == "overfitting" for each in found):
             found += errors.many_terms(case)
-    # Two findings may have one remedy, which is then given once.
-    given = [each.changes for each in found]
-    found = [
-        replace(each, advice="See the advice above.", changes={})
-        if each.changes and each.changes in given[:at]
-        else each
-        for at, each in enumerate(found)
-    ]
-    return replace(result, findings=[*found, *plain])
+    return replace(result, findings=[*_each_remedy_once(found), *plain])
+
+
+def _each_remedy_once(findings: list[Finding]) -> Iterator[Finding]:
+    """Yield the findings. One whose remedy an earlier one has given refers back to that."""
+    given = []
+    for each in findings:
+        if each.changes and each.changes in given:
+            yield replace(each, advice="See the advice above.", changes={})
+        else:
+            given.append(each.changes)
+            yield each

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from lrpipe.config.coherence import conflicts
-from lrpipe.config.dotted import with_value
+from lrpipe.config.document import is_within
+from lrpipe.config.dotted import with_values
 from lrpipe.config.search import candidates
 from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_inline
@@ -23,6 +24,7 @@ from lrpipe.stages.fit.combinations import fit_conflicts
 from lrpipe.stream.columns import column
 
 _FAR = 5  # SDs
+_EXACT = 1 - 1e-10  # the R² above which errors are taken for rounding
 
 Changes = Mapping[str, Any]  # by dotted key, as `--set` takes them
 
@@ -47,7 +49,13 @@ class Case:
     def is_exact(self) -> bool:
         """Whether the residuals are only rounding, as they are if the target is constant."""
         r2 = self.result.metrics["train_r2"]
-        return r2 is None or r2 > 1 - 1e-10
+        return r2 is None or r2 > _EXACT
+
+    @property
+    def has_held_out_errors(self) -> bool:
+        """Whether some rows were held out, and their errors are more than rounding."""
+        metrics = self.result.metrics
+        return bool(metrics["test_mse"]) and (metrics["test_r2"] or 0) <= _EXACT
 
     @cached_property
     def _trials(self) -> Trials | None:
@@ -58,17 +66,19 @@ class Case:
     def allows(self, changes: Changes) -> bool:
         """Return whether the config, as the user gave it, would run with these changes and obey them."""
         given = self.checked.loaded.config
-        if any(f"{key}.".startswith(f"{searched}.") for key in changes for searched in given.grid):
+        if any(is_within(key, given.grid) for key in changes):
             return False
         configs = [each.config for each in candidates(_changed(given, changes))]
-        return not any(True for each in configs for _ in (*conflicts(each), *fit_conflicts(each)))
+        return not any([*conflicts(each), *fit_conflicts(each)] for each in configs)
 
     def finding(self, name: str, text: str, remedies: Iterable[Remedy], otherwise: str) -> Finding:
         """Return a finding that advises the remedy that did best, or the earliest that did about as well."""
+        if self._trials is None:
+            return Finding(name, text, otherwise)
         tried: list[Remedy] = []
         best: tuple[Remedy, float] | None = None
-        for remedy in remedies if self._trials else ():
-            if self._trials and self.allows(remedy.changes):
+        for remedy in remedies:
+            if self.allows(remedy.changes):
                 tried.append(remedy)
                 gain = self._trials.gain(_changed(self.config, remedy.changes))
                 if gain and (best is None or gain > best[1] + 0.005):
@@ -113,13 +123,14 @@ class Case:
             yield Remedy(f"the log of {target.column}", {"target.transform": "log"})
 
     def _is_always_positive(self, name: str) -> bool:
-        """A log that a held-out row fails would not run."""
+        """Return whether a number's log could be taken in every row, those that are held out included."""
         summary, held_out = self.fitted.scanned_summary, self.result.held_out_extremes
         names = [*(each.name for each in summary.layout.basis.dense), summary.layout.basis.target]
         is_dated = self.checked.loaded.spec.kinds[name].startswith("date")
         return not is_dated and summary.extremes[names.index(name), 0] > 0 and held_out.get(name, (1, 1))[0] > 0
 
     def _moves_with_time(self, name: str) -> bool:
+        """Return whether a number goes with the time by which the rows are split."""
         split, frame = self.config.split, self.checked.scanned.sample
         if split.method != "time":
             return False
@@ -131,10 +142,7 @@ class Case:
 
 
 def _changed(config: Config, changes: Changes) -> Config:
-    raw = config.model_dump(exclude_unset=True)
-    for key, value in changes.items():
-        raw = with_value(raw, key, value)
-    return Config.model_validate(raw)
+    return with_values(config.model_dump(exclude_unset=True), changes)
 
 
 def allowing_for_it(changes: Changes) -> str:

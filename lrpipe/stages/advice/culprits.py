@@ -90,7 +90,8 @@ def training_culprits(case: Case) -> Culprits | None:
     far, training = (_FAR + 100 / rows) * usual, problem.training
     if not _may_have_culprits(case, residuals, far):
         return None
-    hat_root = estimator_for(case.config.fit).hat_root(problem, solution)
+    estimator = estimator_for(case.config.fit)
+    hat_root = estimator.hat_root(problem, solution)
     of_levels = training.leverage_of_levels if isinstance(training, Within) else None
     offset = training.residuals_from(solution.coefficients).offset
     task = partial(_suspects, offset, hat_root, solution.has_model, of_levels)
@@ -102,9 +103,11 @@ def training_culprits(case: Case) -> Culprits | None:
     errors = np.where(found.errors * found.residuals > far**2, found.errors, 0.0)
     shifts = np.abs(errors) * np.sqrt(found.leverage / rows) / max(usual, 1e-300)
     shares = errors * found.residuals / total
-    if estimator_for(case.config.fit).traits.resists_outliers:  # only a far-out feature can sway it
-        shifts, shares = shifts * (found.leverage > 0.2), shares * 0
-    guilty = (shifts > _LARGE_SHIFT) | ((shares > _SUSPECT / 2) & (shares[shares > _SUSPECT / 2].sum() > _LARGE_SHARE))
+    if estimator.traits.resists_outliers:  # only a far-out feature can sway it
+        shifts, shares = np.where(found.leverage > 0.2, shifts, 0.0), np.zeros_like(shares)
+    guilty, is_large = shifts > _LARGE_SHIFT, shares > _SUSPECT / 2
+    if shares[is_large].sum() > _LARGE_SHARE:
+        guilty |= is_large
     if not guilty.any():
         return None
     order = np.flatnonzero(guilty)[np.argsort(-shifts[guilty], kind="stable")]
@@ -175,14 +178,8 @@ def dominant_value(case: Case) -> Finding | None:
 def held_out_culprits(case: Case) -> Culprits | None:
     """Return the held-out rows that make up most of their error."""
     result = case.result
-    count, mse = int(result.metrics["rows_test"] or 0), result.metrics["test_mse"]
-    if (
-        count < _FEWEST_ROWS
-        or not mse
-        or case.config.fit.weights
-        or case.is_exact
-        or (result.metrics["test_r2"] or 0) > 1 - 1e-10
-    ):
+    count, mse = int(result.metrics["rows_test"] or 0), result.metrics["test_mse"] or 0.0
+    if count < _FEWEST_ROWS or case.config.fit.weights or case.is_exact or not case.has_held_out_errors:
         return None
     worst = result.worst.head(1 if count < 200 else _MOST_NAMED)
     shares = worst["error"].to_numpy() ** 2 / (mse * count)
@@ -201,8 +198,8 @@ def held_out_culprits(case: Case) -> Culprits | None:
 
 
 def _for_odd_values(case: Case, odd: list[str]) -> Iterator[Remedy]:
-    for name in odd[:1]:
-        yield from case.for_feature(name, curves=False)
+    if odd:
+        yield from case.for_feature(odd[0], curves=False)
 
 
 def _named(case: Case, frame: pl.DataFrame, places: list[str]) -> tuple[str, list[str]]:

@@ -22,12 +22,7 @@ _MUCH_WORSE = 2.0  # times the others' RMSE
 def on_held_out_rows(case: Case, found: Container[str]) -> Iterator[Finding]:
     """Yield what the held-out rows show, but for what would only be an echo of the findings so far."""
     metrics = case.result.metrics
-    if (
-        metrics["train_r2"] is None
-        or not metrics["test_mse"]
-        or (metrics["rows_test"] or 0) < 5
-        or (metrics["test_r2"] or 0) > 1 - 1e-10
-    ):
+    if metrics["train_r2"] is None or (metrics["rows_test"] or 0) < 5 or not case.has_held_out_errors:
         return
     if "log_scale" not in found:
         yield from _generalisation(case, has_curve="curve" in found)
@@ -116,8 +111,10 @@ def autocorrelation(case: Case) -> Iterator[Finding]:
 
 
 def _slices(case: Case) -> Iterator[Finding]:
-    """A slice must be worse both in the target's units and beside its own size."""
-    for part in () if case.result.slices is None else case.result.slices.partition_by("column"):
+    """Yield the slices whose errors are much worse than the rest's, both in the target's units and as a share."""
+    if case.result.slices is None:
+        return
+    for part in case.result.slices.partition_by("column"):
         rows, mse, wape = (part[name].fill_null(0).to_numpy() for name in ("rows", "test_mse", "test_wape"))
         others = ratio(rows @ mse - rows * mse, rows.sum() - rows)
         is_worse = (rows >= _FEWEST_ROWS) & (mse > _MUCH_WORSE**2 * others) & (wape > 1.5 * np.median(wape[rows > 0]))

@@ -123,7 +123,8 @@ def _largest(case: Case, patterns: list[_Pattern]) -> Iterator[Finding]:
         if found.changes:
             yield found
             return
-        unmended += [found] * is_plain
+        if is_plain:
+            unmended.append(found)
     yield from unmended[:1]
 
 

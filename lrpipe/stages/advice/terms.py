@@ -74,9 +74,8 @@ def _unlinked(statistics: Statistics) -> Iterator[Finding]:
 def _collinear(result: Evaluation) -> Iterator[Finding]:
     table, basis = result.coefficients, result.model.layout.basis
     # Powers, products and levels overlap by construction, and that does no harm.
-    plain = {each.name for each in basis.dense if each.degree == 1} - {
-        name for pair in basis.interactions for name in pair
-    }
+    interacting = {name for pair in basis.interactions for name in pair}
+    plain = {each.name for each in basis.dense if each.degree == 1} - interacting
     inflated = table.group_by("term", maintain_order=True).agg(pl.col("vif").median())
     inflated = inflated.filter(pl.col("term").is_in(plain) & (pl.col("vif") > 10))
     has_enough_rows = (result.metrics["rows_train"] or 0) >= 2 * (result.metrics["rank"] or 0)

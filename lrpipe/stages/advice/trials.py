@@ -108,7 +108,7 @@ def _fall(before: Array, after: Array) -> float:
 
 
 def _folds(split: Split, frame: pl.DataFrame) -> Array:
-    """In time, the earlier half of the rows is only ever trained on."""
+    """Return each row's fold. In a time split the earlier half of the rows is fold 0, which is only trained on."""
     if (groups := split_groups(split, frame)) is not None:
         return groups % _FOLDS
     if split.method == "time":
