@@ -23,9 +23,8 @@ class _Failure(NamedTuple):
 
 
 def _run_command() -> None:
-    if (
-        sys.argv[1:2] in (["run"], ["evaluate"]) and "--no-track" not in sys.argv
-    ):  # before even the arguments are parsed
+    # MLflow is slow to load, so it starts before even the arguments are parsed.
+    if sys.argv[1:2] in (["run"], ["evaluate"]) and "--no-track" not in sys.argv:
         warm_up()
     tune()
     from typer import TyperException

@@ -57,7 +57,7 @@ def _overrides(settings: list[str] | None, unset: list[str] | None = None, as_of
 
 
 def _hide_unused(config: "Config") -> None:
-    """pandera imports these if it can. Only a schema file needs pandas."""
+    """Keep pandera from importing slow libraries that it can do without. Only a schema file needs pandas."""
     if not config.validation.schema_file:
         hide("pandas", "hypothesis")
 
@@ -393,8 +393,8 @@ def ui(
     from lrpipe.jobs.configure import store_address
     from lrpipe.tracking.ui import is_server, latest_runs_link, serve
 
-    uri = store_address(config or {}, _overrides(settings))
-    link = latest_runs_link(uri, port)
+    address = store_address(config or {}, _overrides(settings))
+    link = latest_runs_link(address, port)
 
     def announce() -> None:
         if as_json:
@@ -404,7 +404,7 @@ def ui(
         else:
             print(f"Runs: {link}", flush=True)
 
-    if is_server(uri):
+    if is_server(address):
         announce()
     else:
-        serve(uri, port, announce)
+        serve(address, port, announce)

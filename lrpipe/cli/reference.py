@@ -28,6 +28,16 @@ apply, is an error. The dotted keys below name settings in `--set`, in `search`,
 `1e-3` is a number, and `NO`, `on` and `007` are words. For completion in an editor, start a config with
 `# yaml-language-server: $schema=` and the path of [config.schema.json](config.schema.json).
 """
+_COMBINATIONS = """
+## What combines
+
+| `fit.model` | `gd` | `batch_size` | `by` | `smooth`, `shrink` | `absorb` | `sign` | `std_errors` | Intervals |
+|---|---|---|---|---|---|---|---|---|"""
+_LIMITS = """
+`fit.by`, `smooth`, `shrink`, `absorb` and `sign` need the exact solver. With `fit.by`, errors cannot be
+clustered or HAC. `absorb` needs one model with an intercept, and calibrated intervals. `hc3` allows
+it on one category. `search: auto` does not go with a quantile.
+"""
 
 
 def settings_of(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
@@ -79,14 +89,7 @@ def page() -> str:
             section = key.split(".")[0]
             lines += ["", f"## {section}", "", "| Key | Default | Meaning |", "|---|---|---|"]
         lines.append(_row(key, field))
-    lines += [
-        "",
-        "## What combines",
-        "",
-        "| `fit.model` | `gd` | `batch_size` | `by` | `smooth`, `shrink` | `absorb` | `sign` | `std_errors` "
-        "| Intervals |",
-    ]
-    lines.append("|---" * 9 + "|")
+    lines.append(_COMBINATIONS)
     for name, traits in traits_by_model().items():
         allowed = (
             traits.allows_descent,
@@ -97,25 +100,12 @@ def page() -> str:
             traits.allows_signs,
         )
         cells = [
-            *map(_yes_or_no, allowed),
+            *("yes" if each else "no" for each in allowed),
             ", ".join(traits.std_errors) or "none",
             "calibrated, classical" if traits.has_classical_intervals else "calibrated",
         ]
         lines.append(f"| `{name}` | {' | '.join(cells)} |")
-    return "\n".join(
-        [
-            *lines,
-            "",
-            "`fit.by`, `smooth`, `shrink`, `absorb` and `sign` need the exact solver. With `fit.by`, errors cannot be",
-            "clustered or HAC. `absorb` needs one model with an intercept, and calibrated intervals. `hc3` allows",
-            "it on one category. `search: auto` does not go with a quantile.",
-            "",
-        ]
-    )
-
-
-def _yes_or_no(is_so: bool) -> str:
-    return "yes" if is_so else "no"
+    return "\n".join([*lines, _LIMITS])
 
 
 def json_schema() -> str:

@@ -13,6 +13,7 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import RegisteredModel
 from mlflow.exceptions import MlflowException
 
+from lrpipe.config.periods import today
 from lrpipe.errors import DataError
 from lrpipe.runs import files
 from lrpipe.runs.record import Holder, Promotion, Record, read_record
@@ -28,7 +29,7 @@ _ABANDONED_SECONDS = 60  # a claim that stands for this long was left by a job t
 
 @contextmanager
 def _absent_is_none() -> Iterator[None]:
-    """Only MLflow's own word means that a thing does not exist."""
+    """End the block quietly if MLflow says that a thing does not exist. An outage is not taken for that."""
     try:
         yield
     except MlflowException as error:
@@ -97,10 +98,11 @@ def _record_of(client: MlflowClient, run_id: str) -> Record | None:
 def move_if_unchanged(client: MlflowClient, model: RegisteredModel, version: str, won: Promotion) -> bool:
     """Move an alias to the winner, and return True, unless it has been pinned or is no longer with the loser."""
     held_by = _version_with(model, won["alias"])
-    if held_by != version and (held_by != won["holder"] or _is_pinned(model, won["alias"])):
+    if held_by == version:
+        return True
+    if held_by != won["holder"] or _is_pinned(model, won["alias"]):
         return False
-    if held_by != version:
-        _move(client, model, won["alias"], version, pin=False)
+    _move(client, model, won["alias"], version, pin=False)
     return True
 
 
@@ -115,7 +117,7 @@ def move_by_hand(
         raise DataError(f"the registry has no version {version} of {quoted(name)}.", "Check the name and the number.")
     with alone_with(client, name, working) as model:
         _move(client, model, alias, version, pin)
-    tell(client, name, version, f"{'Pinned as' if pin else 'Promoted to'} {alias} by hand on {_today()}.")
+    tell(client, name, version, f"{'Pinned as' if pin else 'Promoted to'} {alias} by hand on {today()}.")
     return _version_with(model, alias)
 
 
@@ -126,16 +128,12 @@ def _move(client: MlflowClient, model: RegisteredModel, alias: str, version: str
     if not pin and _PIN + alias in model.tags:
         client.delete_registered_model_tag(model.name, _PIN + alias)
     if (before := _version_with(model, alias)) and before != version:
-        tell(client, model.name, before, f"Gave up {alias} to version {version} on {_today()}.")
+        tell(client, model.name, before, f"Gave up {alias} to version {version} on {today()}.")
 
 
 def tell(client: MlflowClient, name: str, version: str, news: str) -> None:
     """Put some news first in a version's description."""
     client.update_model_version(name, version, headed(client.get_model_version(name, version).description, news))
-
-
-def _today() -> str:
-    return str(datetime.now(UTC).date())
 
 
 def ensure_registered(client: MlflowClient, name: str) -> None:

@@ -28,6 +28,7 @@ from lrpipe.tracking.store import every
 ID_TAG = "lrpipe.id"
 LOGGED_TAG = "lrpipe.logged"  # set last, so a run that has it is complete
 FITTED_TAG = "lrpipe.held_out"  # the checksum of the held-out rows, which only a run that fitted a model has
+_ERROR_TAG = "lrpipe.error"
 _NOTE, _NAME = "mlflow.note.content", "mlflow.runName"
 _MOST_STEPS = 500
 _RECENT_RUNS = 8  # that a run's name tells it from
@@ -50,6 +51,7 @@ def as_params(parameters: Mapping[str, str]) -> list[Param]:
 def find_or_create(
     client: MlflowClient, experiment: str, record: Start, tags: dict[str, str], name: str, is_new: bool
 ) -> Run:
+    """Return the run that has the id in `tags`, or else create it. One that `is_new` is not looked for."""
     if not is_new:
         for run in every(client.search_runs, [experiment], f"tags.`{ID_TAG}` = '{tags[ID_TAG]}'", ViewType.ACTIVE_ONLY):
             return run
@@ -69,7 +71,7 @@ def find_or_create(
 
 def close_run(client: MlflowClient, run_id: str, status: str, reason: str | None, ended: int | None = None) -> None:
     if reason:
-        client.log_batch(run_id, tags=[RunTag("lrpipe.error", reason[:4000]), RunTag(_NOTE, as_markdown(reason))])
+        client.log_batch(run_id, tags=[RunTag(_ERROR_TAG, reason[:4000]), RunTag(_NOTE, as_markdown(reason))])
     client.set_terminated(run_id, status, ended)
 
 
@@ -105,8 +107,8 @@ class Entry:
             record.get("error"),
             _milliseconds(record["ended"]),
         )
-        if "lrpipe.error" in self.run.data.tags and not record.get("error"):  # from an attempt that was cut short
-            self.client.delete_tag(self.id, "lrpipe.error")
+        if _ERROR_TAG in self.run.data.tags and not record.get("error"):  # from an attempt that was cut short
+            self.client.delete_tag(self.id, _ERROR_TAG)
         return self._marked_as_logged(ids)
 
     def log_promotion(self) -> MlflowIds:
@@ -195,8 +197,8 @@ class Entry:
         if promotion := self.record.get("promotion"):
             metrics += [(key, value, 0) for key, value in _of_promotion(promotion)]
         history = self._table(files.HISTORY)
-        every = math.ceil(len(history) / _MOST_STEPS) or 1
-        metrics += [("cost", row["cost"], int(row["iteration"])) for row in [*history[:-1:every], *history[-1:]]]
+        stride = math.ceil(len(history) / _MOST_STEPS) or 1
+        metrics += [("cost", row["cost"], int(row["iteration"])) for row in [*history[:-1:stride], *history[-1:]]]
         trials = self._table(files.CANDIDATES)
         winner = next((row["candidate"] for row in trials if row["winner"] == "true"), None)
         return metrics + _alpha_path([row for row in trials if row["candidate"] == winner])

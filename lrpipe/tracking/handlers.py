@@ -25,6 +25,7 @@ from lrpipe.tracking.store import every, experiment_for, open_store
 from lrpipe.wording import first_line, quoted, suggestion
 
 _PAGE = 1000
+_FINISHED = f"tags.`{LOGGED_TAG}` LIKE '%' AND tags.`{FITTED_TAG}` LIKE '%' AND attributes.status = 'FINISHED'"
 
 
 class Handlers:
@@ -100,9 +101,8 @@ class Handlers:
 
     def _log_promotion(self, folder: Path) -> MlflowIds:
         client, record = open_store(self.address, create=True), read_record(folder)
-        return Entry(
-            client, client.get_run(record["mlflow"]["run_id"]), folder, record, True, self.working
-        ).log_promotion()
+        run = client.get_run(record["mlflow"]["run_id"])
+        return Entry(client, run, folder, record, resuming=True, working=self.working).log_promotion()
 
     def _fetch_model(self, reference: str, into: str) -> requests.Fetched:
         client = open_store(self.address, create=False)
@@ -130,22 +130,13 @@ class Handlers:
         experiments = {each.name: each.experiment_id for each in every(client.search_experiments)}
         run_id = self._run_of_model(client, reference) if reference.startswith(("models:/", "runs:/")) else reference
         if reference in experiments:
-            finished = (
-                f"tags.`{LOGGED_TAG}` LIKE '%' AND tags.`{FITTED_TAG}` LIKE '%' AND attributes.status = 'FINISHED'"
-            )
             search = partial(client.search_runs, max_results=min(most, _PAGE))
-            runs = list(islice(every(search, [experiments[reference]], finished), most))[::-1]
+            runs = list(islice(every(search, [experiments[reference]], _FINISHED), most))[::-1]
+        elif run_id.isalnum():
+            condition = f"attributes.run_id = '{run_id}' AND {_FINISHED}"
+            runs = list(every(client.search_runs, list(experiments.values()), condition))
         else:
-            found = (
-                every(client.search_runs, list(experiments.values()), f"attributes.run_id = '{run_id}'")
-                if run_id.isalnum()
-                else []
-            )
-            runs = [
-                run
-                for run in found
-                if {LOGGED_TAG, FITTED_TAG} <= run.data.tags.keys() and run.info.status == "FINISHED"
-            ]
+            runs = []
         if not runs:
             raise DataError(
                 f"{quoted(reference)} is not a run folder, nor a finished lrpipe run or an experiment with one in "

@@ -38,7 +38,7 @@ def latest_runs_link(address: Address, port: int) -> str:
 
 
 def server_environment(address: Address) -> dict[str, str]:
-    """In the environment, a database's password stays out of the process list."""
+    """Return the server's environment. The stores are named there, to keep a password out of the process list."""
     stores = {"MLFLOW_BACKEND_STORE_URI": address.uri, "MLFLOW_REGISTRY_STORE_URI": address.registry or address.uri}
     return environment() | variables_for(address) | stores
 
@@ -46,17 +46,8 @@ def server_environment(address: Address) -> dict[str, str]:
 def serve(address: Address, port: int, on_ready: Callable[[], None]) -> None:
     """Run the server until it or this process is ended."""
     close_clients()
-    options = [
-        "--host",
-        HOST,
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-        "--no-serve-artifacts",
-        "--uvicorn-opts=--log-level warning",
-    ]
-    command = [sys.executable, "-m", "mlflow", "server", *options]
+    options = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    command = [sys.executable, "-m", "mlflow", "server", *options, "--uvicorn-opts=--log-level warning"]
     with subprocess.Popen(command, env=server_environment(address), stdout=sys.stderr.fileno()) as server:
         try:
             while server.poll() is None and not _answers(port):
