@@ -44,10 +44,6 @@ def test_an_error_is_the_whole_document(arguments, code, kind, words):
 
 
 def test_help_lists_every_command_under_a_job():
-    from typer.main import get_command
-
-    from lrpipe.cli.commands import app
-
     listed = re.findall(r"^  (\w+)  ", cli("--help").stdout.partition("Build a model:")[2], re.MULTILINE)
     assert sorted(listed) == sorted(get_command(app).commands)
 

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import lrpipe
-from tests.support import LRPIPE, ROOT, cli, job, sample, start, wait_for, write
+from tests.support import LRPIPE, ROOT, cli, job, logged_runs, sample, start, wait_for, write
 
 FILES = {
     "config.yaml",
@@ -157,8 +157,6 @@ def test_a_run_killed_while_replacing_another_gives_it_back():
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_signal_ends_the_mlflow_run_as_killed(number):
-    from tests.support import logged_runs
-
     endless = {"solver": "gd", "learning_rate": 1e-12, "momentum": False, "max_iter": 10_000_000}
     with start("run", job(sample(), fit=endless), start_new_session=True) as process:
         wait_for(lambda: Path("mlflow.db").exists() and logged_runs() and list(Path().glob("runs/job/.lrpipe-*/run/*")))

@@ -165,9 +165,7 @@ def test_a_given_step_takes_any_time_within_it(run):
     ],
 )
 def test_times_that_are_not_a_series_are_refused_by_name(change, words):
-    rows = pl.concat(
-        [sales(2, 100, every="1d").with_columns(pl.col("date") + pl.duration(days=100 * (pl.col("shop") == "s1")))]
-    )
+    rows = sales(2, 100, every="1d").with_columns(pl.col("date") + pl.duration(days=100 * (pl.col("shop") == "s1")))
     config = job(change(rows), forecast={"time": "date", "series": "shop", "horizon": 3})
     with pytest.raises(lrpipe.DataError, match=words):
         lrpipe.run(config, track=False)

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.request
 import zipfile
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pytest
 
 import lrpipe
 from lrpipe.tracking.address import environment
-from tests.support import cli, free_port, job, logged_runs, sample, start, store
+from tests.support import cli, free_port, job, logged_runs, sample, serving, start, store
 
 
 def test_a_run_has_its_parameters_metrics_cost_dataset_commit_and_artifacts():
@@ -192,32 +193,10 @@ def test_pyfunc_scores_as_lrpipe_does_from_integers_or_floats(logged, monkeypatc
 
 
 def test_mlflow_models_serve_scores_as_lrpipe_does(logged):
-    import os
-    import urllib.request
-
-    from tests.support import serving
-
     (rows, expected), port = logged, free_port()
     path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    with serving(
-        [
-            "-m",
-            "mlflow",
-            "models",
-            "serve",
-            "-m",
-            "models:/m/1",
-            "--env-manager",
-            "local",
-            "-h",
-            "127.0.0.1",
-            "-p",
-            port,
-        ],
-        port,
-        "/ping",
-        env=os.environ | path,
-    ):
+    options = ["-m", "models:/m/1", "--env-manager", "local", "-h", "127.0.0.1", "-p", port]
+    with serving(["-m", "mlflow", "models", "serve", *options], port, "/ping", env=os.environ | path):
 
         def scores(body, kind):
             request = urllib.request.Request(
@@ -248,13 +227,13 @@ def test_a_logged_model_carries_its_code_and_never_asks_an_index_for_lrpipe(logg
     assert "lrpipe/model/scoring.py" in zipfile.ZipFile(package / "code/lrpipe.zip").namelist()
     logged[0].write_parquet("rows.parquet")
     Path("lrpipe").mkdir()  # a checkout of that name is not the package
-    # Without the site module, an editable install of lrpipe is out of sight.
+    # Without the site module and PYTHONPATH, an editable install or a checkout of lrpipe is out of sight.
     script = (
         f"import sys; sys.path += [{str(package / 'code')!r}, {str(Path(pl.__file__).parents[1])!r}]\n"
         "import pandas, lrpipe_loader\n"
         f"model = lrpipe_loader._load_pyfunc({str(package / 'model.json')!r})\n"
         "print(model.predict(pandas.read_parquet('rows.parquet')).prediction[0], sys.modules['lrpipe'].__file__)"
     )
-    prediction, home = subprocess.check_output([sys.executable, "-S", "-c", script], text=True).split(maxsplit=1)
+    prediction, home = subprocess.check_output([sys.executable, "-SE", "-c", script], text=True).split(maxsplit=1)
     assert float(prediction) == logged[1]["prediction"][0]
     assert "lrpipe.zip" in home
