@@ -101,3 +101,10 @@ def test_every_key_and_kind_of_model_json_is_in_its_reference(file):
     regression, _, forecaster = prose("model-file.md").partition("## A forecaster's keys")
     text = regression if file is storage._File else forecaster + section("model-file.md", "spec and rules")
     assert (keys | kinds) - names_in(text) == set()
+
+
+@pytest.mark.parametrize("page", sorted(each.name for each in ROOT.glob("docs/*.md")))
+def test_links_to_headings_lead_to_one(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#([^)]+)\)", prose(page)):
+        headings = re.findall(r"^#+ (.+)", prose(target or page), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], target
