@@ -121,6 +121,27 @@ def copy(path):
     pl.scan_parquet(path).with_columns(**added).sink_parquet("copy.parquet")
 
 
+def factorise(path, terms):
+    """Not a peer: the floor for a wide model, which is the read, one Cholesky factorisation and one inverse."""
+    import numpy as np
+    import polars as pl
+    from scipy.linalg import lapack
+
+    pl.read_parquet(path)
+    lapack.dpotri(lapack.dpotrf(np.eye(int(terms)) + 0.1)[0])
+
+
+def read(folder):
+    """Not a peer: prints the seconds that Polars takes to read a folder of CSV files."""
+    import time
+
+    import polars as pl
+
+    start = time.perf_counter()
+    pl.read_csv(f"{folder}/*.csv")
+    print(time.perf_counter() - start)
+
+
 def pandas_sides(path):
     import pandas as pd
 
@@ -171,7 +192,15 @@ def mlforecast(path):
 
 
 def main(peer, path, *settings):
-    if peer in ("copy", "pyfixest", "quantile", "ets", "mlforecast"):  # these neither validate nor log
+    if peer in (
+        "copy",
+        "factorise",
+        "read",
+        "pyfixest",
+        "quantile",
+        "ets",
+        "mlforecast",
+    ):  # these neither validate nor log
         return globals()[peer](path, *settings)
     import mlflow
 

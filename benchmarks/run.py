@@ -12,6 +12,7 @@ from features import every_feature
 from forecasts import against_ets, against_mlforecast, few_series
 from nightly import next_night, with_more_history
 from panels import against_fixest, against_statsmodels
+from shapes import against_factorising, against_reading, memory_of_shapes, one_row
 from timing import LRPIPE, PEERS, ROUNDS, in_turn, ratio, spelt, timed
 from workloads import TALL, WORK, WORKLOADS
 
@@ -80,6 +81,10 @@ def main(parts: list[str]) -> None:
         "competitions": against_ets,
         "few": few_series,
         "series": against_mlforecast,
+        "shapes": memory_of_shapes,
+        "terms": against_factorising,
+        "files": against_reading,
+        "row": one_row,
         "scale": at_ten_times,
         "features": every_feature,
         "cluster": cost_of_a_partition,

@@ -14,6 +14,8 @@ from pathlib import Path
 import psutil
 from workloads import WORK
 
+from lrpipe.errors import DataError
+
 ROUNDS = int(os.environ.get("ROUNDS", "5"))
 LRPIPE = [sys.executable, "-m", "lrpipe"]
 PEERS = [os.environ.get("PEER_PYTHON", sys.executable), Path(__file__).with_name("peers.py")]
@@ -34,7 +36,7 @@ class Timing:
     output: str
 
 
-def timed(command: Sequence[object], cache: Path | None = None) -> Timing:
+def timed(command: Sequence[object], cache: Path | None = None, may_refuse: bool = False) -> Timing:
     """Return what a command costs. lrpipe's cache of scans starts empty, unless a folder is given for it."""
     with (
         tempfile.TemporaryFile("w+") as output,
@@ -54,7 +56,7 @@ def timed(command: Sequence[object], cache: Path | None = None) -> Timing:
         seconds = time.perf_counter() - start
         output.seek(0)
         errors.seek(0)
-        if process.returncode:
+        if process.returncode and not (may_refuse and process.returncode == DataError.exit_code):
             raise subprocess.SubprocessError(f"{command} failed:\n{errors.read()}")
         return Timing(seconds, peak / 1e9, output.read())
 

@@ -82,12 +82,17 @@ class Workload:
 
 TALL = Shape(10_000_000, 20)
 WORKLOADS = {
-    "small": Workload("3,000 × 10, 3 categories, CSV", Shape(3000, 10, (28, 9, 5), suffix="csv"), "scikit_learn", 3),
-    "parquet": Workload("10M × 20, Parquet", TALL, "polars_ds", 2),
-    "csv": Workload("10M × 20, CSV", Shape(10_000_000, 20, suffix="csv"), "polars_ds", 2),
-    "categories": Workload("5M × 10, categories of 1,000, 50 and 8", Shape(5_000_000, 10, (1000, 50, 8)), "glum", 3),
+    "small": Workload("3,000 × 10, 3 categories, CSV", Shape(3000, 10, (28, 9, 5), suffix="csv"), "scikit_learn", 4),
+    "parquet": Workload("10M × 20, Parquet", TALL, "polars_ds", 2.7),
+    "csv": Workload("10M × 20, CSV", Shape(10_000_000, 20, suffix="csv"), "polars_ds", 2.3),
+    "categories": Workload("5M × 10, categories of 1,000, 50 and 8", Shape(5_000_000, 10, (1000, 50, 8)), "glum", 4),
     "wide": Workload("500k × 500", Shape(500_000, 500), "polars_ds", 2),
-    "lasso": Workload("3M × 50, lasso, 30 alphas × 5 folds", Shape(3_000_000, 50), "lasso_cv", 5, {"model": "lasso"}),
-    "groups": Workload("10M × 5, 10,000 groups", Shape(10_000_000, 5, groups=10_000), "polars_ds", 2, {"by": "store"}),
-    "descent": Workload("10M × 20, gradient descent", TALL, "sgd", 5, {"solver": "gd"}),
+    "lasso": Workload("3M × 50, lasso, 30 alphas × 5 folds", Shape(3_000_000, 50), "lasso_cv", 6, {"model": "lasso"}),
+    "groups": Workload(
+        "10M × 5, 10,000 groups", Shape(10_000_000, 5, groups=10_000), "polars_ds", 2.5, {"by": "store"}
+    ),
+    "groups15": Workload(
+        "10M × 15, 10,000 groups", Shape(10_000_000, 15, groups=10_000), "polars_ds", 2, {"by": "store"}
+    ),
+    "descent": Workload("10M × 20, gradient descent", TALL, "sgd", 11, {"solver": "gd"}),
 }

@@ -23,10 +23,14 @@ ROW_GROUP_PART_CELLS = _cells(0.176)  # a larger Parquet row group is decoded in
 MOST_ROW_GROUP_PART_CELLS = _cells(0.512)  # a part may grow to this, so as not to share a page with the next
 STRIPE_CELLS = _cells(0.016)  # the columns of a large part that one thread decodes together
 HEAD_CELLS = _cells(0.0048)  # the first rows of a very wide table
+FAULTS_AT_ONCE = _bytes(0.04) // 400  # failing cells, each of which becomes some text
+FAULTY_BATCH_ROWS = FAULTS_AT_ONCE // 4  # what a batch with more of them is cut into
 
 # Computing
 SUMMARY_TILE_CELLS = _cells(0.0096)  # the matrix that is multiplied in the scan
 PASS_TILE_CELLS = _cells(0.024)  # the same in later passes
+SCAN_SUMMARY_CELLS = _cells(0.032)  # the summaries of several groups or designs that the scan adds up
+PART_CELLS = _cells(0.006)  # the cross-products of the groups that are solved together
 KEYS_AT_ONCE = _cells(0.016)  # rows that are searched for repeats together
 KEYED_CELLS = _cells(0.04)  # clusters' sums that wait to be merged
 SERIES_CELLS = _cells(0.0012)  # the steps of the series that are smoothed together, which stay in cache

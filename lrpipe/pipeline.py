@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from lrpipe.config.settings import Config
+from lrpipe.design.summary import TooLargeToHold
 from lrpipe.errors import TooManyLevels
 from lrpipe.inputs.source import Data, Workplace
 from lrpipe.stages.advice import advised
@@ -30,24 +31,28 @@ def read(config: Config, data: "Data | None", workplace: Workplace, will_fit: bo
     return loaded.with_true_kinds(partial(_validate_split_and_scan, will_fit=will_fit))
 
 
-def _validate_split_and_scan(loaded: Loaded, will_fit: bool, crowded: frozenset[str] = frozenset()) -> Checked:
+def _validate_split_and_scan(
+    loaded: Loaded, will_fit: bool, crowded: frozenset[str] = frozenset(), is_deferred: bool = False
+) -> Checked:
     config, kinds = as_read(loaded.config, loaded.spec.kinds), loaded.spec.kinds
     validate = validator(config, loaded.spec, loaded.rules)
     split = splitter(loaded)
-    planned = plan(config, kinds, will_fit, crowded)
-    scan_with = partial(scan, loaded, split, planned.scanned_bases, planned.sides_to_keep, planned.watched)
+    planned = plan(config, kinds, will_fit, crowded, is_deferred)
+    scan_with = partial(scan, loaded, split, planned.scanned_bases, planned.sides_to_keep, planned.watched, is_deferred)
     try:
         scanned = scan_with(validate)
     except TooManyLevels as error:  # start again, if the config lets those categories do without a column to a level
         if not (more := planned.newly_crowded(error.levels)):
             raise
         return _validate_split_and_scan(loaded, will_fit, crowded | more)
+    except TooLargeToHold:  # start again, and keep the rows to summarise a design and some groups at a time
+        return _validate_split_and_scan(loaded, will_fit, crowded, is_deferred=True)
 
     # Only a whole column shows which rows are totals or repeats, so data that has some is read again without them.
     if not len(loaded.totals):
         totals = totals_to_drop(loaded, scanned.totals, scanned.flagged.rejected)
         if len(totals):
-            return _validate_split_and_scan(loaded.without(totals), will_fit, crowded)
+            return _validate_split_and_scan(loaded.without(totals), will_fit, crowded, is_deferred)
     if repeats := find_repeats(scanned.flagged.keys, validate.unique, loaded.source.workplace.scratch):
         validate = replace(validate, repeats=repeats)
         again = scan_with(validate)
@@ -61,9 +66,7 @@ def finish(checked: Checked, predictions: Path) -> Evaluation:
     checked.accept()
     account = None
     if checked.loaded.config.search == "auto":
-        chosen, account = choose(
-            checked.loaded.config, checked.loaded.spec.kinds, checked.plan.crowded, checked.scanned
-        )
+        chosen, account = choose(checked.loaded.config, checked.loaded.spec.kinds, checked.plan, checked.scanned)
         checked = _as_chosen(checked, chosen)
     fitted = fit(checked.plan, checked.scanned, checked.loaded.spec, checked.rules)
     evaluation = evaluate(fitted, checked.scanned, checked.validation, predictions)
@@ -91,8 +94,9 @@ def finish_forecast(checked: Checked, predictions: Path) -> Outlook:
 def _as_chosen(checked: Checked, config: Config) -> Checked:
     """Return what reading the data would have given, had the config been the one that `search: auto` chose."""
     loaded, scanned = checked.loaded, checked.scanned
-    planned = plan(config, loaded.spec.kinds, crowded=checked.plan.crowded)
-    summary = summary_in(planned.scanned_bases[0], scanned.summaries[0], scanned)
+    planned = plan(config, loaded.spec.kinds, crowded=checked.plan.crowded, is_deferred=checked.plan.is_deferred)
+    basis = planned.scanned_bases[0]
+    summary = summary_in(basis.as_counted() if planned.is_deferred else basis, scanned.summaries[0], scanned)
     rules = validator(config, loaded.spec, loaded.rules).rules
     return replace(checked, rules=rules, plan=planned, scanned=replace(scanned, summaries=(summary,)))
 

@@ -19,6 +19,7 @@ from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Config
 from lrpipe.design.features import Absorbed, CodedFeature, DenseFeature, FeatureKind, Polynomial, feature_for
 from lrpipe.design.features.dense import Dense
+from lrpipe.design.group_index import GroupIndex
 from lrpipe.design.scale import Scale, scale_for
 from lrpipe.errors import DataError, TooManyLevels
 from lrpipe.inputs.levels import Group, Level, in_order, places
@@ -83,6 +84,12 @@ class Basis(Section):
         counted = {each.name: Absorbed(name=each.name, fold_case=each.fold_case) for each in self.pooled_first}
         features = tuple(each for name, each in (self.named | plain).items() if name not in counted)
         return self.with_features({}, features=features, interactions=(), absorbed=(*self.absorbed, *counted.values()))
+
+    def as_counted(self) -> "Basis":
+        """Return the basis of a deferred scan, which summarises all the groups together and only counts levels."""
+        plain = tuple(Polynomial(name=each.name, missing=each.missing) for each in self.dense)
+        counted = (Absorbed(name=each.name, fold_case=each.fold_case) for each in self.coded)
+        return self.with_features({}, features=plain, interactions=(), by=(), absorbed=(*self.absorbed, *counted))
 
     def with_features(self, changed: Mapping[str, FeatureKind], **others: Any) -> "Basis":
         features = tuple((self.named | {**changed}).values())
@@ -196,8 +203,8 @@ class Layout:
         return self.constant + 1 + np.arange(sum(self.index[each.name,].size for each in self.basis.dense))
 
     @cached_property
-    def group_numbers(self) -> dict[Group, int]:
-        return {group: at for at, group in enumerate(self.groups)}
+    def group_index(self) -> GroupIndex:
+        return GroupIndex.of(self.keys)
 
     @cached_property
     def keys(self) -> dict[str, tuple[Level, ...]]:
@@ -225,12 +232,17 @@ class Layout:
         if error:
             error.levels = {name: len(levels) for name, levels in self.levels.items()}
             raise error
-        if len(self.groups) * folds * self.width**2 > limits.SUMMARY_CELLS:
-            raise DataError(
-                f"{len(self.groups):,} groups × {folds} folds × {self.width:,}² terms is over the limit of "
-                f"{limits.SUMMARY_CELLS:,}.",
-                "Use fewer groups in fit.by, fewer split.folds or fewer terms.",
-            )
+        for count, what, limit, setting in (
+            (len(self.groups), "groups", limits.GROUP_CELLS, "groups in fit.by"),
+            (folds, "folds", limits.FOLD_CELLS, "split.folds"),
+        ):
+            if count * self.width**2 > limit:
+                problem = f"{count:,} {what} × {self.width:,}² terms is over the limit of {limit:,}."
+                raise DataError(problem, f"Use fewer {setting}, or fewer terms.")
+
+    def cells(self, folds: int) -> int:
+        """Return the size of a summary's cross-products."""
+        return len(self.groups) * folds * (self.width + 1) ** 2
 
     def tile_rows(self, folds: int = 1) -> int:
         """Return how many rows to encode at a time: few, to save memory, but enough to outweigh their summary."""

@@ -116,24 +116,21 @@ class Moments:
         return Centring(centres, scales)
 
 
-def moved(sums: Array, layout: Layout, stretch: Array, shift: Array) -> Array:
-    """Return sums of z as sums of stretch·z + shift.
+def move(table: Array, layout: Layout, stretch: Array, shift: Array) -> None:
+    """Turn sums of z into sums of stretch·z + shift, in place.
 
-    The first axis of `sums` runs over the columns, with the target last, and its last axis runs over the groups.
-    `stretch` and `shift` are groups × numbers.
+    The table is columns × any × folds × groups, with the target as the last column. `stretch` and `shift` are
+    groups × numbers.
     """
-    result = sums.copy()
-    table = result.reshape(len(sums), -1, sums.shape[-1])
     for at, each in enumerate(layout.basis.dense):
         if each.degree > 1:
             powers = np.arange(1, each.degree + 1)
-            table[layout.index[each.name,][: each.degree]] *= stretch[:, at] ** powers[:, None, None]
+            table[layout.index[each.name,][: each.degree]] *= stretch[:, at] ** powers[:, None, None, None]
             for products, _ in (*_products(layout, 0, each.name), *_products(layout, 1, each.name)):
                 table[products[0]] *= stretch[:, at]
     for columns, sources, numbers, sign in _additions(layout):
         if len(columns):
-            table[_as_slice(columns)] += (sign * shift.T[numbers, None]) * table[_as_slice(sources)]
-    return result
+            table[_as_slice(columns)] += (sign * shift.T[numbers, None, None]) * table[_as_slice(sources)]
 
 
 def _as_slice(places: Array) -> Array | slice:

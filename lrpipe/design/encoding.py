@@ -148,8 +148,7 @@ def encode(frame: pl.DataFrame, layout: Layout, centring: Centring, scoring: boo
     labelled = {each.name: each.labels(column(frame, each.name)) for each in basis.coded}
     keys = known_group = None
     if basis.by:
-        groups, found = factorise_together([column(frame, name) for name in basis.by])
-        keys = np.array([layout.group_numbers.get(each, -1) for each in groups], np.int64)[found]
+        keys = layout.group_index.find(frame)
         known_group, keys = keys >= 0, np.maximum(keys, 0)
     numbers = [*_numbers(frame, basis), np.zeros(frame.height) if scoring else fitted_scale(frame, basis)]
     weights = weights_in(frame, basis) if basis.weights and not scoring else None

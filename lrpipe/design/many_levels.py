@@ -1,5 +1,7 @@
 """The levels of a category that may have millions, held in arrays rather than as Python's strings."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +13,7 @@ from lrpipe import limits, memory
 from lrpipe.design.features.categorical import Labelled
 from lrpipe.errors import DataError
 from lrpipe.inputs.cells import as_text
-from lrpipe.inputs.levels import factorise
+from lrpipe.inputs.levels import Group, factorise, factorise_together
 from lrpipe.inputs.text_index import TextIndex
 from lrpipe.numeric import Array
 from lrpipe.numeric.keyed_sums import compact
@@ -78,6 +80,21 @@ class LevelCounts:
     @staticmethod
     def in_batch(name: str, batch: Batch) -> "LevelCounts":
         return LevelCounts.of(name, column(batch.frame, name))
+
+    @staticmethod
+    def of_groups(by: Sequence[str], frame: pl.DataFrame, chosen: Array | None = None) -> "LevelCounts":
+        """Return the rows of each combination of some columns, among the chosen rows or all of them."""
+        keys = pl.DataFrame([column(frame, name) for name in by])
+        return LevelCounts.of(", ".join(by), (keys if chosen is None else keys.filter(chosen)).to_struct())
+
+    def groups(self) -> dict[Group, int]:
+        """Return what `of_groups` counted."""
+        merged = self._merged()
+        groups, keys = factorise_together(merged["value"].struct.unnest().get_columns())
+        counts = Counter[Group]()
+        for group, rows in zip(groups, np.bincount(keys, merged["rows"]).tolist(), strict=True):
+            counts[group] += int(rows)
+        return counts
 
     def __add__(self, other: "LevelCounts") -> "LevelCounts":
         both = LevelCounts(self.name, self.parts + other.parts)

@@ -1,6 +1,6 @@
 """All that a fit needs to know of some rows, in a size that does not depend on how many they are."""
 
-from collections.abc import Container
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -9,13 +9,17 @@ import numpy as np
 import polars as pl
 
 from lrpipe.design.basis import Basis, Layout
-from lrpipe.design.centring import Centring, Moments, moved
+from lrpipe.design.centring import Centring, Moments, move
 from lrpipe.design.encoding import Columns, Encoded, training_columns
-from lrpipe.inputs.levels import in_order, places
+from lrpipe.inputs.levels import groups_in_order, places
 from lrpipe.numeric import Array, even_parts, ratio
 from lrpipe.numeric.metrics import group_sums
 from lrpipe.numeric.rows import Rows
 from lrpipe.stream.columns import FOLD, HELD_OUT
+
+
+class TooLargeToHold(Exception):
+    """The summaries would outgrow their share of memory, so the rows must be summarised a part at a time."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Summary:
         if not self.layout.basis.is_like(other.layout.basis) or self.folds != other.folds:
             raise ValueError("summaries of unlike designs cannot be added")
         layout = self.layout.joined(other.layout)
-        left, right = self._within(layout), other._within(layout)
+        left, right = self.within(layout), other.within(layout)
         with np.errstate(invalid="ignore", over="ignore"):  # what overflows is refused before the fit
             if not left._is_centred_on(right.centring):
                 own, theirs = left.moments(), right.moments()
@@ -52,13 +56,16 @@ class Summary:
 
     def settled(self) -> "Summary":
         """Return the same rows with the groups in sorted order and centred on their means, however the rows came."""
-        groups = self.layout.groups
-        ranks = [places(each, in_order(each)) for each in zip(*groups, strict=True)]
-        order = np.lexsort(ranks[::-1]).tolist() if ranks else range(len(groups))
-        ordered = self._within(replace(self.layout, groups=tuple(groups[at] for at in order)))
+        ordered = self.within(replace(self.layout, groups=groups_in_order(self.layout.groups)))
         with np.errstate(invalid="ignore", over="ignore"):
             moments = ordered.moments()
             return ordered._centred_on(moments.centring(self.layout.basis), moments)
+
+    def part(self, groups: slice) -> "Summary":
+        """Return the summary of some of the groups. Its extremes are still those of them all."""
+        layout = replace(self.layout, groups=self.layout.groups[groups])
+        centring = Centring(self.centring.centres[groups], self.centring.scales[groups])
+        return Summary(layout, centring, self.gram[groups], self.sums[groups], self.log_weights[groups], self.extremes)
 
     def moments(self) -> Moments:
         """Return the weighted mean and SD of each number, in each group."""
@@ -91,12 +98,13 @@ class Summary:
         stretch = np.where(is_zero, 1.0, self.centring.scales / centring.scales)
         shift = np.where(moments.weight > 0, (self.centring.centres - centring.centres) / centring.scales, 0.0)
         # Each axis of columns is moved in turn, with the groups last so that the innermost loops are long.
-        half = moved(self.gram.T, self.layout, stretch, shift)
-        gram = moved(half.swapaxes(0, 1), self.layout, stretch, shift).T.copy()
-        sums = moved(self.sums.T, self.layout, stretch, shift).T.copy()
+        gram, sums = self.gram.transpose(2, 3, 1, 0).copy(), self.sums.T.copy()
+        for table in (gram, gram.swapaxes(0, 1), sums[:, None]):
+            move(table, self.layout, stretch, shift)
+        gram, sums = np.ascontiguousarray(gram.transpose(3, 2, 0, 1)), sums.T.copy()
         return replace(self, centring=centring, gram=gram, sums=sums)
 
-    def _within(self, wider: Layout) -> "Summary":
+    def within(self, wider: Layout) -> "Summary":
         """Return the same rows, laid out for more levels and groups or for another order."""
         if wider.is_like(self.layout):
             return self
@@ -124,11 +132,13 @@ def by_fold(rows: Rows, labels: Array, folds: int) -> Rows:
     return replace(rows, keys=keys, key_count=rows.key_count * folds)
 
 
-def summarise(frame: pl.DataFrame, basis: Basis, folds: int, watched: Container[str] = ()) -> Summary:
+def summarise(
+    frame: pl.DataFrame, basis: Basis, folds: int, check: Callable[[Layout, int], None] = Layout.check_size
+) -> Summary:
     """Return the summary of a frame's training rows, around their own centres."""
     is_training = frame[FOLD] != HELD_OUT
     columns = training_columns(frame, basis, is_training)
-    columns.layout.check_size(folds, watched)
+    check(columns.layout, folds)
     labels = frame[FOLD].filter(is_training).to_numpy()
     parts = even_parts(len(labels), columns.layout.tile_rows(folds))
     summary = reduce(add, (_of(columns.encode(part, with_extremes=True), labels[part], folds) for part in parts))

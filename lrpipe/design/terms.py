@@ -25,7 +25,7 @@ no reference and no centring, and its terms are its own columns.
 
 import itertools
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -34,6 +34,7 @@ from lrpipe.design.basis import Effect
 from lrpipe.design.features.coding import Coding, Learning
 from lrpipe.design.summary import Summary
 from lrpipe.numeric import Array
+from lrpipe.numeric.mixes import Mixes, compressed
 
 INTERCEPT = "(Intercept)"
 
@@ -42,15 +43,15 @@ INTERCEPT = "(Intercept)"
 class Terms:
     names: list[str]
     effects: list[Effect]  # the one that each term belongs to
-    in_basis: Array  # groups × columns × terms. A term that a group lacks, such as its reference, is all zero
-    reporting: Array  # groups × terms × columns
+    in_basis: Mixes  # groups × columns × terms. A term that a group lacks, such as its reference, is all zero
+    reporting: Mixes  # groups × terms × columns
     units: Array  # groups × terms: what divides the reported coefficients, to undo the numbers' scales
     priors: Array  # each term's prior variance, beside the others of its effect; 0 for one with no penalty
     blocks: Array  # for each term, a number that it shares with those that have the same learned penalty
     order: Array  # of the terms, from the first to be kept if some depend on others to the first to be left out
     signs: Array  # 1 or −1 for a term whose coefficient must have that sign, and otherwise 0
 
-    @property
+    @cached_property
     def present(self) -> Array:
         """A mask of groups × terms."""
         return np.asarray(self.in_basis.any(axis=1))
@@ -106,7 +107,7 @@ def learn_terms(summary: Summary, sums: Array, config: Config, centred: bool = T
         if options.sign:
             signs[places[name,][0]] = 1 if options.sign == "positive" else -1
     penalties = np.array([blocks[each] for each in effects])
-    return Terms(names, effects, in_basis, reporting, units, priors, penalties, order, signs)
+    return Terms(names, effects, compressed(in_basis), compressed(reporting), units, priors, penalties, order, signs)
 
 
 def _codings(summary: Summary, sums: Array, config: Config, centred: bool) -> dict[Effect, list[Coding]]:

@@ -83,6 +83,12 @@ def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
     return (*words, None) if None in distinct else tuple(words)
 
 
+def groups_in_order(groups: Sequence[Group]) -> tuple[Group, ...]:
+    """Return the groups sorted by each of their columns in turn, as `in_order` sorts one."""
+    ranks = [places(each, in_order(each)) for each in zip(*groups, strict=True)]
+    return tuple(groups[at] for at in np.lexsort(ranks[::-1]).tolist()) if ranks else tuple(groups)
+
+
 def without_point_zero(label: str) -> str:
     return label.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", label) else label
 

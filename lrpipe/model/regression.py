@@ -28,6 +28,9 @@ class FeatureRange(Section):
     sd: float
 
 
+Ranges = Mapping[str, FeatureRange]
+
+
 @dataclass(frozen=True)
 class Scores:
     encoded: Encoded
@@ -54,7 +57,7 @@ class Regression:
     has_model: Array  # whether each group had the rows for one
     smearing: Array  # for each group, what multiplies a prediction once it is back in the target's units
     counts: Array  # groups × indicator columns: the training rows of each level
-    ranges: Mapping[str, FeatureRange]
+    ranges: Ranges
     strict: tuple[str, ...]  # categories whose unseen levels cannot be scored
     intervals: Intervals
     means: Array | None  # groups × each dense feature's columns in turn, in the training rows; None in format 1

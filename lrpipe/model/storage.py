@@ -2,7 +2,7 @@
 
 import base64
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,7 @@ from lrpipe.model.intervals import (
     NoIntervals,
     Spread,
 )
+from lrpipe.model.json_writer import Streamed, Triangles, json_pieces
 from lrpipe.model.level_effects import LevelEffects
 from lrpipe.model.lineage import Lineage
 from lrpipe.model.migrations import migrated
@@ -38,16 +39,17 @@ from lrpipe.series.windows import known_terms, own_terms
 from lrpipe.wording import first_line
 
 FORMAT = 2
+S = TypeVar("S", bound=Streamed)
 
 
-class _Classical(Section):
+class _Classical(Streamed):
     kind: Literal["classical"] = "classical"
     sigma: list[float]
     df_resid: list[int | float]
     factor: str  # each group's upper triangle by rows, as little-endian float64 in base64
 
 
-class _Calibrated(Section):
+class _Calibrated(Streamed):
     kind: Literal["calibrated"] = "calibrated"
     sigma: list[float]
     factor: str | None = None
@@ -65,7 +67,7 @@ class _Absorbed(Section):
     variances: str
 
 
-class _Fit(Section):
+class _Fit(Streamed):
     levels: dict[str, tuple[str | None, ...]]
     groups: Annotated[tuple[tuple[str | None, ...], ...], Field(min_length=1)]
     centres: list[list[float]]
@@ -114,16 +116,6 @@ class _ForecastFile(Section):
     backtested_to: int
 
 
-def _upper(width: int) -> Array:
-    return np.triu(np.ones((width, width), bool))
-
-
-def _packed(factor: Array | None) -> Any:
-    if factor is None:
-        return None
-    return _as_text(factor[:, _upper(factor.shape[1])])
-
-
 def _as_text(values: Array, dtype: str = "<f8") -> str:
     return base64.b64encode(np.ascontiguousarray(values, dtype).data).decode()
 
@@ -152,21 +144,31 @@ def _unpacked(packed: str | None, layout: Layout) -> Array | None:
         return None
     groups, width = len(layout.groups), layout.width
     factor = np.zeros((groups, width, width))
-    factor[:, _upper(width)] = _from_text(packed).reshape(groups, -1)
+    factor[:, np.triu(np.ones((width, width), bool))] = _from_text(packed).reshape(groups, -1)
     return factor
+
+
+def _unchecked(section: type[S], **values: Any) -> S:
+    """Return a section to be written, with arrays where it will have lists when it is read."""
+    return section.model_construct(**values)
+
+
+def _packed(factor: Array | None) -> Triangles | None:
+    return None if factor is None else Triangles(factor)
 
 
 def _stored(intervals: Intervals) -> _Classical | _Calibrated | None:
     match intervals:
         case ClassicalIntervals(sigma, factor, _, df_resid):
-            return _Classical(sigma=np.nan_to_num(sigma).tolist(), df_resid=df_resid.tolist(), factor=_packed(factor))
+            return _unchecked(_Classical, sigma=np.nan_to_num(sigma), df_resid=df_resid, factor=_packed(factor))
         case CalibratedIntervals(sigma, factor, _, spreads, points, quantiles):
-            return _Calibrated(
-                sigma=sigma.tolist(),
+            return _unchecked(
+                _Calibrated,
+                sigma=sigma,
                 factor=_packed(factor),
                 spreads=spreads,
-                points=points.tolist(),
-                quantiles=quantiles.tolist(),
+                points=points,
+                quantiles=quantiles,
             )
         case NoIntervals():
             return None
@@ -184,20 +186,21 @@ def _restored(stored: _Classical | _Calibrated | None, layout: Layout) -> Interv
 
 
 def _stored_fit(fit: Regression) -> _Fit:
-    return _Fit(
+    return _unchecked(
+        _Fit,
         levels=dict(fit.layout.levels),
         groups=fit.layout.groups,
-        centres=fit.centring.centres.tolist(),
-        scales=fit.centring.scales.tolist(),
-        coefficients=fit.coefficients.tolist(),
-        has_model=fit.has_model.tolist(),
-        smearing=fit.smearing.tolist(),
-        counts=fit.counts.tolist(),
+        centres=fit.centring.centres,
+        scales=fit.centring.scales,
+        coefficients=fit.coefficients,
+        has_model=fit.has_model,
+        smearing=fit.smearing,
+        counts=fit.counts,
         ranges=dict(fit.ranges),
         strict=fit.strict,
         intervals=_stored(fit.intervals),
-        means=None if fit.means is None else fit.means.tolist(),
-        ties=None if fit.ties is None else fit.ties.tolist(),
+        means=fit.means,
+        ties=fit.ties,
         absorbed={name: _stored_levels(each) for name, each in fit.absorbed.items()} or None,
     )
 
@@ -209,9 +212,10 @@ def _stored_before_refit(model: Model) -> _EarlierFit | None:
     return _EarlierFit.model_construct(**dict(_stored_fit(fit)), basis=basis)
 
 
-def dump_model(model: Model | Forecaster) -> bytes:
-    file = _file(model) if isinstance(model, Model) else _forecast_file(model)
-    return file.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"
+def write_model(model: Model | Forecaster, path: Path) -> None:
+    with path.open("wb") as file:
+        file.writelines(json_pieces(_file(model) if isinstance(model, Model) else _forecast_file(model)))
+        file.write(b"\n")
 
 
 def _forecast_file(model: Forecaster) -> _ForecastFile:

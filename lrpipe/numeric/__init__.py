@@ -14,7 +14,7 @@ def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> Array:
     return np.divide(top, bottom, out=np.full(shape, otherwise), where=np.greater(bottom, 0))
 
 
-def apply(matrices: Array, vectors: Array) -> Array:
+def apply(matrices: Any, vectors: Array) -> Array:
     """Return each group's matrix (groups × m × n) times its vector (groups × n), as groups × m."""
     return (matrices @ vectors[..., None])[..., 0]
 

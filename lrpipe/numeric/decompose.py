@@ -10,17 +10,18 @@ from lrpipe.numeric import Array, apply, diagonal, ratio, squares
 _PANEL = 64  # columns updated together, so that most of the work is matrix products
 
 
-def cholesky(gram: Array, tolerance: float = 1e-11) -> Array:
+def cholesky(gram: Array, tolerance: float = 1e-11, overwrite: bool = False) -> Array:
     """Return the upper-triangular R with R'R = gram (both groups × columns × columns).
 
     A column gets a zero row if the columns before it leave no more than `tolerance` of its sum of squares.
     """
-    root = np.zeros_like(gram)
+    root = gram if overwrite else np.zeros_like(gram)
     floor = diagonal(gram) * tolerance
     size = gram.shape[-1]
     for start in range(0, size, _PANEL):
         stop = min(start + _PANEL, size)
         panel = gram[:, start:stop, start:] - root[:, :start, start:stop].mT @ root[:, :start, start:]
+        root[:, start:stop, :stop] = 0.0
         for j in range(start, stop):
             row = panel[:, j - start, j - start :] - apply(root[:, start:j, j:].mT, root[:, start:j, j])
             pivot = np.where(row[:, 0] > floor[:, j], row[:, 0], 0.0)
@@ -57,14 +58,17 @@ def orthogonalise(matrix: Array, floor: Array) -> tuple[Array, Array]:
 
 def invert(root: Array) -> Array:
     """Return the inverse of each upper-triangular matrix, with a zero row and column wherever the pivot is zero."""
-    size = root.shape[-1]
-    if size <= 1:
-        return ratio(1.0, root, 0.0)
-    half = size // 2
     result = np.zeros_like(root)
-    top = invert(root[:, :half, :half])
-    bottom = invert(root[:, half:, half:])
-    result[:, :half, :half] = top
-    result[:, half:, half:] = bottom
-    result[:, :half, half:] = -(top @ root[:, :half, half:]) @ bottom
+    _invert_into(result, root)
     return result
+
+
+def _invert_into(result: Array, root: Array) -> None:
+    if root.shape[-1] <= 1:
+        np.divide(1.0, root, out=result, where=root > 0)
+        return
+    half = root.shape[-1] // 2
+    top, bottom = result[:, :half, :half], result[:, half:, half:]
+    _invert_into(top, root[:, :half, :half])
+    _invert_into(bottom, root[:, half:, half:])
+    result[:, :half, half:] = -(top @ root[:, :half, half:]) @ bottom

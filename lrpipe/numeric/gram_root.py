@@ -13,7 +13,7 @@ from lrpipe.numeric import Array, apply, diagonal, ratio, squares
 from lrpipe.numeric.decompose import cholesky, invert
 from lrpipe.numeric.rows import Rows
 
-_SAFE_SHARE = 1e-6  # if earlier columns leave this share of a column's sum of squares, about ten digits survive
+SAFE_SHARE = 1e-6  # if earlier columns leave this share of a column's sum of squares, about ten digits survive
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,7 @@ class GramRoot:
     offset: Array  # groups × inputs
     constant: int  # the index of the column of ones
     noise: Array | None = None  # groups × inputs: the length that is only rounding, if subtracting has left some
+    is_whitened: bool = False  # if so, it has more digits than any cross-products of its columns would
 
     @staticmethod
     def of(gram: Array, constant: int, whitened: Whitening | None = None) -> "GramRoot":
@@ -86,7 +87,8 @@ class GramRoot:
         root = cholesky(gram)
         if whitened is None:
             return GramRoot(root[:, :, :-1], root[:, :, -1], np.zeros_like(root[:, 0, :-1]), constant)
-        return GramRoot(whitened.restore(root[:, :, :-1]), root[:, :, -1], whitened.offset, constant)
+        inputs, is_whitened = whitened.restore(root[:, :, :-1]), whitened.mixes is not None
+        return GramRoot(inputs, root[:, :, -1], whitened.offset, constant, is_whitened=is_whitened)
 
     def errors(self, coefficients: Array) -> Array:
         """Return the residuals of the root's rows, inputs·(offset − b) + residual, as groups × (inputs + 1)."""
@@ -108,7 +110,8 @@ class GramRoot:
 
     def centred(self, columns: Array) -> Array:
         """Return the columns (groups × (inputs + 1) × k), each less its weighted mean."""
-        return columns - self.inputs[:, :, self.constant, None] * self.means(columns)[:, None, :]
+        means = self.inputs[:, :, self.constant, None] * self.means(columns)[:, None, :]
+        return np.subtract(columns, means, out=means)
 
     @cached_property
     def weight(self) -> Array:
@@ -129,4 +132,4 @@ class GramRoot:
     def lost_digits(self, gram: Array, columns: Array) -> Array:
         """Return, for each group, whether one of `columns` is nearly a linear combination of those before it."""
         pivots = np.concatenate([diagonal(self.inputs), self.residual[:, -1:]], axis=1)
-        return np.any((pivots**2 < _SAFE_SHARE * diagonal(gram))[:, columns], axis=1)
+        return np.any((pivots**2 < SAFE_SHARE * diagonal(gram))[:, columns], axis=1)

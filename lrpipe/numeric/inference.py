@@ -30,10 +30,12 @@ def wald(estimates: Array, covariance: Array, kept: Array, df_resid: Array, sets
         which = [at for at, each in enumerate(sets) if len(each) == size]
         terms = np.array([sets[at] for at in which], np.int64)
         # With b as an extra column beside V = R'R, Cholesky leaves R'⁻¹b there, whose squared length is b'V⁻¹b.
-        bordered = np.zeros((len(kept), len(which), size + 1, size + 1))
-        bordered[..., :size, :size] = np.nan_to_num(covariance[:, terms[:, :, None], terms[:, None, :]])
+        padded = np.pad(terms, ((0, 0), (0, 1)))
+        bordered = np.ascontiguousarray(covariance[:, padded[:, :, None], padded[:, None, :]])
+        bordered[np.isnan(bordered)] = 0.0
         bordered[..., :size, size] = estimates[:, terms]
-        root = cholesky(bordered.reshape(-1, size + 1, size + 1), 1e-14).reshape(bordered.shape)[..., :size, :]
+        root = cholesky(bordered.reshape(-1, size + 1, size + 1), 1e-14, overwrite=True)
+        root = root.reshape(bordered.shape)[..., :size, :]
         used = kept[:, terms].sum(axis=2)
         count[:, which] = used
         testable = (diagonal(root) > 0).sum(axis=2) == used
@@ -70,15 +72,21 @@ def information_criteria(sse: Array, rows: Array, rank: Array, log_weights: Arra
     return {"aic": deviance + 2 * rank, "bic": deviance + np.log(np.maximum(rows, 1)) * rank}
 
 
-def interval_factor(inverse_root: Array) -> Array:
+def interval_factor(inverse_root: Array, may_be_squared: bool) -> Array:
     """Return the upper-triangular K (groups × inputs × inputs) with KK' = SS', for `leverage_forms`.
 
-    S is `inverse_root` (groups × inputs × terms), for which SS' = (X'WX)⁻¹.
+    S is `inverse_root` (groups × inputs × terms), for which SS' = (X'WX)⁻¹. If S came from cross-products, it
+    `may_be_squared`, which is faster than its QR and costs no more digits.
     """
-    groups, size, _ = inverse_root.shape
+    groups, size, terms = inverse_root.shape
+    if size == terms and not np.tril(inverse_root, -1).any():  # as it is for plain numbers
+        return inverse_root
+    # Either way gives a lower-triangular factor. Reversing the inputs before and after makes it upper-triangular.
+    if may_be_squared:
+        reversed_root = cholesky((inverse_root @ inverse_root.mT)[:, ::-1, ::-1].copy(), 1e-13, overwrite=True)
+    else:
+        reversed_root = np.asarray(np.linalg.qr(inverse_root[:, ::-1].mT, mode="r"))
     factor = np.zeros((groups, size, size))
-    # QR gives a lower-triangular factor, R'. Reversing the inputs before and after makes it upper-triangular.
-    reversed_root = np.asarray(np.linalg.qr(inverse_root[:, ::-1].mT, mode="r"))
     factor[:, :, size - reversed_root.shape[1] :] = reversed_root.mT[:, ::-1, ::-1]
     return factor
 

@@ -1,5 +1,6 @@
 """The sums behind every metric, for each group. They merge, and pool across groups."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,6 +44,11 @@ class Errors:
         share = ratio(other.weight, weight, 0.0)
         sst = self.sst + other.sst + gap**2 * self.weight * share
         return Errors(self.rows + other.rows, weight, self.mean + gap * share, sst, self.sse + other.sse)
+
+    @staticmethod
+    def joined(parts: Iterable["Errors"]) -> "Errors":
+        """Return the sums of some groups after those of others."""
+        return Errors(*map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True)))
 
     def only(self, groups: Array) -> "Errors":
         """Return the sums with zeros for every group outside the mask `groups`."""

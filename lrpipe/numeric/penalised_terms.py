@@ -6,7 +6,7 @@ import numpy as np
 
 from lrpipe.numeric import Array, apply, ratio, squares
 from lrpipe.numeric.gram_root import GramRoot
-from lrpipe.numeric.least_squares import Decomposition
+from lrpipe.numeric.least_squares import Orthogonalised
 from lrpipe.numeric.reml import learn_ridge, live_penalties, spent_on_learning
 
 
@@ -39,7 +39,7 @@ class PenalisedFit:
 
 def fit_penalised(
     root: GramRoot,
-    free: Decomposition,
+    free: Orthogonalised,
     start: Array,
     terms: Array,
     priors: Priors,

@@ -100,19 +100,24 @@ class Rows:
             dense[part.start + part.codes, each] = 1.0 if part.values is None else part.values
         return replace(self, coded=(), dense=dense)
 
-    def by_key(self) -> Iterator[tuple[int, Array | slice, "Rows"]]:
-        """Yield each key that has rows, with the positions of those rows and the rows themselves."""
-        if self.keys is None:
-            yield 0, slice(None), self
-            return
-        # NumPy sorts the narrowest integers by radix, which is faster.
-        order = np.argsort(self.keys.astype(np.min_scalar_type(self.key_count)), kind="stable")
-        ordered = replace(self, keys=None, key_count=1).take(order)
-        counts = np.bincount(self.keys)
-        ends = np.cumsum(counts)
-        for key in np.flatnonzero(counts).tolist():
-            span = slice(ends[key] - counts[key], ends[key])
-            yield key, order[span], ordered.take(span)
+    def _stacks(self) -> tuple[Array, list[tuple[Array, Array]]]:
+        """Return an order of the rows, and in that order the dense columns of the keys that have equally many rows.
+
+        Each stack is keys × columns × rows, and follows its keys. One matrix product then serves all of those keys.
+        """
+        assert self.keys is not None
+        counts = np.bincount(self.keys, minlength=self.key_count)
+        by_count = np.argsort(counts, kind="stable")
+        ranks = np.empty(self.key_count, np.min_scalar_type(self.key_count))  # NumPy sorts narrow integers by radix
+        ranks[by_count] = np.arange(self.key_count)
+        order = np.argsort(ranks.take(self.keys), kind="stable")
+        ordered, stacks, start = self.dense.take(order, axis=1, mode="clip"), [], 0
+        for keys in np.split(by_count, np.flatnonzero(np.diff(counts[by_count])) + 1):
+            if rows := len(keys) * int(counts[keys[0]]):
+                stack = ordered[:, start : start + rows].reshape(len(ordered), len(keys), -1)
+                stacks.append((keys, stack.swapaxes(0, 1)))
+                start += rows
+        return order, stacks
 
     def pick(self, per_key: Array) -> Array:
         """Return each row's entry of `per_key`. Without keys, return its one entry, which broadcasts."""
@@ -134,20 +139,26 @@ class Rows:
     def transformed(self, matrices: Array) -> Array:
         """Return each row times its key's matrix (keys × width × m), as m × rows."""
         if self.keys is not None:
-            result = np.empty((matrices.shape[2], len(self)))
-            if not self.coded and matrices[0].size <= 256:  # small enough to copy one out for every row
-                for tile in tiles(len(self), matrices[0].size):
-                    result[:, tile] = np.einsum("nij,in->jn", matrices[self.keys[tile]], self.dense[:, tile])
-                return result
-            for key, positions, rows in self.by_key():
-                result[:, positions] = rows.transformed(matrices[key : key + 1])
-            return result
+            return self._transformed_by_key(matrices)
         if self._is_faster_dense and len(self):
             return np.hstack([rows.transformed(matrices) for _, rows in self._dense_tiles()])
         result = matrices[0, self.first_dense :].T @ self.dense
         for part in self.coded:
-            result += _product(matrices[0, part.columns].T.take(part.codes, axis=1), part.values)
+            result += _product(matrices[0, part.columns].take(part.codes, axis=0).T, part.values)
         return result
+
+    def _transformed_by_key(self, matrices: Array) -> Array:
+        size, (order, stacks) = matrices.shape[2], self._stacks()
+        result, start = np.empty((len(self), size)), 0
+        for keys, stack in stacks:
+            for some in tiles(len(keys), matrices[0].size, fewest=1):
+                products = stack[some].mT @ matrices[keys[some], self.first_dense :]
+                rows = len(products) * stack.shape[2]
+                result[order[start : start + rows]] = products.reshape(rows, size)
+                start += rows
+        for part in self.coded:
+            result += _product(matrices[self.keys, part.start + part.codes].T, part.values).T
+        return result.T
 
     def sums(self, weights: Array | None = None) -> Array:
         """Return X'w for each key (keys × width)."""
@@ -193,15 +204,20 @@ class Rows:
                 result[:, other.columns, part.columns] = table.mT
         return result
 
+    def squared_lengths(self, matrices: Array) -> Array:
+        """Return the sum of squares of each row times its key's matrix (keys × width × m)."""
+        total = np.empty(len(self))
+        # A tile of keyed rows costs a look at every key, and a product for every few rows of one.
+        for tile in tiles(len(self), matrices.shape[2], fewest=min(max(128, 4 * self.key_count), 2**16)):
+            total[tile] = squares(self.take(tile).transformed(matrices), 0)
+        return total
+
     def quadratic(self, dense_factor: Array, coded_form: Array) -> Array:
         """Return ‖x'F‖² + s'Cs for each row x, whose coded part is s.
 
         F is `dense_factor` (keys × width × m), and C is `coded_form` (keys × coded columns × coded columns).
         """
-        total = np.empty(len(self))
-        row_tiles = tiles(len(self), dense_factor.shape[2]) if self.keys is None else [slice(None)]
-        for tile in row_tiles:
-            total[tile] = squares(self.take(tile).transformed(dense_factor), 0)
+        total = self.squared_lengths(dense_factor)
         keys = 0 if self.keys is None else self.keys
         for part in self.coded:
             for other in self.coded:
@@ -222,17 +238,9 @@ class Rows:
         """Return X'WX of the dense columns alone (keys × dense columns × dense columns)."""
         size = len(self.dense)
         dense = self.dense if weights is None else self.dense * np.sqrt(weights)
+        if self.keys is None:
+            return (dense @ dense.T)[None]
         result = np.zeros((self.key_count, size, size))
-        if self.keys is not None and size <= 10:  # few enough products that grouped sums beat a sort
-            upper = np.triu_indices(size)
-            starts_with_ones = bool((dense[0] == 1).all())
-            sums = np.zeros((len(upper[0]), self.key_count))
-            for tile in tiles(len(self), 2):
-                keys, part = self.keys[tile], dense[:, tile]
-                for total, i, j in zip(sums, *upper, strict=True):
-                    np.add.at(total, keys, part[j] if i == 0 and starts_with_ones else part[i] * part[j])
-            result[:, upper[0], upper[1]] = result[:, upper[1], upper[0]] = sums.T
-        else:
-            for key, _, rows in Rows((), dense, size, self.keys, self.key_count).by_key():
-                np.matmul(rows.dense, rows.dense.T, out=result[key])
+        for keys, stack in Rows((), dense, size, self.keys, self.key_count)._stacks()[1]:
+            result[keys] = stack @ stack.mT
         return result

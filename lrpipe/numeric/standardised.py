@@ -7,6 +7,7 @@ import numpy as np
 from lrpipe.numeric import Array, apply, ratio, squares
 from lrpipe.numeric.gram_root import GramRoot
 from lrpipe.numeric.least_squares import rounding_floor
+from lrpipe.numeric.mixes import Mixes
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,14 @@ class Standardised:
         return self.base + apply(self.terms, slopes)
 
 
-def standardise(root: GramRoot, terms: Array, intercept: bool) -> Standardised:
+def standardise(root: GramRoot, terms: Mixes, intercept: bool) -> Standardised:
     """Return the cost for the terms (groups × inputs × terms), scaled to unit SD and centred if `intercept`."""
     columns = root.inputs @ terms
     centred = root.centred(columns)
     lengths = np.sqrt(squares(centred, 1))
     lengths[lengths <= rounding_floor(root, terms)] = 0.0
-    base = root.constant_fit(0.0)
+    base, terms = root.constant_fit(0.0), np.array(terms)
     if intercept:
-        terms = terms.copy()
         terms[:, root.constant] -= root.means(columns)
         columns, base = centred, root.constant_fit(root.target_mean)
     else:  # a constant column has no SD, yet carries the level

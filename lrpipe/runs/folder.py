@@ -9,7 +9,7 @@ import polars as pl
 from lrpipe.config.settings import Config
 from lrpipe.config.writing import as_mapping, as_yaml
 from lrpipe.io.writers import table_writer, write_csv
-from lrpipe.model.storage import dump_model
+from lrpipe.model.storage import write_model
 from lrpipe.runs import files
 from lrpipe.runs.record import as_json
 from lrpipe.stages.evaluate.assessment import Assessment
@@ -53,7 +53,7 @@ def _located(rejected: pl.DataFrame, scanned: Scan) -> pl.DataFrame:
 
 
 def write_result(folder: Path, result: Evaluation, page: str, plots: Mapping[str, str]) -> None:
-    (folder / files.MODEL).write_bytes(dump_model(result.model))
+    write_model(result.model, folder / files.MODEL)
     if result.auto:
         (folder / files.CHOSEN).write_text(as_yaml(as_mapping(result.config, is_brief=True)), encoding="utf-8")
     tables = {
@@ -72,7 +72,7 @@ def write_result(folder: Path, result: Evaluation, page: str, plots: Mapping[str
 
 
 def write_outlook(folder: Path, result: Outlook, page: str, plots: Mapping[str, str]) -> None:
-    (folder / files.MODEL).write_bytes(dump_model(result.model))
+    write_model(result.model, folder / files.MODEL)
     tables = {
         files.FORECAST: result.forecast,
         files.COEFFICIENTS: result.coefficients,

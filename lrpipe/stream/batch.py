@@ -1,12 +1,14 @@
 """Some rows on their way through the stages, with where they came from and what is wrong with them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
 
-from lrpipe.numeric import Array
+from lrpipe import memory
+from lrpipe.numeric import Array, even_parts
 from lrpipe.stream.columns import POSITION, POSITION_BITS, ROW
 from lrpipe.stream.partition import Bounds, Origin, RawRows
 from lrpipe.wording import quoted
@@ -23,6 +25,10 @@ class Doubt(Protocol):
 
     def settle(self) -> None:
         """Raise a `DataError` if the rows have left it open."""
+
+
+class NeedsSmallerBatches(Exception):
+    """A step would make too much of a batch, and asks the stream for its rows a few at a time."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,8 @@ class Batch:
     def with_faults(self, more: list[pl.DataFrame]) -> pl.DataFrame:
         """Return the batch's faults followed by `more`. A bad cell was made null, and is not also listed as missing."""
         found = pl.concat([self.faults, *more])
+        if self.faults.is_empty():
+            return found
         is_first_for_cell = pl.struct(ROW, "column").is_first_distinct()
         return found.filter((pl.col("check") != "not_nullable") | is_first_for_cell)
 
@@ -68,6 +76,12 @@ class Batch:
         if faults.height:
             faults = faults.filter(pl.col(ROW).is_in(frame[ROW].implode()))
         return replace(self, frame=frame, faults=faults)
+
+    def in_slices(self) -> Iterator["Batch"]:
+        """Yield the rows as they were read, in batches that no step finds too large."""
+        assert self.raw
+        for part in even_parts(self.size, memory.FAULTY_BATCH_ROWS):
+            yield numbered(self.raw.part(part), self.origin, self.start + part.start)
 
     def offsets(self, frame: pl.DataFrame) -> Array:
         """Return the offset among the rows read of each row in `frame`, which holds some of this batch's rows."""

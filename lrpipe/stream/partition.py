@@ -53,8 +53,11 @@ class RawRows:
         if height > 8 * most:  # so large that it leaves little memory for its batches
             most = most * 3 // 5
         for part in even_parts(height, most if height > BATCH_SLACK * most else height):
-            lines = self.lines + part.start if isinstance(self.lines, int) else self.lines[part]
-            yield RawRows(self.frame.slice(part.start, part.stop - part.start), lines, self.bounds)
+            yield self.part(part)
+
+    def part(self, rows: slice) -> "RawRows":
+        lines = self.lines + rows.start if isinstance(self.lines, int) else self.lines[rows]
+        return RawRows(self.frame.slice(rows.start, rows.stop - rows.start), lines, self.bounds)
 
 
 class Changeable(Protocol):

@@ -1,15 +1,15 @@
 """The re-readable stream of batches that every stage works on."""
 
 import operator
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import groupby
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import polars as pl
 
-from lrpipe.stream.batch import Batch, Doubt, numbered
+from lrpipe.stream.batch import Batch, Doubt, NeedsSmallerBatches, numbered
 from lrpipe.stream.partition import Partition, RawRows
 from lrpipe.stream.threads import thread_map
 
@@ -27,6 +27,29 @@ def batches_of(partition: Partition) -> Iterator[Batch]:
 
 def map_partitions(task: Callable[[Batch], T], partitions: tuple[Partition, ...]) -> Iterator[T]:
     """Yield the task's result for each batch, in order, working on this process's threads."""
+    return _in_slices_if_need_be(task, _on_threads(partial(_attempt, task), partitions))
+
+
+class _PutOff(NamedTuple):
+    batch: Batch
+
+
+def _attempt(task: Callable[[Batch], T], batch: Batch) -> T | _PutOff:
+    try:
+        return task(batch)
+    except NeedsSmallerBatches:
+        return _PutOff(batch)
+
+
+def _in_slices_if_need_be(task: Callable[[Batch], T], attempts: Iterable[T | _PutOff]) -> Iterator[T]:
+    for result in attempts:
+        if isinstance(result, _PutOff):
+            yield from thread_map(task, result.batch.in_slices())
+        else:
+            yield result
+
+
+def _on_threads(task: Callable[[Batch], T], partitions: tuple[Partition, ...]) -> Iterator[T]:
     for is_small, alike in groupby(partitions, lambda partition: partition.is_small):
         if is_small:  # each thread reads its own
             for results in thread_map(lambda partition: list(map(task, batches_of(partition))), alike):
@@ -121,4 +144,6 @@ class Stream:
 
     def batches(self) -> Iterator[Batch]:
         """Yield the batches one by one, in this process."""
-        return (_through(self.steps, batch) for partition in self.partitions for batch in batches_of(partition))
+        task = partial(_through, self.steps)
+        attempts = (_attempt(task, batch) for partition in self.partitions for batch in batches_of(partition))
+        return _in_slices_if_need_be(task, attempts)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import polars as pl
@@ -15,6 +16,7 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 _LIMITING_BLAS = threading.Lock()
+_THIS_THREAD = threading.local()
 
 
 def in_order(submit: Callable[[A], Any], items: Iterable[A], window: int) -> Iterator[Any]:
@@ -56,7 +58,21 @@ def _blas_on_one_thread() -> Iterator[None]:
 
 
 def thread_map(function: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
-    """Yield `function(item)` for each item, in order, computed on up to four threads."""
+    """Yield `function(item)` for each item, in order, computed on up to four threads.
+
+    A lone item needs no pool. Nor does a map within another's task, whose threads already fill the cores.
+    """
+    rest = iter(items)
+    waiting = deque(islice(rest, 2))
+    is_alone = len(waiting) < 2
+    every = chain((waiting.popleft() for _ in range(len(waiting))), rest)  # which lets go of each item as it passes
+    if is_alone or getattr(_THIS_THREAD, "is_worker", False):
+        yield from map(function, every)
+        return
     threads = min(pl.thread_pool_size(), 4)  # each holds a batch, so more would cost memory
-    with _blas_on_one_thread(), ThreadPoolExecutor(threads) as pool:
-        yield from in_order(lambda item: pool.submit(function, item), items, threads + 1)
+    with _blas_on_one_thread(), ThreadPoolExecutor(threads, initializer=_become_worker) as pool:
+        yield from in_order(lambda item: pool.submit(function, item), every, threads + 1)
+
+
+def _become_worker() -> None:
+    _THIS_THREAD.is_worker = True

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 
 import numpy as np
 import polars as pl
 
 from lrpipe.design.encoding import Encoded, actual, encode
 from lrpipe.inputs.cells import as_numbers, as_text
-from lrpipe.numeric import Array, ratio, squares
+from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.splitmix import lowest
 from lrpipe.stages.advice.case import Case, Remedy
 from lrpipe.stages.evaluate import Finding
 from lrpipe.stages.evaluate.places import first_place, located
 from lrpipe.stages.fit.absorbing import LevelLeverage, Within
 from lrpipe.stages.fit.estimators import estimator_for
+from lrpipe.stages.fit.problem import Problem, Solution
 from lrpipe.stream.columns import ROW, column
 from lrpipe.wording import counted, figure, quoted
 
@@ -72,13 +74,25 @@ def _suspects(
 ) -> list[_Suspects]:
     rows, weights = encoded.inputs, encoded.weights_or_ones
     residuals = encoded.residuals(offset) * np.sqrt(weights) * rows.pick(has_model)
-    leverage = weights * squares(rows.transformed(hat_root), 0) + (of_levels(encoded) if of_levels else 0.0)
+    leverage = weights * rows.squared_lengths(hat_root) + (of_levels(encoded) if of_levels else 0.0)
     return [_Suspects(frame, residuals, leverage).cut()]
+
+
+def _suspects_of_part(every_row: pl.DataFrame | None, problem: Problem, solution: Solution) -> _Suspects:
+    """Return those among some groups' rows, which takes a pass unless all the training rows are at hand."""
+    training, hat_root = problem.training, estimator_for(problem.config.fit).hat_root(problem, solution)
+    of_levels = training.leverage_of_levels if isinstance(training, Within) else None
+    offset = training.residuals_from(solution.coefficients).offset
+    task = partial(_suspects, offset, hat_root, solution.has_model, of_levels)
+    if every_row is None:
+        return training.total(task, problem.folds, "Looking for rows that sway the fit")[0]
+    frame = every_row.filter(training.layout.group_index.find(every_row) >= 0) if problem.config.fit.by else every_row
+    return task(training.as_fitted(encode(frame, training.layout, training.centring), frame), frame)[0]
 
 
 def training_culprits(case: Case) -> Culprits | None:
     """Return the training rows that move the fit far, or that make up much of its error, among all of them."""
-    result, problem, solution = case.result, case.fitted.problem, case.fitted.solution
+    result = case.result
     rows, sample = int(result.metrics["rows_train"] or 0), result.diagnostics.rows.filter(~pl.col("held_out"))
     total = result.diagnostics.residual_rms**2 * rows
     if min(rows, sample.height) < _FEWEST_ROWS or case.is_exact or not total:
@@ -87,23 +101,15 @@ def training_culprits(case: Case) -> Culprits | None:
     usual = float(np.quantile(np.abs(residuals - np.median(residuals)), 0.8) / 1.2816)  # an SD, if they are normal
     rank = result.metrics["rank"] or 1
     usual *= (rows / max(rows - rank, 1)) ** 0.5  # since residuals are smaller than errors
-    far, training = (_FAR + 100 / rows) * usual, problem.training
+    far = (_FAR + 100 / rows) * usual
     if not _may_have_culprits(case, residuals, far):
         return None
-    estimator = estimator_for(case.config.fit)
-    hat_root = estimator.hat_root(problem, solution)
-    of_levels = training.leverage_of_levels if isinstance(training, Within) else None
-    offset = training.residuals_from(solution.coefficients).offset
-    task = partial(_suspects, offset, hat_root, solution.has_model, of_levels)
-    if (frame := case.checked.scanned.large_sample).height == rows:
-        (found,) = task(training.as_fitted(encode(frame, training.layout, training.centring), frame), frame)
-    else:
-        (found,) = training.total(task, problem.folds, "Looking for rows that sway the fit")
-
+    frame = case.checked.scanned.large_sample
+    found = reduce(add, case.fitted.solved.map(partial(_suspects_of_part, frame if frame.height == rows else None)))
     errors = np.where(found.errors * found.residuals > far**2, found.errors, 0.0)
     shifts = np.abs(errors) * np.sqrt(found.leverage / rows) / max(usual, 1e-300)
     shares = errors * found.residuals / total
-    if estimator.traits.resists_outliers:  # only a far-out feature can sway it
+    if estimator_for(case.config.fit).traits.resists_outliers:  # only a far-out feature can sway it
         shifts, shares = np.where(found.leverage > 0.2, shifts, 0.0), np.zeros_like(shares)
     guilty, is_large = shifts > _LARGE_SHIFT, shares > _SUSPECT / 2
     if shares[is_large].sum() > _LARGE_SHARE:
@@ -131,26 +137,30 @@ def _may_have_culprits(case: Case, residuals: Array, far: float) -> bool:
     A row can only sway the fit if it holds a fair share of the squared errors, or of the squares along some direction
     of the numbers. Then those sums are larger than the ordinary rows of the sample account for.
     """
-    result, scanned, problem = case.result, case.checked.scanned, case.fitted.problem
-    rows, layout = scanned.row_counts.train, problem.training.layout
+    result, scanned = case.result, case.checked.scanned
+    rows, layout = scanned.row_counts.train, result.model.layout
     if rows == scanned.large_sample.height:
         return True
     ordinary = np.where(np.abs(residuals) > far, 0.0, residuals) ** 2
     if 1 - ordinary.mean() / result.diagnostics.residual_rms**2 > _LARGE_SHARE / 2:
         return True
-    summary = case.fitted.scanned_summary
     reach = [
         max(each.high - each.mean, each.mean - each.low) / each.sd for each in result.model.ranges.values() if each.sd
     ]
     if max(reach, default=0.0) ** 2 > _SUSPECT / 10 * rows:
         return True
-    if layout.basis.by or not 1 < len(layout.numbers) <= 50 or not layout.is_like(summary.layout):
+    if layout.basis.by or not 1 < len(layout.numbers) <= 50:
         return False
-    # The least share of all the rows' variance that the sample has in any direction.
-    places, root = layout.numbers[:-1], problem.training.unabsorbed.root(problem.folds)
+    return any(case.fitted.solved.map(lambda problem, _: _is_unlike_the_rest(scanned.sample, problem)))
+
+
+def _is_unlike_the_rest(sample: pl.DataFrame, problem: Problem) -> bool:
+    """Return whether the sample has far less or far more of all the rows' variance, in any direction of the numbers."""
+    layout, root = problem.training.layout, problem.training.unabsorbed.root(problem.folds)
+    places = layout.numbers[:-1]
     _, sizes, axes = np.linalg.svd(root.centred(root.inputs[:, :, places])[0] / np.sqrt(root.weight[0]), False)
     kept = sizes > 1e-7 * sizes[0]
-    sampled = encode(scanned.sample, layout, problem.training.centring).rows.dense[places - layout.constant]
+    sampled = encode(sample, layout, problem.training.centring).rows.dense[places - layout.constant]
     along = axes[kept] @ (sampled - sampled.mean(axis=1, keepdims=True)) / sizes[kept, None]
     found = np.linalg.eigvalsh(along @ along.T / along.shape[1]) if kept.any() else np.ones(1)
     return bool(found[0] < 0.6 or found[-1] > 2)

@@ -63,9 +63,8 @@ def residual_findings(case: Case, without: Sequence[int]) -> Iterator[Finding]:
 
 def unexplained_on_fitted_scale(case: Case) -> float:
     """Return 1 − adjusted R² of the training rows."""
-    problem, found = case.fitted.problem, case.result.metrics
-    rows, root = found["rows_train"] or 0, problem.training.unabsorbed.root(problem.folds)
-    total = root.sst.sum() + root.weight @ (root.target_mean - np.average(root.target_mean, weights=root.weight)) ** 2
+    found = case.result.metrics
+    rows, total = found["rows_train"] or 0, case.fitted.fitted_errors.pooled().sst[0]
     return float(
         ratio(case.result.diagnostics.residual_rms**2 * rows * (rows - 1), total * (rows - (found["rank"] or 0)), 0.0)
     )

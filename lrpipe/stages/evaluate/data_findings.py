@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from lrpipe import limits
 from lrpipe.config.settings import Config
+from lrpipe.design.many_levels import Levels
 from lrpipe.design.summary import Summary
 from lrpipe.inputs.cells import as_numbers
 from lrpipe.inputs.levels import without_case
@@ -52,7 +54,7 @@ def data_findings(
         place = first_place(as_read, name, float(value))
         found.append(_placeholder(loaded.config, name, value, place))
     for summary in scanned.summaries:
-        found += _similar_levels(summary)
+        found += _similar_levels(scanned.all_levels(summary))
     return list(dict.fromkeys(found))
 
 
@@ -79,9 +81,11 @@ def _placeholders(summary: Summary, scanned: Scan, held_out: Extremes) -> Iterat
                 yield name, text
 
 
-def _similar_levels(summary: Summary) -> Iterator[Finding]:
-    for name, levels in summary.layout.levels.items():
-        rows = {level: int(count) for level, count in zip(levels, summary.counts(name), strict=True) if level}
+def _similar_levels(categories: Mapping[str, Levels]) -> Iterator[Finding]:
+    for name, levels in categories.items():
+        if len(levels.labels) > limits.LEVELS:  # so many are codes, among which a near miss means nothing
+            continue
+        rows = {level: int(count) for level, count in zip(levels.labels, levels.counts[1:], strict=True) if level}
         pairs = [
             f"{quoted(rare)} ({counted(rows[rare], 'row')}) beside {quoted(usual)} ({rows[usual]:,})"
             for rare, usual in _slips(rows).items()

@@ -1,7 +1,8 @@
 """Fit: from the scan's summaries to one model, chosen by cross-validation where there is a choice."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import numpy as np
 import polars as pl
@@ -11,24 +12,20 @@ from lrpipe.config.settings import Config
 from lrpipe.design.summary import Summary
 from lrpipe.inputs.spec import InputSpec
 from lrpipe.model.effects import Effects
+from lrpipe.model.intervals import ClassicalIntervals
 from lrpipe.model.lineage import Lineage
-from lrpipe.model.model import Model, QuantileAim
+from lrpipe.model.model import Model
 from lrpipe.model.regression import FeatureRange
 from lrpipe.numeric import Array, ratio
-from lrpipe.numeric.loss import Pinball
 from lrpipe.numeric.metrics import Errors
-from lrpipe.stages.fit.absorbing import Within
-from lrpipe.stages.fit.calibration import intervals_for
-from lrpipe.stages.fit.estimators import estimator_for
-from lrpipe.stages.fit.explaining import effects_of, importance_of
-from lrpipe.stages.fit.learning import summary_in
-from lrpipe.stages.fit.left_out import ties_among_terms
+from lrpipe.stages.fit.calibration import calibrated, is_calibrated
+from lrpipe.stages.fit.part_fit import joined, part_fit, regression
+from lrpipe.stages.fit.parts import Parts
 from lrpipe.stages.fit.planning import Plan, check_training_rows, plan
-from lrpipe.stages.fit.problem import Problem, Solution
 from lrpipe.stages.fit.refit import on_every_row
 from lrpipe.stages.fit.selection import Selection, select
-from lrpipe.stages.fit.statistics import Statistics, describe
-from lrpipe.stages.fit.training import prepare
+from lrpipe.stages.fit.solved import Solved
+from lrpipe.stages.fit.statistics import Statistics
 from lrpipe.stages.scan import Scan
 
 __all__ = ["Fitted", "Plan", "check_training_rows", "fit", "on_every_row", "plan"]
@@ -39,6 +36,7 @@ class Fitted:
     config: Config  # the winner's
     model: Model
     errors: Errors  # on the training rows
+    fitted_errors: Errors  # the same on the fitted scale
     pinball: float | None  # a quantile's loss on them
     rank: Array  # for each group
     costs: list[float] | None  # at each iteration of gradient descent
@@ -46,68 +44,56 @@ class Fitted:
     selection: Selection | None
     importance: pl.DataFrame
     effects: pl.DataFrame | None
-    problem: Problem
-    solution: Solution
+    solved: Solved
     scanned_summary: Summary  # in which the numbers are as they were read
 
 
 def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple[Rule, ...]]) -> Fitted:
-    summaries = (summary_in(*each, scanned) for each in zip(planned.bases, scanned.summaries, strict=True))
-    trainings = [prepare(summary, scanned) for summary in summaries]
-    choice = select([(candidate, trainings[basis]) for candidate, basis in planned.candidates])
-    config, place = choice.config, next(at for at, each in enumerate(trainings) if each is choice.training)
-    estimator, problem = estimator_for(config.fit), Problem.of(choice.training, config, choice.training.everything)
-    training = problem.training
-    (solution,) = estimator.solve(problem, [config.fit.alpha or 0.0])
-    (smearing,) = problem.smearing([solution])
-    pinball = aim = None
-    if isinstance(loss := estimator.traits.loss, Pinball):
-        errors, pinball, values = training.pinball(loss, solution.coefficients, training.everything)
-        aim = QuantileAim(share=loss.quantile, of_target=values.at(loss.quantile))
+    @lru_cache(maxsize=1)  # so that a search holds one design at a time
+    def parts_of(basis: int) -> Parts:
+        return Parts.of(planned.bases[basis], scanned.summaries[basis], scanned)
+
+    choice = select(planned.candidates, parts_of)
+    config, parts, sample = choice.config, parts_of(choice.basis), scanned.large_sample
+    layout, ranges, solved = parts.layout, _ranges(parts.scanned_summary), Solved(parts, config)
+    calibrates = is_calibrated(config, layout, parts.row_counts)
+    whole = joined(solved.map(partial(part_fit, len(layout.groups), ranges, sample if calibrates else None)), parts)
+    by_group = whole.by_group
+    plain = regression(layout, by_group, whole.absorbed, ranges)
+    if calibrates:
+        intervals = calibrated(plain, by_group.sigma, by_group.factor, whole.sample_errors, sample, config.split)
     else:
-        (errors,) = training.errors([solution.coefficients], [smearing], training.everything)
-    rank = solution.rank + training.absorbed_rank
-    inference = estimator.inference(problem, solution)
-    statistics = describe(problem, solution, inference)
-    layout, times, sums = training.summary.layout, scanned.times.trained, training.sums(training.everything)
+        intervals = ClassicalIntervals(by_group.sigma, by_group.factor, layout.constant, by_group.df_resid)
+
+    strict = tuple(name for name, options in config.all_features().items() if options.unseen == "error")
+    times = scanned.times.trained
     model = Model(
+        **vars(replace(plain, strict=strict, intervals=intervals)),
         spec=spec.portable([*layout.basis.columns(), *filter(None, (config.target.column, config.fit.weights))]),
         rules={name: rules[name] for name in spec.only(layout.basis.columns()).kinds},
-        layout=layout,
-        centring=training.centring,
-        coefficients=solution.coefficients * solution.has_model[:, None],
-        has_model=solution.has_model,
-        smearing=np.where(solution.has_model, smearing, 1.0),
-        counts=sums[:, : layout.indicators].astype(np.int64),
-        ranges=_ranges(scanned.summaries[place]),
-        strict=tuple(name for name, options in config.all_features().items() if options.unseen == "error"),
-        intervals=intervals_for(problem, solution, inference, scanned.large_sample),
-        means=ratio(sums[:, layout.of_numbers], sums[:, layout.constant, None], 0.0),
-        ties=ties_among_terms(problem, solution),
-        absorbed=training.level_effects(solution.coefficients) if isinstance(training, Within) else {},
         lineage=Lineage(
             split=config.split, split_formula=spec.formulas(config.split.column), last_time=times[1] if times else None
         ),
         level=config.evaluate.level,
-        rank=rank[solution.has_model].sum().item(),
-        target_mean=float(errors.pooled().mean[0]),
-        quantile=aim,
+        rank=by_group.rank[by_group.has_model].sum().item(),
+        target_mean=float(whole.errors.pooled().mean[0]),
+        quantile=whole.quantile,
     )
-    effects = Effects(model)
+    weight = whole.fitted_errors.weight @ by_group.has_model
     return Fitted(
         config,
         model,
-        errors,
-        pinball,
-        rank,
-        solution.costs,
-        statistics,
+        whole.errors,
+        whole.fitted_errors,
+        whole.pinball,
+        by_group.rank,
+        whole.costs,
+        whole.statistics,
         choice.selection,
-        importance_of(effects, problem),
-        effects_of(effects, problem, inference),
-        problem,
-        solution,
-        scanned.summaries[place],
+        Effects(model).importance(np.sqrt(whole.squares_of_effects / weight)),
+        whole.effects,
+        solved,
+        parts.scanned_summary,
     )
 
 

@@ -156,7 +156,7 @@ def _within(training: Training, folds: Folds) -> Within:
     layout, constant = training.layout, training.layout.constant
     categories = sorted(training.levels.values(), key=lambda each: (-len(each.counts), each.feature.name))
     _check_size(categories, layout.width)
-    found, gram = level_sums(training, categories, folds), training.gram[0, list(folds)].sum(axis=0)
+    found, gram = level_sums(training, categories, folds), training.gram_of(folds)[0]
     shrunk = {each.name for each in layout.basis.absorbed if each.is_shrunk}
     fixed = [at for at, each in enumerate(categories) if each.feature.name not in shrunk]
     weights = [each[:, constant].copy() for each in found.sums]

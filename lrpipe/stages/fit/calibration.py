@@ -1,27 +1,29 @@
 """A model's prediction intervals. Calibrated ones are learned from the out-of-sample errors of training rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from scipy import special
 
-from lrpipe.design.encoding import Encoded
+from lrpipe.config.settings import Config, Split
+from lrpipe.design.basis import Layout
+from lrpipe.design.encoding import Encoded, encode
 from lrpipe.model.intervals import (
     NORMAL_SCORES,
     CalibratedIntervals,
-    ClassicalIntervals,
     Intervals,
     NoIntervals,
     Spread,
     error_quantiles,
 )
+from lrpipe.model.regression import Regression
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.bins import between_bins, even_bins, shrunk
 from lrpipe.numeric.penalised_terms import PenalisedFit
 from lrpipe.stages.fit.estimators import estimator_for
-from lrpipe.stages.fit.inference import Inference
-from lrpipe.stages.fit.out_of_sample import OutOfSample, out_of_sample, split_groups
+from lrpipe.stages.fit.out_of_sample import out_of_sample, split_groups
 from lrpipe.stages.fit.problem import Problem, Solution
 
 _CALIBRATED_FROM = 1000  # training rows to each model
@@ -30,56 +32,79 @@ _ROWS_FOR_A_SIZE, _MOST_SIZES = 100, 20  # in each bin of a number, and the bins
 _ROWS_FOR_A_SHAPE, _MOST_SHAPES = 400, 40
 
 
-def intervals_for(problem: Problem, solution: Solution, inference: Inference | None, sample: pl.DataFrame) -> Intervals:
-    config, first_dense = problem.config, problem.training.layout.constant
-    is_absorbed = bool(problem.training.layout.basis.absorbed)  # a row's own leverage would need a matrix of levels
-    kind = "calibrated" if is_absorbed else config.evaluate.intervals
-    if kind is None:
-        has_few_rows = problem.row_counts[solution.has_model].mean() < _CALIBRATED_FROM
-        kind = (
-            "classical" if has_few_rows and estimator_for(config.fit).traits.has_classical_intervals else "calibrated"
-        )
-    factor = inference.fit.leverage_factor if inference and not is_absorbed else None
-    if kind == "classical":
-        assert inference
-        return ClassicalIntervals(np.sqrt(inference.fit.residual_variance), factor, first_dense, inference.fit.df_resid)
+def is_calibrated(config: Config, layout: Layout, row_counts: Array) -> bool:
+    """Return whether the intervals are to be, as opposed to classical, given each group's training rows."""
+    if layout.basis.absorbed:  # a row's own leverage would need a matrix of levels
+        return True
+    if config.evaluate.intervals:
+        return config.evaluate.intervals == "calibrated"
+    large_enough = row_counts[row_counts > len(layout.basis.dense) + 1]
+    has_many_rows = large_enough.sum() >= _CALIBRATED_FROM * max(len(large_enough), 1)
+    return bool(has_many_rows) or not estimator_for(config.fit).traits.has_classical_intervals
 
+
+@dataclass(frozen=True)
+class SampleErrors:
+    """Of those of the sample's rows that are in some groups."""
+
+    places: Array  # in the sample
+    fitted: Array
+    scores: Array  # the out-of-sample errors, over what an interval will multiply them by
+
+
+def sample_errors(
+    problem: Problem, solution: Solution, sample: pl.DataFrame, has_leverage: bool
+) -> tuple[Array, SampleErrors]:
+    """Return each group's sigma, and the errors of the sample's rows in these groups."""
+    layout, places, sigma = problem.training.layout, np.arange(sample.height), np.ones(1)
+    if layout.basis.by:  # groups share the shape of their errors, but not the size
+        places = np.flatnonzero(layout.group_index.find(sample) >= 0)
+        sse, df = problem.root.sse(solution.coefficients), np.maximum(problem.row_counts - solution.rank, 1)
+        sample, sigma = sample[places], np.sqrt(sse / df)
+    if not len(places):
+        return sigma, SampleErrors(places, np.zeros(0), np.zeros(0))
     found = out_of_sample(problem, solution, sample)
-    sigma, scores = _standardised(problem, solution, found, has_leverage=factor is not None)
+    weights, pick = found.encoded.weights_or_ones, found.encoded.rows.pick
+    own_share = found.leverage if has_leverage else found.of_levels
+    scores = found.errors * np.sqrt(weights * np.maximum(1 - own_share, 0.0))
+    if isinstance(fit := solution.decomposition, PenalisedFit):  # every row had a say in every penalty
+        scores *= pick(1 + ratio(2 * fit.live_penalties - fit.spent, problem.df_resid(solution), 0.0))
+    if layout.basis.by:  # a row must have had no say in its group's sigma
+        without = ratio(pick(sse) - weights * found.residuals * found.errors, np.maximum(pick(df) - 1, 0))
+        scores = ratio(scores, np.sqrt(np.maximum(without, 0.0)))
+    # A level's effect follows its own rows' errors, which would pass for a bias that rises with the fit.
+    fitted = np.where(np.isfinite(scores), found.predicted, found.fitted) if layout.basis.absorbed else found.fitted
+    return sigma, SampleErrors(places, fitted, scores)
+
+
+def calibrated(
+    fit: Regression,
+    sigma: Array,
+    factor: Array | None,
+    parts: Sequence[SampleErrors],
+    sample: pl.DataFrame,
+    split: Split,
+) -> Intervals:
+    """Return the intervals that the errors of all the groups' sampled rows give."""
+    fitted, scores = np.full((2, sample.height), np.nan)
+    for each in parts:
+        fitted[each.places], scores[each.places] = each.fitted, each.scores
     usable = np.isfinite(scores)
     if usable.sum() < 3:
         return NoIntervals()
-    groups = split_groups(config.split, sample)
+    encoded, groups = encode(sample, fit.layout, fit.centring), split_groups(split, sample)
     design_effect = 1.0 if groups is None else _design_effect(np.abs(scores[usable]), groups[usable])
-    # A level's effect follows its own rows' errors, which would pass for a bias that rises with the fit.
-    fitted = np.where(usable, found.predicted, found.fitted) if is_absorbed else found.fitted
-    spreads = _spreads(found.encoded, fitted, np.abs(scores[usable]), usable, design_effect)
+    spreads = _spreads(encoded, fitted, np.abs(scores[usable]), usable, design_effect)
     for spread in spreads:
-        scores = scores / spread.of(found.encoded, fitted)
+        scores = scores / spread.of(encoded, fitted)
     shapes = _shapes(fitted[usable], scores[usable], design_effect)
-    return CalibratedIntervals(sigma, factor, first_dense, spreads, *shapes)
+    return CalibratedIntervals(sigma, factor, fit.layout.constant, spreads, *shapes)
 
 
 def _design_effect(values: Array, groups: Array) -> float:
     """Return how many rows it takes to tell as much as one independent row would, given that groups are alike."""
     deviations = values - values.mean()
     return max(float(ratio((np.bincount(groups, deviations) ** 2).sum(), deviations @ deviations, 1.0)), 1.0)
-
-
-def _standardised(problem: Problem, solution: Solution, found: OutOfSample, has_leverage: bool) -> tuple[Array, Array]:
-    """Return each group's sigma, and the errors over what an interval will multiply them by."""
-    weights, pick = found.encoded.weights_or_ones, found.encoded.rows.pick
-    scores = found.errors * np.sqrt(
-        weights * np.maximum(1 - (found.leverage if has_leverage else found.of_levels), 0.0)
-    )
-    if isinstance(fit := solution.decomposition, PenalisedFit):  # every row had a say in every penalty
-        scores *= pick(1 + ratio(2 * fit.live_penalties - fit.spent, problem.df_resid(solution), 0.0))
-    if not problem.config.fit.by:
-        return np.ones(1), scores
-    # Groups share the shape of their errors, but not the size, which a row must have had no say in.
-    sse, df = problem.root.sse(solution.coefficients), np.maximum(problem.row_counts - solution.rank, 1)
-    without = ratio(pick(sse) - weights * found.residuals * found.errors, np.maximum(pick(df) - 1, 0))
-    return np.sqrt(sse / df), ratio(scores, np.sqrt(np.maximum(without, 0.0)))
 
 
 def _spreads(encoded: Encoded, fitted: Array, sizes: Array, usable: Array, design_effect: float) -> tuple[Spread, ...]:

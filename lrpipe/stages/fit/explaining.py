@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from lrpipe.model.effects import Effects
-from lrpipe.numeric import squares
+from lrpipe.numeric import Array, squares
 from lrpipe.numeric.inference import t_quantile
 from lrpipe.stages.fit.absorbing import Within
 from lrpipe.stages.fit.inference import Inference
@@ -13,8 +13,8 @@ from lrpipe.stages.fit.problem import Problem
 _MOST_BANDS = 300  # levels of a category
 
 
-def importance_of(effects: Effects, problem: Problem) -> pl.DataFrame:
-    """Return each effect's SD over the training rows, within their groups."""
+def squares_of_effects(effects: Effects, problem: Problem) -> Array:
+    """Return each effect's weighted sum of squares over the training rows, within their groups."""
     training = problem.training
     root = training.unabsorbed.root(problem.folds)
     has_model = effects.model.has_model
@@ -23,7 +23,7 @@ def importance_of(effects: Effects, problem: Problem) -> pl.DataFrame:
     if isinstance(training, Within):
         weights = {each.feature.name: own for each, own in zip(training.categories, training.weights, strict=True)}
         sums = np.append(sums, [weights[name] @ each.effects**2 for name, each in effects.model.absorbed.items()])
-    return effects.importance(np.sqrt(sums / (has_model @ root.weight)))
+    return np.asarray(sums)
 
 
 def effects_of(effects: Effects, problem: Problem, inference: Inference | None) -> pl.DataFrame | None:
@@ -32,7 +32,7 @@ def effects_of(effects: Effects, problem: Problem, inference: Inference | None) 
         return None
     shapes, margins = list(effects.shapes()), {}
     if inference:
-        sampling, terms = inference.sampling, inference.fit.qr.terms[0]
+        sampling, terms = inference.sampling, np.asarray(inference.fit.qr.terms)[0]
         quantile = t_quantile(sampling.df, problem.config.evaluate.level)
         for shape in shapes:
             if len(shape.effects) <= _MOST_BANDS or shape.columns is not None:

@@ -22,14 +22,11 @@ from lrpipe.stages.fit.problem import Problem, Solution
 class Sampling:
     """What is undefined is NaN."""
 
-    of_table: Array  # groups × terms × terms: the covariance of the estimates in the coefficient table
-    covariance: Array  # the same of the centred terms' coefficients, for joint tests
+    variances: Array  # groups × terms: of the estimates in the coefficient table
+    of_table: Callable[[Array], Array]  # from some of those terms' places to their covariance, groups × places²
+    covariance: Array  # groups × terms × terms: of the centred terms' coefficients, for joint tests
     df: Array  # for each group, the degrees of freedom of its tests
     why_undefined: str = "most rows lie exactly on the fit"
-
-    @property
-    def variances(self) -> Array:
-        return diagonal(self.of_table)
 
     def explained(self, why_undefined: str) -> "Sampling":
         """Return it with the reason for any undefined error."""
@@ -55,7 +52,7 @@ class LinearFit:
         """Q's columns as mixes of the basis (groups × basis columns × terms)."""
         return self.qr.terms @ self.qr.inverse
 
-    @cached_property
+    @property
     def to_table(self) -> Array:
         """The map from Q's coefficients to the estimates in the coefficient table (groups × terms × terms)."""
         return self.problem.terms.reporting @ self.orthonormal
@@ -68,7 +65,7 @@ class LinearFit:
     @cached_property
     def leverage_factor(self) -> Array:
         """K (groups × basis columns × basis columns), such that a row's leverage is ‖x'K‖²."""
-        return interval_factor(self.orthonormal)
+        return interval_factor(self.orthonormal, may_be_squared=type(self.qr) is Decomposition)
 
     @cached_property
     def sse(self) -> Array:
@@ -84,8 +81,14 @@ class LinearFit:
 
     def with_variance(self, variance: Array, df: Array) -> Sampling:
         """Return variance × (X'X)⁻¹, given a variance for each group."""
-        table, centred = (each @ each.mT * variance[:, None, None] for each in (self.to_table, self.qr.inverse))
-        return Sampling(table, centred, df)
+
+        def covariance(root: Array) -> Array:
+            products = root @ root.mT
+            products *= variance[:, None, None]
+            return np.asarray(products)
+
+        variances = self.unit_variances * variance[:, None]
+        return Sampling(variances, lambda places: covariance(self.to_table[:, places]), covariance(self.qr.inverse), df)
 
     def along_q(self, root: Array) -> Array:
         """Return S'S along Q's columns, given S as groups × any number × basis columns."""
@@ -112,7 +115,8 @@ class LinearFit:
                 is_undefined |= (mixes @ blind * mixes).sum(axis=2) > 1e-9 * lengths
             covariance[is_undefined] = covariance.mT[is_undefined] = np.nan
             found.append(covariance)
-        return Sampling(found[0], found[1], df)
+        table, centred = found
+        return Sampling(diagonal(table), lambda places: table[:, places[:, None], places], centred, df)
 
     def _bias_of_penalties(self) -> Array | float:
         """Return what the scores' cross-products need so as to allow for it, as the classical covariance does."""

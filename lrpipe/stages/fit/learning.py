@@ -54,14 +54,19 @@ def with_rare_levels(basis: Basis, scanned: Scan) -> Basis:
     return basis.with_features(changed) if changed else basis
 
 
+def learned(basis: Basis, scanned: Scan) -> Basis:
+    """Return the basis with its rare levels, and with its knots and clips, which take a pass."""
+    basis = with_rare_levels(basis, scanned)
+    if learning := [each for each in basis.dense if each.needs_quantiles]:
+        return scanned.train.total(partial(_histograms, learning), "Placing knots").teach(basis)
+    return basis
+
+
 def summary_in(basis: Basis, summary: Summary, scanned: Scan) -> Summary:
     """Return the training rows' summary in a basis, which takes up to two passes unless it is that of the scan."""
     if basis.is_like(summary.layout.basis):
         return summary
-    basis, rows = with_rare_levels(basis, scanned), scanned.train
-    if learning := [each for each in basis.dense if each.needs_quantiles]:
-        basis = rows.total(partial(_histograms, learning), "Placing knots").teach(basis)
-    return summarised(rows, basis, summary.folds, "Fitting")
+    return summarised(scanned.train, learned(basis, scanned), summary.folds, "Fitting")
 
 
 def summarised(rows: Stream, basis: Basis, folds: int, doing: str, start: Summary | None = None) -> Summary:

@@ -24,7 +24,7 @@ def constant_within(problem: Problem, solution: Solution) -> dict[str, str]:
         own = np.array([each == effect for each in terms.effects])
         if not effect or (present & ~is_left_out)[:, own].any():
             continue
-        mixes = terms.in_basis[:, :, own]
+        mixes = np.asarray(terms.in_basis)[:, :, own]
         columns = root.inputs @ mixes
         total, explained = squares(columns.ravel(), 0), _between_levels(problem, mixes, columns, root.inputs)
         if squares(root.centred(columns).ravel(), 0) <= _LEAST_SHARE * total:

@@ -4,7 +4,6 @@ from collections.abc import Container, Mapping, Set
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from lrpipe.config.rules import Kind
 from lrpipe.config.search import Candidate, candidates
@@ -26,6 +25,7 @@ class Plan:
     sides_to_keep: tuple[Side, ...]  # those whose rows are sure to be needed after the scan
     crowded: frozenset[str]  # the categories that are known to have very many levels
     watched: frozenset[str]  # the others that could be fitted another way if they had
+    is_deferred: bool = False  # whether the summaries are too large for the scan to hold, and so are made after it
 
     @property
     def scanned_bases(self) -> tuple[Basis, ...]:
@@ -36,7 +36,13 @@ class Plan:
         return frozenset(name for name in self.watched if levels.get(name, 0) > CROWDED_FROM)
 
 
-def plan(config: Config, kinds: Mapping[str, Kind], will_fit: bool = True, crowded: Set[str] = frozenset()) -> Plan:
+def plan(
+    config: Config,
+    kinds: Mapping[str, Kind],
+    will_fit: bool = True,
+    crowded: Set[str] = frozenset(),
+    is_deferred: bool = False,
+) -> Plan:
     """Return the bases that the config's candidates need. Candidates with the same terms share one."""
     if config.forecast:  # its lags need each series whole, so the scan only keeps the rows
         return Plan((), (), ("train",), frozenset(), frozenset())
@@ -49,10 +55,9 @@ def plan(config: Config, kinds: Mapping[str, Kind], will_fit: bool = True, crowd
     sides: tuple[Side, ...] = ()
     if will_fit:
         has_later_passes = any(each.needs_rows or each.absorbed for each in bases)
-        sides = (
-            ("test", "train") if has_later_passes or any(needs_rows(each.config) for each, _ in found) else ("test",)
-        )
-    return Plan(tuple(bases), tuple(found), sides, frozenset(crowded), frozenset(watched))
+        has_later_passes |= is_deferred or any(needs_rows(each.config) for each, _ in found)
+        sides = ("test", "train") if has_later_passes else ("test",)
+    return Plan(tuple(bases), tuple(found), sides, frozenset(crowded), frozenset(watched), is_deferred)
 
 
 def crowded_in(config: Config, names: Set[str]) -> frozenset[str]:
@@ -79,11 +84,8 @@ def check_training_rows(
         )
     for candidate, place in planned.candidates:
         summary = scanned.summaries[place]
-        basis, found = summary.layout.basis, scanned.levels(summary.layout.basis.absorbed)
-        for each in basis.coded:
-            labels = pl.Series(summary.layout.levels[each.name], dtype=pl.String)
-            found[each.name] = Levels(each, labels, np.append(0, summary.counts(each.name)))
-        for levels in found.values():
+        basis = summary.layout.basis
+        for levels in scanned.all_levels(summary).values():
             feature = levels.feature
             options = candidate.config.all_features()[feature.name]
             is_guessed = kinds[feature.name] == "str" and not options.declared_type and feature.name not in declared

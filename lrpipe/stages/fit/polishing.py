@@ -20,10 +20,11 @@ _CANCELLING = 100  # how much larger than an estimate its parts may be before th
 
 def table_estimates(problem: Problem, solution: Solution) -> Array:
     """Return the terms' coefficients (groups × terms), before they are divided by the terms' units."""
-    reporting, coefficients = problem.terms.reporting, solution.coefficients
-    estimates = apply(reporting, coefficients)
+    coefficients = solution.coefficients
+    estimates = apply(problem.terms.reporting, coefficients)
     if not _can_be_polished(problem, solution):
         return estimates
+    reporting = np.asarray(problem.terms.reporting)
     if not (apply(np.abs(reporting), np.abs(coefficients)) > _CANCELLING * np.abs(estimates)).any():
         return estimates
     fit = LinearFit(problem, solution)

@@ -1,7 +1,7 @@
 """What an estimator is given, and what it gives back."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,7 @@ from lrpipe.numeric.least_squares import Decomposition
 from lrpipe.numeric.penalised_terms import PenalisedFit
 from lrpipe.stages.fit.absorbing import absorbed
 from lrpipe.stages.fit.training import Folds, Training
+from lrpipe.wording import counted
 
 
 @dataclass(frozen=True)
@@ -89,3 +90,15 @@ class Solution:
         reach = min(self.quantile, 1 - self.quantile) / 2
         low, high = np.nanquantile(residuals, [self.quantile - reach, self.quantile + reach])
         return np.asarray((self.quantile - (residuals < 0)) * (high - low) / (2 * reach))
+
+
+# Yields a task's result for the problem of each part of the groups. Nothing is worked out until it is called.
+Problems = Callable[[Callable[[Problem], Array]], Iterator[Array]]
+
+
+def require_a_model(has_model: Array, row_counts: Array) -> None:
+    if not has_model.any():
+        raise FitError(
+            f"no group has the rows for a model: the largest has {counted(int(row_counts.max()), 'training row')}.",
+            "Use fewer features, fewer groups in fit.by or more rows, or set fit.model: ridge or lasso.",
+        )

@@ -36,6 +36,9 @@ def on_every_row(chosen: Config, kinds: Mapping[str, Kind], planned: Plan, scann
     levels = dict(scanned.level_counts)
     for name in levels:
         levels[name] += held_out.total(partial(LevelCounts.in_batch, name), "Refitting")
+    groups = {
+        by: counts + held_out.total(partial(_groups, by), "Refitting") for by, counts in scanned.group_counts.items()
+    }
     sample, counts = scanned.large_sample, scanned.row_counts
     if sample.height == counts.train and counts.train + counts.test <= large_size(sample):
         sample = pl.concat([sample, *(batch.frame for batch in held_out.batches())])
@@ -47,9 +50,14 @@ def on_every_row(chosen: Config, kinds: Mapping[str, Kind], planned: Plan, scann
             summaries=(summary,),
             large_sample=sample,
             level_counts=levels,
+            group_counts=groups,
             train=scanned.both.then(_as_training),
         ),
     )
+
+
+def _groups(by: tuple[str, ...], batch: Batch) -> LevelCounts:
+    return LevelCounts.of_groups(by, batch.frame)
 
 
 def _not_positive(basis: Basis, batch: Batch) -> int:

@@ -1,7 +1,8 @@
 """The coefficient table and the tests, in the features' own units."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ from lrpipe.stages.fit.problem import Problem, Solution
 from lrpipe.stream.columns import free_name, label
 
 _MOST_COVARIANCES = 1_000_000
+_NO_DF = "the fit has as many terms as rows"
 
 
 @dataclass(frozen=True)
@@ -28,14 +30,41 @@ class Statistics:
     covariance: pl.DataFrame | None
     overall: Mapping[str, Array]  # for each group: the F test, AIC, BIC and any within R²
     residual_rms: float  # on the fitted scale, with weights
+    rows: float  # of the groups that have a model
     df: float  # of the first group's tests
     why_undefined: str | None  # of any standard error that is null
     constant_within: Mapping[str, str]  # for a feature that was left out, the category that explains it
     unlinked: Mapping[tuple[str, str], int]  # for two absorbed categories, their sets of levels, if there are several
 
+    @staticmethod
+    def joined(parts: Sequence["Statistics"]) -> "Statistics":
+        """Return the statistics of all the groups, given those of each part of them."""
 
-def describe(problem: Problem, solution: Solution, inference: Inference | None) -> Statistics:
-    """Return the fit's tables. With no `inference`, standard errors are null and there are no tests."""
+        def table(frames: Iterable[pl.DataFrame | None]) -> pl.DataFrame | None:
+            present = [each for each in frames if each is not None]
+            return pl.concat(present, how="diagonal") if present else None
+
+        first, *others = fitted = [each for each in parts if each.rows]
+        rows, reasons = sum(each.rows for each in fitted), {each.why_undefined for each in fitted}
+        return replace(
+            first,
+            coefficients=pl.concat([each.coefficients for each in fitted], how="diagonal"),
+            feature_tests=table(each.feature_tests for each in fitted),
+            covariance=table(each.covariance for each in fitted),
+            overall={name: np.concatenate([each.overall[name] for each in parts]) for name in first.overall},
+            residual_rms=math.hypot(*(each.residual_rms * math.sqrt(each.rows / rows) for each in fitted)),
+            rows=rows,
+            why_undefined=_NO_DF if _NO_DF in reasons else first.why_undefined,
+            constant_within={
+                name: category
+                for name, category in first.constant_within.items()
+                if all(name in each.constant_within for each in others)
+            },
+        )
+
+
+def describe(problem: Problem, solution: Solution, inference: Inference | None, groups: int) -> Statistics:
+    """Return the tables of one part of so many groups. With no `inference`, standard errors are null."""
     feature_tests, overall = _joint_tests(inference) if inference else (None, {})
     training, has_model = problem.training, solution.has_model
     sse = training.sse(solution.coefficients, problem.folds)
@@ -46,9 +75,10 @@ def describe(problem: Problem, solution: Solution, inference: Inference | None) 
     return Statistics(
         coefficients=_coefficient_table(problem, solution, inference),
         feature_tests=feature_tests,
-        covariance=_covariance_table(inference) if inference else None,
+        covariance=_covariance_table(inference, groups) if inference else None,
         overall=overall,
         residual_rms=float(np.sqrt(ratio(sse @ has_model, problem.row_counts @ has_model))),
+        rows=float(problem.row_counts @ has_model),
         df=float(inference.sampling.df[0]) if inference else 0.0,
         why_undefined=_why_undefined(inference) if inference else None,
         constant_within=constant_within(problem, solution),
@@ -58,10 +88,10 @@ def describe(problem: Problem, solution: Solution, inference: Inference | None) 
 
 def _why_undefined(inference: Inference) -> str:
     has_df = (inference.fit.df_resid > 0)[inference.fit.solution.has_model].all()
-    return inference.sampling.why_undefined if has_df else "the fit has as many terms as rows"
+    return inference.sampling.why_undefined if has_df else _NO_DF
 
 
-def _covariance_table(inference: Inference) -> pl.DataFrame | None:
+def _covariance_table(inference: Inference, all_groups: int) -> pl.DataFrame | None:
     """Return a row for each estimated term of each group, and a column for each term.
 
     If that is too large, it has only the terms of plain numbers, or failing that there is none.
@@ -70,17 +100,20 @@ def _covariance_table(inference: Inference) -> pl.DataFrame | None:
     terms, shown = problem.terms, solution.used & solution.has_model[:, None]
     basis = problem.training.layout.basis
     shown[:, 0] &= not basis.absorbed
-    if shown.sum() * shown.any(axis=0).sum() > _MOST_COVARIANCES:
+    wanted = np.ones(len(terms.names), bool) if basis.by else shown[0]  # which every part must decide alike
+    if all_groups * wanted.sum() ** 2 > _MOST_COVARIANCES:
         plain = {each.name for each in basis.dense if not each.is_penalised}
-        shown &= np.array([plain.issuperset(effect) for effect in terms.effects])
-    if shown.sum() * shown.any(axis=0).sum() > _MOST_COVARIANCES:
+        wanted = wanted & [plain.issuperset(effect) for effect in terms.effects]
+    if all_groups * wanted.sum() ** 2 > _MOST_COVARIANCES:
         return None
+    places = np.flatnonzero(wanted & shown.any(axis=0))
+    shown, units, covariance = shown[:, places], terms.units[:, places], inference.sampling.of_table(places)
     groups, rows = np.nonzero(shown)
-    columns = [pl.Series("term", terms.names, pl.String).gather(rows)]
+    columns = [pl.Series("term", terms.names, pl.String).gather(places[rows])]
     taken = {"term"}
-    for at in np.flatnonzero(shown.any(axis=0)):
-        values = inference.sampling.of_table[groups, at, rows] / terms.units[groups, at] / terms.units[groups, rows]
-        taken.add(name := free_name(label(terms.names[at]), taken, "term_"))
+    for at, place in enumerate(places):
+        values = covariance[groups, at, rows] / units[groups, at] / units[groups, rows]
+        taken.add(name := free_name(label(terms.names[place]), taken, "term_"))
         columns.append(pl.Series(name, np.where(shown[groups, at], values, np.nan), nan_to_null=True))
     return with_group_keys(pl.DataFrame(columns), problem.training.layout, groups)
 

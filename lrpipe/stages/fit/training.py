@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -124,11 +125,16 @@ class Training:
         """Return the number of rows in each group."""
         return self.sums(folds)[:, self.layout.constant]
 
+    def gram_of(self, folds: Folds) -> Array:
+        """Return these folds' cross-products (groups × columns × columns), which must not be written to."""
+        return reduce(add, (self.gram[:, fold] for fold in folds))
+
     def root(self, folds: Folds) -> GramRoot:
         """Return the square root of these folds' cross-products."""
         if folds not in self._roots:
-            gram = self.gram[:, folds[0]] if len(folds) == 1 else self.gram[:, list(folds)].sum(axis=1)
-            self._roots[folds] = self.root_of(gram, self.whitened)
+            if len(self._roots) > 2:  # only those of the latest folds are asked for again
+                del self._roots[next(iter(self._roots))]
+            self._roots[folds] = self.root_of(self.gram_of(folds), self.whitened)
         return self._roots[folds]
 
     def root_of(self, gram: Array, whitened: Whitening | None) -> GramRoot:
@@ -261,15 +267,15 @@ def _first_inexact(layout: Layout) -> int:
     return layout.indicators if layout.constant - layout.indicators <= _DENSE_COLUMNS else layout.constant
 
 
-def prepare(summary: Summary, scanned: Scan) -> Training:
+def prepare(summary: Summary, rows: Stream, scanned: Scan) -> Training:
     """Return the training rows, summarised again after whitening if the summary lost digits or the data is small."""
-    layout, gram = summary.layout, summary.gram.sum(axis=1)
-    _check_magnitudes(summary, gram)
-    rows = scanned.train
+    check_magnitudes(summary)
+    layout = summary.layout
     training = unrefined(summary, rows) if layout.basis.has_penalties else Training(summary, rows, summary.gram)
     training = replace(training, levels=scanned.levels(layout.basis.absorbed), scratch=scanned.scratch)
     if layout.basis.has_penalties or layout.basis.absorbed:  # the last are refined once they have been absorbed
         return training
+    gram = training.gram_of(training.everything)
     if not training.needs_refining(training.root(training.everything), gram):
         return training
     whitened, folds = whitening(gram, _first_inexact(layout)), training.everything
@@ -292,8 +298,8 @@ def unrefined(summary: Summary, rows: Stream) -> Training:
     return Training(summary, rows, gram, least_share=1e-6)
 
 
-def _check_magnitudes(summary: Summary, gram: Array) -> None:
-    layout, squares = summary.layout, diagonal(gram).sum(axis=0)
+def check_magnitudes(summary: Summary) -> None:
+    layout, squares = summary.layout, diagonal(summary.gram).sum(axis=(0, 1))
     unusable = ~(squares < 1e290) | ((squares > 0) & (squares < 1e-290))
     lows, highs = summary.extremes[:-1, 0], -summary.extremes[:-1, 1]
     with np.errstate(over="ignore", invalid="ignore"):

@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 from typing import cast
 
 import numpy as np
 
+from lrpipe import memory
 from lrpipe.config.settings import Split
-from lrpipe.design.basis import Basis
+from lrpipe.design.basis import Basis, Layout
 from lrpipe.design.many_levels import LevelCounts
-from lrpipe.design.summary import Summary, summarise
+from lrpipe.design.summary import Summary, TooLargeToHold, summarise
 from lrpipe.inputs.cells import as_times, distinct_days
 from lrpipe.inputs.points import PointDoubt
 from lrpipe.inputs.totals import TotalsScreen
@@ -23,6 +25,8 @@ from lrpipe.stream.merging import by_key, by_place
 from lrpipe.stream.row_counts import RowCounts
 from lrpipe.stream.sample import Sample, Sampler, draws_for
 from lrpipe.stream.stream import both_doubts
+
+Grouping = tuple[str, ...]  # the columns of `fit.by`
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,9 @@ class FileScan:
     times: Times
     totals: Mapping[int, TotalsScreen]  # by the file's number
     doubt: PointDoubt | None
+    fold_rows: Array  # the training rows in each fold
     levels: Mapping[str, LevelCounts] = field(default_factory=dict)  # of the categories that have no columns
+    groups: Mapping[Grouping, LevelCounts] = field(default_factory=dict)  # if the summaries do not tell them apart
 
     def __add__(self, other: "FileScan") -> "FileScan":
         return FileScan(
@@ -64,7 +70,9 @@ class FileScan:
             self.times + other.times,
             by_key(self.totals, other.totals),
             both_doubts(self.doubt, other.doubt),
+            self.fold_rows + other.fold_rows,
             by_key(self.levels, other.levels),
+            by_key(self.groups, other.groups),
         )
 
 
@@ -77,26 +85,47 @@ class Scanner:
     sampler: Sampler
     samples_each_file: bool  # so that a file's scan holds beside any other files, which takes a little longer
     watched: frozenset[str]  # the categories for which the scan starts again if they turn out to be crowded
+    is_deferred: bool  # whether levels and groups are only counted, to be summarised later
+
+    @cached_property
+    def summarised_in(self) -> tuple[Basis, ...]:
+        return tuple(each.as_counted() for each in self.bases) if self.is_deferred else self.bases
+
+    def check(self, layout: Layout, folds: int) -> None:
+        """Stop the scan if a summary is past a limit, or is one of several that are too large to hold together."""
+        layout.check_size(folds, self.watched)
+        has_parts = not self.is_deferred and len(self.bases) * len(layout.groups) > 1
+        if has_parts and len(self.bases) * layout.cells(folds) > memory.SCAN_SUMMARY_CELLS:
+            raise TooLargeToHold
+
+    def added(self, earlier: FileScan | None, later: FileScan) -> FileScan:
+        both = later if earlier is None else earlier + later
+        for summary in both.summaries:
+            self.check(summary.layout, summary.folds)
+        return both
 
     def __call__(self, batch: Batch) -> FileScan:
         """Return the scan of a batch that has been validated and split."""
         frame, file = batch.frame, batch.origin.number
-        is_training = frame[FOLD].to_numpy() != HELD_OUT
+        labels = frame[FOLD].to_numpy()
+        is_training = labels != HELD_OUT
         train = int(np.count_nonzero(is_training))
         dropped = 0 if batch.checked is None else batch.checked.height - frame.height
         draws = draws_for(frame[ROW].to_numpy() & POSITION, batch.origin.seed)
         extent = (frame[ROW][-1] & POSITION) + 1 if frame.height else 0
-        counted = {each.name for basis in self.bases for each in basis.absorbed}
+        counted = {each.name for basis in self.summarised_in for each in basis.absorbed}
+        groupings = {basis.by for basis in self.bases if basis.by and self.is_deferred}
+        folds = 1 if self.is_deferred else self.split.training_folds
         return FileScan(
             RowCounts.of_file(file, batch.size, dropped, train, frame.height - train, extent),
-            tuple(summarise(frame, basis, self.split.training_folds, self.watched) for basis in self.bases)
-            if train
-            else (),
+            tuple(summarise(frame, basis, folds, self.check) for basis in self.summarised_in) if train else (),
             self.sampler(frame, draws, is_training, sample=file if self.samples_each_file else 0),
             self._times(batch, is_training),
             {file: TotalsScreen.of(batch, self.measure)},
             cast(PointDoubt | None, batch.doubt),
+            np.array([np.count_nonzero(labels == fold) for fold in range(self.split.training_folds)]),
             {name: LevelCounts.of(name, column(frame, name).filter(is_training)) for name in counted},
+            {by: LevelCounts.of_groups(by, frame, is_training) for by in groupings},
         )
 
     def _times(self, batch: Batch, is_training: Array) -> Times:

@@ -87,7 +87,7 @@ class Reading:
         whole, is_reused = None, False
         for part in parts:
             if part.scanned:
-                whole, is_reused = part.scanned if whole is None else whole + part.scanned, part.is_reused
+                whole, is_reused = self.scanner.added(whole, part.scanned), part.is_reused
             for name, frame in part.to_spill:
                 spills[name].add(frame)
         assert whole

@@ -82,7 +82,8 @@ class SavedScan:
             found += [_frame(content, number) for name, content in arrays.items() if name.startswith(kind)]
         counts = RowCounts.of_file(number, facts.read, facts.dropped, facts.train, facts.test, facts.extent)
         sampled = Sample((sample,), (arrays["draws"],))
-        return FileScan(counts, tuple(summaries), sampled, facts.times, {number: facts.totals}, facts.doubt), frames
+        totals, fold_rows = {number: facts.totals}, np.roll(arrays["fold_rows"], self.folds_moved)
+        return FileScan(counts, tuple(summaries), sampled, facts.times, totals, facts.doubt, fold_rows), frames
 
     def _summary(self, at: int, basis: Basis, arrays: Mapping[str, Array]) -> Summary:
         levels, groups = self.facts.layouts[at]
@@ -132,7 +133,7 @@ class SavedScans:
             scanned.doubt,
             [(dict(each.layout.levels), each.layout.groups) for each in scanned.summaries],
         )
-        arrays = {"sample": _bytes(sample.frames[0]), "draws": sample.draws[0]}
+        arrays = {"sample": _bytes(sample.frames[0]), "draws": sample.draws[0], "fold_rows": scanned.fold_rows}
         for kind, frames in flagged._asdict().items():
             arrays |= {f"{kind}{at}": _bytes(frame) for at, frame in enumerate(frames)}
         for at, each in enumerate(scanned.summaries):

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from lrpipe import unstable
+from lrpipe import memory, unstable
 from lrpipe.config.rules import Kind, Rule
 from lrpipe.config.search import candidates, features_of
 from lrpipe.config.settings import Config
@@ -24,7 +25,7 @@ from lrpipe.inputs.spec import InputSpec
 from lrpipe.numeric import Array
 from lrpipe.stages.validate.judge import config_check, failing
 from lrpipe.stages.validate.repeats import NANOSECONDS
-from lrpipe.stream.batch import Batch
+from lrpipe.stream.batch import Batch, NeedsSmallerBatches
 from lrpipe.stream.columns import LINE, POSITION, REASON, ROW, column
 
 
@@ -64,15 +65,24 @@ class Validator:
 
     def __call__(self, batch: Batch) -> Batch:
         frame, warnings = batch.frame, list[pl.DataFrame]()
-        faults = [*self._config_faults(batch), *self._repeated(frame)]
-        for each in self.from_schema:
-            if (found := each.faults(frame)) is not None:
-                (warnings if each.check.check.raise_warning else faults).append(found)
+        faults = list[pl.DataFrame]()
+        for found, only_warns in self._faults(batch):
+            (warnings if only_warns else faults).append(found)
+            _check_room(batch, sum(map(len, faults + warnings)))
+        _check_room(batch, 0)
         batch = replace(batch, checked=frame, warnings=pl.concat([batch.warnings, *warnings]))
         if not faults and batch.faults.is_empty():
             return batch
         every = batch.with_faults(faults)
         return replace(batch, frame=frame.filter(~frame[ROW].is_in(every[ROW].implode())), faults=every)
+
+    def _faults(self, batch: Batch) -> Iterator[tuple[pl.DataFrame, bool]]:
+        """Yield those of each check in turn, and whether it only warns."""
+        for found in chain(self._config_faults(batch), self._repeated(batch.frame)):
+            yield found, False
+        for each in self.from_schema:
+            if (of_schema := each.faults(batch.frame)) is not None:
+                yield of_schema, each.check.check.raise_warning
 
     def _config_faults(self, batch: Batch) -> Iterator[pl.DataFrame]:
         for name, checks in self.columns.items():
@@ -110,6 +120,11 @@ class Validator:
             cells = column(batch.raw.frame, name).gather(batch.offsets(batch.checked))
             keys.append(nanoseconds(cells).alias(NANOSECONDS + name))
         return pl.DataFrame(keys)
+
+
+def _check_room(batch: Batch, faults: int) -> None:
+    if batch.faults.height + faults > memory.FAULTS_AT_ONCE and batch.size > memory.FAULTY_BATCH_ROWS:
+        raise NeedsSmallerBatches
 
 
 def _as_key(values: pl.Series) -> pl.Series:

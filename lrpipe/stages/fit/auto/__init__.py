@@ -19,7 +19,7 @@ from lrpipe.stages.fit.auto.steps import Steps
 from lrpipe.stages.fit.auto.trials import Trial, TrialRows, level_offsets
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.learning import Histograms
-from lrpipe.stages.fit.planning import crowded_in
+from lrpipe.stages.fit.planning import Plan, crowded_in
 from lrpipe.stages.scan import Scan
 from lrpipe.stream.threads import thread_map
 
@@ -38,10 +38,10 @@ class _Stage(NamedTuple):
 _Path = list[_Stage]
 
 
-def choose(given: Config, kinds: Mapping[str, Kind], crowded: frozenset[str], scanned: Scan) -> tuple[Config, Account]:
+def choose(given: Config, kinds: Mapping[str, Kind], planned: Plan, scanned: Scan) -> tuple[Config, Account]:
     """Return the config that was chosen, which has no search, and what each choice gained."""
     start = as_read(given, kinds).model_copy(update={"search": {}})
-    frame, fit = scanned.large_sample, given.fit
+    frame, fit, crowded = scanned.large_sample, given.fit, planned.crowded
     apart = [each.name for each in Basis.of(start, kinds, crowded_in(given, crowded)).absorbed if each.is_shrunk]
     numbers, lows = Basis.of(start, kinds).dense, scanned.summaries[0].extremes[:, 0]
     positive = frozenset(compress([*(each.name for each in numbers), given.target.column], lows > 0))
@@ -59,7 +59,9 @@ def choose(given: Config, kinds: Mapping[str, Kind], crowded: frozenset[str], sc
 
     spare_columns = 900 if scanned.row_counts.train < 500_000 else 300  # each costs time on every row
     first_steps = partial(_first_steps, steps, is_limited, spare_columns)
-    paths = list(thread_map(first_steps, scales)) if frame.height >= _FEWEST_ROWS else [[]]
+    # Groups that are too many to hold have next to no rows each in the sample.
+    can_judge = frame.height >= _FEWEST_ROWS and not planned.is_deferred
+    paths = list(thread_map(first_steps, scales)) if can_judge else [[]]
     if not all(paths):
         return start, account_of(start, start, [], scanned.row_counts.train, frame.height, is_limited)
     path = min(paths, key=_risk) if is_limited else _last_steps(steps, paths, spare_columns)

@@ -116,7 +116,7 @@ def level_offsets(config: Config, kinds: Mapping[str, Kind], crowded: frozenset[
     basis = Basis.of(config, kinds, crowded)
     if not basis.absorbed:
         return None
-    training = prepare(summary_in(basis, scanned.summaries[0], scanned), scanned)
+    training = prepare(summary_in(basis, scanned.summaries[0], scanned), scanned.train, scanned)
     problem = Problem.of(training, config, training.everything)
     (solution,) = estimator_for(config.fit).solve(problem, [0.0])
     rows = out_of_sample(problem, solution, scanned.large_sample)

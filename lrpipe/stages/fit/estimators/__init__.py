@@ -1,6 +1,6 @@
 """The estimators. Each has its `traits`, and four methods.
 
-- `alphas(problem)` returns the penalties to try, in falling order, or [0] if it has none.
+- `alphas(settings, problems)` returns the penalties to try, in falling order, or [0] if it has none.
 - `solve(problem, alphas)` returns a solution for each of them.
 - `hat_root(problem, solution)` returns K (groups × columns × any), such that a row's leverage is weight·‖x'K‖².
 - `inference(problem, solution)` returns what is known of the estimates' uncertainty, or None.

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from lrpipe.config.settings import Fit
 from lrpipe.design.encoding import Encoded
 from lrpipe.errors import FitError
 from lrpipe.numeric import Array, apply, ratio, squares
@@ -18,7 +19,7 @@ from lrpipe.numeric.quantiles import Quantiles
 from lrpipe.stages.fit.estimators.least_squares import least_squares
 from lrpipe.stages.fit.estimators.traits import Traits
 from lrpipe.stages.fit.inference import Inference, LinearFit
-from lrpipe.stages.fit.problem import Problem, Solution
+from lrpipe.stages.fit.problem import Problem, Problems, Solution
 
 TUNING = 1.345
 _OUTLIER_SDS = 4  # beyond this, a residual adds no more to the smearing of a log target
@@ -37,7 +38,7 @@ class Huber:
         resists_outliers=True,
     )
 
-    def alphas(self, problem: Problem) -> list[float]:
+    def alphas(self, settings: Fit, problems: Problems) -> list[float]:
         return [0.0]
 
     def solve(self, problem: Problem, alphas: Sequence[float]) -> list[Solution]:

@@ -6,18 +6,19 @@ from functools import partial
 
 import numpy as np
 
+from lrpipe.config.settings import Fit
 from lrpipe.errors import FitError
 from lrpipe.numeric import Array, ratio, squares
 from lrpipe.numeric.gram_root import GramRoot
 from lrpipe.numeric.inference import information_criteria
-from lrpipe.numeric.least_squares import decompose
+from lrpipe.numeric.least_squares import decompose, orthogonalised
 from lrpipe.numeric.penalised_terms import Priors, fit_penalised
 from lrpipe.numeric.standardised import standardise
 from lrpipe.stages.fit.covariance import covariance_for
 from lrpipe.stages.fit.descent import by_descent
 from lrpipe.stages.fit.estimators.traits import Traits
 from lrpipe.stages.fit.inference import Inference, LinearFit
-from lrpipe.stages.fit.problem import Problem, Solution
+from lrpipe.stages.fit.problem import Problem, Problems, Solution
 from lrpipe.stages.fit.signs import with_signs
 from lrpipe.stages.fit.training import Training
 from lrpipe.wording import counted
@@ -38,7 +39,7 @@ class LeastSquares:
         allows_signs=True,
     )
 
-    def alphas(self, problem: Problem) -> list[float]:
+    def alphas(self, settings: Fit, problems: Problems) -> list[float]:
         return [0.0]
 
     def solve(self, problem: Problem, alphas: Sequence[float]) -> list[Solution]:
@@ -62,7 +63,7 @@ def _solved(problem: Problem) -> Solution:
 
 
 def _without(problem: Problem, is_held: Array) -> Solution:
-    terms = replace(problem.terms, in_basis=problem.terms.in_basis * ~is_held[:, None, :])
+    terms = replace(problem.terms, in_basis=np.asarray(problem.terms.in_basis) * ~is_held[:, None, :])
     return replace(_solved(replace(problem, terms=terms)), is_held=is_held)
 
 
@@ -73,7 +74,7 @@ def least_squares(problem: Problem, root: GramRoot) -> Solution:
     rank = qr.kept.sum(axis=1)
     has_model = _has_enough_rows(problem, rank, terms.present)
     if settings.solver == "gd":
-        scaled = standardise(root, qr.terms * qr.kept[:, None, :], settings.intercept)
+        scaled = standardise(root, np.asarray(qr.terms) * qr.kept[:, None, :], settings.intercept)
         coefficients, costs = by_descent(scaled, root, settings, 0.0, problem.rows)
     else:
         start = root.constant_fit(root.target_mean if settings.intercept else 0.0)
@@ -87,30 +88,29 @@ def _with_penalties(problem: Problem) -> Solution:
     is_free = terms.priors == 0
     tolerance = _rank_tolerance(problem.training, root)
     order = (np.cumsum(is_free) - 1)[terms.order[is_free[terms.order]]]
-    free = decompose(root, terms.in_basis[:, :, is_free], terms.reporting[:, is_free], tolerance, order)
+    in_basis = np.asarray(terms.in_basis)
+    free = orthogonalised(root, in_basis[:, :, is_free], np.asarray(terms.reporting)[:, is_free], tolerance, order)
     has_model = _has_enough_rows(problem, free.kept.sum(axis=1), terms.present[:, is_free])
     start = root.constant_fit(root.target_mean if problem.config.fit.intercept else 0.0)
     # Much of an interaction's surface is far from any row. Bounding its variance keeps it from exploding there.
     priors = Priors(terms.priors, terms.blocks, is_bounded=np.array([len(each) == 2 for each in terms.effects]))
-    fit = fit_penalised(root, free, start, terms.in_basis, priors, problem.free_rows, problem.tolerance)
+    fit = fit_penalised(root, free, start, in_basis, priors, problem.free_rows, problem.tolerance)
     return Solution(fit.coefficients, fit.kept, fit.edf.sum(axis=1), has_model, decomposition=fit)
 
 
 def _has_enough_rows(problem: Problem, rank: Array, present: Array) -> Array:
-    """Return whether each group has the rows for a model, or refuse the fit if none has."""
-    is_grouped, rows, wanted = bool(problem.config.fit.by), problem.free_rows, present.sum(axis=1)
+    """Return whether each group has the rows for a model. A lone model that lacks them is refused."""
+    has_enough = problem.free_rows > rank
+    if problem.config.fit.by:
+        return np.asarray(has_enough)
     # One model may pass exactly through its rows. Among many, such a group is too small to trust.
-    has_enough = rows > rank
-    if not is_grouped:
-        has_enough |= rows >= wanted
-    if not has_enough.any():
-        which = "the largest group's " if is_grouped else ""
-        most, terms = int(problem.row_counts.max()), round(wanted.max() + problem.training.absorbed_rank)
+    if not has_enough[0] and problem.free_rows[0] < present.sum():
+        rows, terms = int(problem.row_counts[0]), round(present.sum() + problem.training.absorbed_rank)
         raise FitError(
-            f"{which}{counted(most, 'training row')} cannot determine {counted(terms, 'term')}.",
+            f"{counted(rows, 'training row')} cannot determine {counted(terms, 'term')}.",
             "Use fewer features or more rows, or set fit.model: ridge or lasso.",
         )
-    return has_enough
+    return np.ones(1, bool)
 
 
 def _rank_tolerance(training: Training, root: GramRoot) -> Array:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lrpipe.config.settings import Fit
 from lrpipe.errors import FitError
 from lrpipe.numeric import Array, apply, ratio
 from lrpipe.numeric.decompose import cholesky, invert
@@ -15,7 +16,7 @@ from lrpipe.numeric.penalised import alpha_path, solve_path
 from lrpipe.numeric.standardised import Standardised, standardise
 from lrpipe.stages.fit.descent import by_descent
 from lrpipe.stages.fit.estimators.traits import Traits
-from lrpipe.stages.fit.problem import Problem, Solution
+from lrpipe.stages.fit.problem import Problem, Problems, Solution
 
 
 @dataclass(frozen=True)
@@ -35,16 +36,17 @@ class Penalised:
             allows_signs=True,
         )
 
-    def alphas(self, problem: Problem) -> list[float]:
-        if alpha := problem.config.fit.alpha:
-            return [alpha]
-        return [float(f"{alpha:.6g}") for alpha in alpha_path(_standardised(problem).xty, self.l1_ratio)]
+    def alphas(self, settings: Fit, problems: Problems) -> list[float]:
+        if settings.alpha:
+            return [settings.alpha]
+        xty = np.concatenate(list(problems(lambda problem: _standardised(problem).xty)))
+        return [float(f"{alpha:.6g}") for alpha in alpha_path(xty, self.l1_ratio)]
 
     def solve(self, problem: Problem, alphas: Sequence[float]) -> list[Solution]:
         settings, scaled = problem.config.fit, _standardised(problem)
         has_model = problem.row_counts >= 2
-        if not has_model.any():
-            raise FitError("there is only one training row to each model.", "Use more rows, or fewer groups in fit.by.")
+        if not settings.by and not has_model[0]:
+            raise FitError("there is only one training row.", "Use more rows.")
         used = scaled.used.copy()
         used[:, 0] = settings.intercept
         solutions = []

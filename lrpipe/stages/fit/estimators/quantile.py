@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from lrpipe.config.settings import Fit
 from lrpipe.design.encoding import Encoded, fitted_scale
 from lrpipe.numeric import Array
 from lrpipe.numeric.gram_root import GramRoot, Whitening
@@ -18,7 +19,7 @@ from lrpipe.stages.fit.estimators.least_squares import least_squares
 from lrpipe.stages.fit.estimators.traits import Traits
 from lrpipe.stages.fit.inference import Inference, LinearFit
 from lrpipe.stages.fit.pinball_descent import least_pinball, spread_of
-from lrpipe.stages.fit.problem import Problem, Solution
+from lrpipe.stages.fit.problem import Problem, Problems, Solution
 from lrpipe.stages.fit.training import plain_residuals
 
 _ROWS_FOR_A_TERM = 5  # on the quantile's nearer side, with fewer of which the errors come out far too small
@@ -39,7 +40,7 @@ class Quantile:
             resists_outliers=True,
         )
 
-    def alphas(self, problem: Problem) -> list[float]:
+    def alphas(self, settings: Fit, problems: Problems) -> list[float]:
         return [0.0]
 
     def solve(self, problem: Problem, alphas: Sequence[float]) -> list[Solution]:
