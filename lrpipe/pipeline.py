@@ -3,6 +3,7 @@
 The first three only add lazy steps to a stream of batches. The scan runs them, in one read, and keeps a summary.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,11 +18,12 @@ from lrpipe.stages.evaluate import Evaluation, evaluate
 from lrpipe.stages.fit import fit, on_every_row, plan
 from lrpipe.stages.fit.auto import as_read, choose
 from lrpipe.stages.fit.learning import summary_in
+from lrpipe.stages.fit.planning import Plan
 from lrpipe.stages.forecast import Outlook, forecast
 from lrpipe.stages.load import Loaded, load, totals_to_drop
-from lrpipe.stages.scan import scan
+from lrpipe.stages.scan import Scan, scan
 from lrpipe.stages.split import splitter
-from lrpipe.stages.validate import find_repeats, validator, verdict
+from lrpipe.stages.validate import Validator, find_repeats, validator, verdict
 
 
 def read(config: Config, data: "Data | None", workplace: Workplace, will_fit: bool = True) -> Checked:
@@ -31,34 +33,45 @@ def read(config: Config, data: "Data | None", workplace: Workplace, will_fit: bo
     return loaded.with_true_kinds(partial(_validate_split_and_scan, will_fit=will_fit))
 
 
-def _validate_split_and_scan(
-    loaded: Loaded, will_fit: bool, crowded: frozenset[str] = frozenset(), is_deferred: bool = False
-) -> Checked:
-    config, kinds = as_read(loaded.config, loaded.spec.kinds), loaded.spec.kinds
-    validate = validator(config, loaded.spec, loaded.rules)
-    split = splitter(loaded)
-    planned = plan(config, kinds, will_fit, crowded, is_deferred)
-    scan_with = partial(scan, loaded, split, planned.scanned_bases, planned.sides_to_keep, planned.watched, is_deferred)
-    try:
-        scanned = scan_with(validate)
-    except TooManyLevels as error:  # start again, if the config lets those categories do without a column to a level
-        if not (more := planned.newly_crowded(error.levels)):
-            raise
-        return _validate_split_and_scan(loaded, will_fit, crowded | more)
-    except TooLargeToHold:  # start again, and keep the rows to summarise a design and some groups at a time
-        return _validate_split_and_scan(loaded, will_fit, crowded, is_deferred=True)
+def _validate_split_and_scan(loaded: Loaded, will_fit: bool) -> Checked:
+    config = as_read(loaded.config, loaded.spec.kinds)
+    validate, split = validator(config, loaded.spec, loaded.rules), splitter(loaded)
 
+    def scan_with(planned: Plan, validate: Validator) -> Scan:
+        bases, keep = planned.scanned_bases, planned.sides_to_keep
+        return scan(loaded, split, bases, keep, planned.watched, planned.is_deferred, validate)
+
+    planned, scanned = _plan_and_scan(
+        partial(plan, config, loaded.spec.kinds, will_fit), partial(scan_with, validate=validate)
+    )
     # Only a whole column shows which rows are totals or repeats, so data that has some is read again without them.
     if not len(loaded.totals):
         totals = totals_to_drop(loaded, scanned.totals, scanned.flagged.rejected)
         if len(totals):
-            return _validate_split_and_scan(loaded.without(totals), will_fit, crowded, is_deferred)
+            return _validate_split_and_scan(loaded.without(totals), will_fit)
     if repeats := find_repeats(scanned.flagged.keys, validate.unique, loaded.source.workplace.scratch):
         validate = replace(validate, repeats=repeats)
-        again = scan_with(validate)
+        again = scan_with(planned, validate)
         scanned = replace(again, reused=again.reused & scanned.reused)
     validation = verdict(scanned.flagged, scanned.row_counts, config)
     return Checked(loaded, validate.rules, planned, scanned, validation, loaded.stream().then(validate))
+
+
+def _plan_and_scan(
+    plan_for: Callable[[frozenset[str], bool], Plan], scan_with: Callable[[Plan], Scan]
+) -> tuple[Plan, Scan]:
+    """Return the plan that suits the rows, and its scan. One that turns out too large starts again another way."""
+    crowded, is_deferred = frozenset[str](), False
+    while True:
+        planned = plan_for(crowded, is_deferred)
+        try:
+            return planned, scan_with(planned)
+        except TooManyLevels as error:  # the config may let those categories do without a column to a level
+            if not (more := planned.newly_crowded(error.levels)):
+                raise
+            crowded, is_deferred = crowded | more, False
+        except TooLargeToHold:  # the rows are then kept, to be summarised a design and some groups at a time
+            is_deferred = True
 
 
 def finish(checked: Checked, predictions: Path) -> Evaluation:
@@ -111,8 +124,8 @@ def _refitted(evaluation: Evaluation, checked: Checked) -> Evaluation:
     return replace(
         evaluation,
         model=model,
-        coefficients=statistics.coefficients,
-        feature_tests=statistics.feature_tests,
+        coefficient_table=statistics.coefficients,
+        feature_test_table=statistics.feature_tests,
         covariance=statistics.covariance,
         importance=fitted.importance,
         effects=fitted.effects,

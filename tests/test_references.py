@@ -28,6 +28,8 @@ RETURNED = {
     lrpipe.Result: {
         *SAVED_FILES,
         "auto",
+        "coefficient_table",
+        "feature_test_table",
         "daily_checksums",
         "diagnostics",
         "held_out_extremes",

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from lrpipe import limits, memory
 from lrpipe.config.base import Section
@@ -20,6 +21,7 @@ from lrpipe.config.settings import Config
 from lrpipe.design.features import Absorbed, CodedFeature, DenseFeature, FeatureKind, Polynomial, feature_for
 from lrpipe.design.features.dense import Dense
 from lrpipe.design.group_index import GroupIndex
+from lrpipe.design.many_levels import Levels
 from lrpipe.design.scale import Scale, scale_for
 from lrpipe.errors import DataError, TooManyLevels
 from lrpipe.inputs.levels import Group, Level, in_order, places
@@ -205,6 +207,22 @@ class Layout:
     @cached_property
     def group_index(self) -> GroupIndex:
         return GroupIndex.of(self.keys)
+
+    def codes(self, name: str, cells: pl.Series) -> Array:
+        """Return each cell's column among a category's, which is 0 for a level that is not one of them."""
+        known, codes = self._lookups[name]
+        return codes.take(known.codes(cells))
+
+    @cached_property
+    def _lookups(self) -> dict[str, tuple[Levels, Array]]:
+        """For each category, its levels and then those that are pooled with one, and the code that each comes to."""
+        found = {}
+        for each in self.basis.coded:
+            levels, rare = self.levels[each.name], each.rare or ()
+            (pool,) = places(rare[:1], levels, start=1) if rare else (0,)
+            known = Levels(each, pl.Series([*levels, *rare[1:]], dtype=pl.String), np.zeros(0))
+            found[each.name] = known, np.append(np.arange(1 + len(levels)), np.full(len(rare[1:]), pool))
+        return found
 
     @cached_property
     def keys(self) -> dict[str, tuple[Level, ...]]:

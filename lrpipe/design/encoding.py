@@ -11,7 +11,7 @@ import polars as pl
 from lrpipe.design.basis import Basis, Effect, Layout
 from lrpipe.design.centring import Centring, own_centring
 from lrpipe.inputs.cells import as_numbers
-from lrpipe.inputs.levels import Level, factorise_together, in_order, places
+from lrpipe.inputs.levels import factorise_together, in_order, places
 from lrpipe.numeric import Array
 from lrpipe.numeric.rows import Coded, Rows, tiles
 from lrpipe.stream.columns import column
@@ -136,32 +136,29 @@ def training_columns(frame: pl.DataFrame, basis: Basis, chosen: pl.Series) -> Co
     groups, keys = factorise_together(list(map(cells, basis.by))) if basis.by else ([()], None)
     levels = {name: in_order(labels) for name, (labels, _) in labelled.items()}
     layout = Layout(basis, levels, tuple(groups)) if levels or basis.by else basis.only_layout
-    numbers, places = [*_numbers(frame, basis), fitted_scale(frame, basis)], np.flatnonzero(chosen.to_numpy())
-    centring = own_centring(basis, numbers, places, keys, len(groups))
+    numbers, rows = [*_numbers(frame, basis), fitted_scale(frame, basis)], np.flatnonzero(chosen.to_numpy())
+    centring = own_centring(basis, numbers, rows, keys, len(groups))
     weights = as_numbers(cells(basis.weights)).to_numpy() if basis.weights else None
-    return Columns(layout, centring, numbers, None if is_all else places, _codes(labelled, layout), keys, None, weights)
+    codes = {name: places(labels, levels[name], start=1)[at] for name, (labels, at) in labelled.items()}
+    return Columns(layout, centring, numbers, None if is_all else rows, codes, keys, None, weights)
 
 
 def encode(frame: pl.DataFrame, layout: Layout, centring: Centring, scoring: bool = False) -> Encoded:
     """Return a frame's rows in a layout that is already known. With `scoring`, they need no target or weights."""
     basis = layout.basis
-    labelled = {each.name: each.labels(column(frame, each.name)) for each in basis.coded}
+    codes = {name: layout.codes(name, column(frame, name)) for name in layout.levels}
     keys = known_group = None
     if basis.by:
         keys = layout.group_index.find(frame)
         known_group, keys = keys >= 0, np.maximum(keys, 0)
     numbers = [*_numbers(frame, basis), np.zeros(frame.height) if scoring else fitted_scale(frame, basis)]
     weights = weights_in(frame, basis) if basis.weights and not scoring else None
-    return Columns(layout, centring, numbers, None, _codes(labelled, layout), keys, known_group, weights).encode()
+    return Columns(layout, centring, numbers, None, codes, keys, known_group, weights).encode()
 
 
 def _numbers(frame: pl.DataFrame, basis: Basis) -> list[Array]:
     cells = (as_numbers(frame.get_column(each)).to_numpy() for each in basis.dense_labels)
     return [each.transformed(values) for each, values in zip(basis.dense, cells, strict=True)]
-
-
-def _codes(labelled: Mapping[str, tuple[list[Level], Array]], layout: Layout) -> dict[str, Array]:
-    return {name: places(labels, layout.levels[name], start=1)[at] for name, (labels, at) in labelled.items()}
 
 
 def _dense(numbers: Array, layout: Layout, values: Callable[[int], Array]) -> Array:

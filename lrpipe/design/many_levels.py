@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from lrpipe import limits, memory
 from lrpipe.design.features.categorical import Labelled
@@ -85,12 +86,13 @@ class LevelCounts:
     def of_groups(by: Sequence[str], frame: pl.DataFrame, chosen: Array | None = None) -> "LevelCounts":
         """Return the rows of each combination of some columns, among the chosen rows or all of them."""
         keys = pl.DataFrame([column(frame, name) for name in by])
-        return LevelCounts.of(", ".join(by), (keys if chosen is None else keys.filter(chosen)).to_struct())
+        keys = keys if chosen is None else keys.filter(chosen)
+        return LevelCounts.of(", ".join(by), keys.to_struct() if len(by) > 1 else keys.to_series())
 
     def groups(self) -> dict[Group, int]:
         """Return what `of_groups` counted."""
         merged = self._merged()
-        groups, keys = factorise_together(merged["value"].struct.unnest().get_columns())
+        groups, keys = factorise_together(merged.drop("rows").unnest(cs.struct()).get_columns())
         counts = Counter[Group]()
         for group, rows in zip(groups, np.bincount(keys, merged["rows"]).tolist(), strict=True):
             counts[group] += int(rows)

@@ -90,7 +90,7 @@ def learn_terms(summary: Summary, sums: Array, config: Config, centred: bool = T
             continue
         # Each member's map loses its column for the constant, since only the effect's own terms are being defined.
         columns = _with_margins(layout.index, effect, [layout.interacting(name) for name in effect])
-        in_basis[:, columns[:, None], own_terms] = reduce(_kronecker, [each.in_basis[:, :, 1:] for each in members])
+        in_basis[:, columns, _span(own_terms)] = reduce(_kronecker, [each.in_basis[:, :, 1:] for each in members])
         margins = [places[name,][: len(member.names)] for name, member in zip(effect, members, strict=True)]
         terms = _with_margins(places, effect, margins)
         reporting[:, terms[:, None], own_columns] = reduce(_kronecker, [each.reporting[:, :, 1:] for each in members])
@@ -147,6 +147,11 @@ def _codings(summary: Summary, sums: Array, config: Config, centred: bool) -> di
         pair: [in_penalised_pair(name) if layout.basis.is_penalised(pair) else coding(name, False) for name in pair]
         for pair in layout.basis.interactions
     }
+
+
+def _span(places: Array) -> slice:
+    """Return places that follow on as a slice, through which NumPy copies many times as fast."""
+    return slice(places[0], places[-1] + 1)
 
 
 def _kronecker(left: Array, right: Array) -> Array:

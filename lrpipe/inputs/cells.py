@@ -33,6 +33,7 @@ NOUNS: dict[Kind, str] = {
 }
 MICROSECONDS_A_DAY = 86_400e6
 _MISSING = ["na", "n/a", "#n/a", "n.a.", "<na>", "null", "none", "nan", "\\n"]  # not in columns of text
+_MAY_BE_UNTIDY = r"^$|^\s|\s$|[^\x00-\x7f]"
 _TRUTH = {"true": True, "false": False, "t": True, "f": False, "1": True, "0": False}
 
 
@@ -122,6 +123,8 @@ def as_times(values: pl.Series) -> Array:
 
 def tidied(text: pl.Series, distinct: pl.Series, dialect: Dialect) -> pl.Series:
     """Return text without spaces around it, with accents composed and null for empty, given its distinct values."""
+    if not dialect.null_values and not distinct.str.contains(_MAY_BE_UNTIDY).any():
+        return text
     distinct = distinct.drop_nulls()
     clean = distinct.str.strip_chars()
     if (clean.str.len_bytes() != clean.str.len_chars()).any():

@@ -29,7 +29,10 @@ class Spellings:
         """
         if not was_text and text.null_count() and not self.levels.has_nulls() and len(self._for_missing) == 1:
             text = text.fill_null(self._for_missing[0])
-        strangers = text.filter(self._index.find(text) < 0).unique().drop_nulls()
+        is_strange = self._index.find(text) < 0
+        if not is_strange.any():
+            return text
+        strangers = text.filter(is_strange).unique().drop_nulls()
         if was_text:
             strangers = strangers.filter(strangers.str.contains(r"^-?\d+(\.0)?$"))
         if strangers.is_empty():

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -135,6 +136,7 @@ def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
+@lru_cache(maxsize=8)  # the files of a folder mostly have one header
 def _sniff(line: str) -> str:
     if re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', line):  # as R's write.table writes it
         return " "

@@ -1,7 +1,7 @@
 """Tables out, as a stream. No CSV that lrpipe writes holds text that a spreadsheet would run."""
 
 import errno
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -43,9 +43,10 @@ def for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
 Write = Callable[[pl.DataFrame], None]
 
 
-def write_csv(frame: pl.DataFrame, path: Path) -> None:
-    with table_writer(path, frame.schema, ".csv") as write:
-        write(for_spreadsheets(frame))
+def write_csv(frames: Iterable[pl.DataFrame], path: Path) -> None:
+    with table_writer(path, pl.Schema(), ".csv") as write:
+        for frame in frames:
+            write(for_spreadsheets(frame))
 
 
 @contextmanager

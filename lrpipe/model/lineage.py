@@ -30,9 +30,12 @@ class Lineage(Section):
     refit_time: float | None = None  # of the rows that the model was then refitted on
 
 
-def holdout_checksum(positions: Array, targets: Array) -> int:
-    """Return a sum over rows, so that those of batches add up. It changes if a row moves or its target does."""
-    return int(_hashes(positions, targets).sum()) % _MODULUS
+def checksums_by_file(ids: Array, targets: Array) -> dict[int, int]:
+    """Return sums over each file's rows, so that those of batches add up. One changes if a row or its target moves."""
+    files = ids >> POSITION_BITS
+    starts = np.flatnonzero(np.diff(files, prepend=-1))
+    sums = np.add.reduceat(_hashes(ids & POSITION, targets), starts) % np.uint64(_MODULUS)
+    return dict(zip(files[starts].tolist(), sums.tolist(), strict=True))
 
 
 def _hashes(positions: Array, targets: Array, seed: int = 0) -> Array:
@@ -41,11 +44,14 @@ def _hashes(positions: Array, targets: Array, seed: int = 0) -> Array:
 
 
 def checksums_by_day(frame: pl.DataFrame, name: str, targets: Array, origins: Sequence[Origin]) -> dict[date, int]:
-    """Return a checksum for each day in a column of one file's rows. It changes if a row moves to another file, too."""
+    """Return a checksum for each day in a column. It changes if a row moves to another file, too."""
     if frame.is_empty():
         return {}
     ids = frame[ROW].to_numpy()
-    hashes = _hashes(ids & POSITION, targets, origins[ids[0] >> POSITION_BITS].seed)
+    files = ids >> POSITION_BITS
+    hashes = np.empty(len(ids), np.uint64)
+    for own in np.split(np.arange(len(ids)), np.flatnonzero(np.diff(files)) + 1):
+        hashes[own] = _hashes(ids[own] & POSITION, targets[own], origins[files[own[0]]].seed)
     days = pl.DataFrame({"day": as_days(column(frame, name)), "hash": hashes % np.uint64(2**32)})
     return dict(days.group_by("day").sum().iter_rows())
 

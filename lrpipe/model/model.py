@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -48,10 +49,16 @@ class Model(Regression):
     def __repr__(self) -> str:
         return f"Model(target={self.layout.basis.target!r}, inputs={self.inputs!r})"
 
+    @cached_property
+    def _plain_scorer(self) -> Scorer:
+        spec = self.spec.only(self.layout.basis.columns())
+        checks = {name: checks_for(name, self.rules.get(name, ()), kind) for name, kind in spec.kinds.items()}
+        return Scorer(self, spec, checks, None)
+
     @property
     def inputs(self) -> list[str]:
         """The columns that `predict` needs."""
-        return list(self.spec.only(self.layout.basis.columns()).inputs)
+        return list(self._plain_scorer.spec.inputs)
 
     @property
     def target(self) -> str:
@@ -118,10 +125,8 @@ class Model(Regression):
         """Return what scores batches of a table with these columns. Without a level, it gives no intervals."""
         if level is not None:
             check_level(level)
-        basis = self.layout.basis
-        spec = self.spec.only(basis.columns())
-        checks = {name: checks_for(name, self.rules.get(name, ()), kind) for name, kind in spec.kinds.items()}
-        plain = Scorer(self, spec, checks, None, Effects(self) if explain else None)
+        basis, spec = self.layout.basis, self._plain_scorer.spec
+        plain = replace(self._plain_scorer, effects=Effects(self) if explain else None)
         if not level or not self.intervals:
             return plain
         if basis.weights:  # a new row's variance depends on its own weight

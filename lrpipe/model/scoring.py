@@ -77,7 +77,9 @@ class Scorer:
             if self.spec.inputs.get(name) == "str" and name not in self.spec.derived and batch.raw:
                 was_text = column(batch.raw.frame, name).dtype in (pl.String, pl.Categorical, pl.Enum)
                 if not was_text or name not in self.model.strict:
-                    frame = frame.with_columns(known.respelt(column(frame, name), was_text))
+                    cells = column(frame, name)
+                    if (respelt := known.respelt(cells, was_text)) is not cells:
+                        frame = frame.with_columns(respelt)
         return frame
 
     def _faults(self, batch: Batch) -> Iterator[Note]:
@@ -139,7 +141,7 @@ def _spelt(frame: pl.DataFrame, names: Sequence[str], rows: Array) -> pl.Series:
 
 
 def _joined(notes: list[Note], height: int) -> pl.Series:
-    result = pl.Series("note", dtype=pl.String).extend_constant(None, height)
+    result = pl.Series("note", [None], pl.String).new_from_index(0, height)
     parts = [pl.DataFrame({"at": rows, "note": text}) for rows, text in notes if len(rows)]
     if not parts:
         return result

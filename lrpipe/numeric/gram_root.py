@@ -11,7 +11,7 @@ import numpy as np
 
 from lrpipe.numeric import Array, apply, diagonal, ratio, squares
 from lrpipe.numeric.decompose import cholesky, invert
-from lrpipe.numeric.rows import Rows
+from lrpipe.numeric.rows import Rows, tiles
 
 SAFE_SHARE = 1e-6  # if earlier columns leave this share of a column's sum of squares, about ten digits survive
 
@@ -110,8 +110,12 @@ class GramRoot:
 
     def centred(self, columns: Array) -> Array:
         """Return the columns (groups × (inputs + 1) × k), each less its weighted mean."""
-        means = self.inputs[:, :, self.constant, None] * self.means(columns)[:, None, :]
-        return np.subtract(columns, means, out=means)
+        return columns - self.inputs[:, :, self.constant, None] * self.means(columns)[:, None, :]
+
+    def centred_squares(self, columns: Array) -> Array:
+        """Return each of those columns' sum of squares about its mean (groups × k), without a copy of them all."""
+        parts = tiles(columns.shape[2], columns[:, :, 0].size, fewest=64)
+        return np.hstack([squares(self.centred(columns[:, :, part]), 1) for part in parts])
 
     @cached_property
     def weight(self) -> Array:

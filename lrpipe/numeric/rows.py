@@ -142,10 +142,12 @@ class Rows:
             return self._transformed_by_key(matrices)
         if self._is_faster_dense and len(self):
             return np.hstack([rows.transformed(matrices) for _, rows in self._dense_tiles()])
-        result = matrices[0, self.first_dense :].T @ self.dense
+        if not self.coded:
+            return np.asarray(matrices[0].T @ self.dense)
+        result = self.dense.T @ matrices[0, self.first_dense :]
         for part in self.coded:
-            result += _product(matrices[0, part.columns].take(part.codes, axis=0).T, part.values)
-        return result
+            result += _product(matrices[0, part.columns].take(part.codes, axis=0).T, part.values).T
+        return np.asarray(result.T)
 
     def _transformed_by_key(self, matrices: Array) -> Array:
         size, (order, stacks) = matrices.shape[2], self._stacks()

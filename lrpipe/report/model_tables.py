@@ -20,8 +20,8 @@ _LOST_TO_ROUNDING = 1e-4  # of the target's SD, at most, by an equation's digits
 
 def equation(result: Evaluation) -> list[str]:
     """Return the model's equation, in parts that a line may break between. One that is too long has only names."""
-    used = result.coefficients.filter(pl.col("estimate") != 0)
-    if result.config.fit.by or has_learned_penalties(result) or used.height > _EQUATION_TERMS:
+    used = None if result.config.fit.by else result.coefficients.filter(pl.col("estimate") != 0)
+    if used is None or has_learned_penalties(result) or used.height > _EQUATION_TERMS:
         names = [_as_function(result, name) for name in result.importance["feature"]] or ["1"]
         more = ["+ …"] if len(names) > _EQUATION_TERMS else []
         return [f"{target_name(result)} ~ {names[0]}", *(f"+ {name}" for name in names[1:_EQUATION_TERMS]), *more]
@@ -50,10 +50,10 @@ def _digits(result: Evaluation, used: pl.DataFrame) -> int:
 
 def reading_notes(result: Evaluation) -> Iterator[str]:
     """Yield what it takes to get from the coefficients to a prediction."""
-    model, listed_terms = result.model, set(result.coefficients["term"])
+    model = result.model
     if model.layout.basis.by:
         return
-    references = []
+    references, listed_terms = [], set(result.coefficients["term"])
     for each in model.layout.basis.coded:
         counts = model.counts[0, model.layout.index[each.name,]][1:]
         unlisted = [
@@ -169,7 +169,7 @@ def _brief_coefficients(result: Evaluation, most: int) -> Table:
 def _across_groups(result: Evaluation, most: int) -> Table:
     estimate = pl.col("estimate")
     quantiles = [estimate.quantile(each, "linear").alias(str(each)) for each in (0.1, 0.5, 0.9)]
-    by_term = result.coefficients.group_by("term", maintain_order=True).agg(estimate.count(), *quantiles)
+    by_term = result.by_term("estimate", estimate.count(), *quantiles)
     rows = [[term, *map(figure, rest)] for term, *rest in by_term.head(most).iter_rows()]
     return cut(
         Table(["term", "groups", "10th percentile", "median estimate", "90th percentile"], rows),
@@ -180,7 +180,7 @@ def _across_groups(result: Evaluation, most: int) -> Table:
 
 
 def feature_tests(result: Evaluation, most: int) -> Table | None:
-    if result.feature_tests is None or result.config.fit.by:
+    if result.config.fit.by or result.feature_tests is None:
         return None
     rows = [
         [name, figure(df, 3), figure(f), p_value(p)] for name, df, f, p in result.feature_tests.head(most).iter_rows()

@@ -219,8 +219,10 @@ def _influence(result: Evaluation, sample: Sample) -> Iterator[Chart]:
 
 def _coefficients(result: Evaluation) -> Iterator[Chart]:
     """Yield the largest standardised coefficients with their intervals, unless there is a model for each group."""
+    if result.config.fit.by or has_learned_penalties(result):
+        return
     table = result.coefficients.filter(pl.col("std_estimate") != 0)
-    if result.config.fit.by or table.is_empty() or has_learned_penalties(result):
+    if table.is_empty():
         return
     table = table.sort(-pl.col("std_estimate").abs(), maintain_order=True).head(MOST_NAMES)
     positions = -np.arange(table.height)  # from the top down

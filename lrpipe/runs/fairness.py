@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from lrpipe.design.encoding import actual
-from lrpipe.model.lineage import checksums_by_day, file_checksum, holdout_checksum, stored_by_day
+from lrpipe.model.lineage import checksums_by_day, checksums_by_file, file_checksum, stored_by_day
 from lrpipe.model.model import Model
 from lrpipe.numeric import Array
 from lrpipe.runs.record import Period
@@ -67,7 +67,7 @@ def _same_in_every_file(holder: Model, scanned: Scan) -> bool:
 def _by_file(holder: Model, extents: Array, batch: Batch) -> Counter[int]:
     old = _old_rows(extents, batch)
     ids, values = old[ROW].to_numpy(), actual(old, holder.layout.basis)
-    return Counter({int(ids[0]) >> POSITION_BITS: holdout_checksum(ids & POSITION, values)} if len(ids) else {})
+    return Counter(checksums_by_file(ids, values))
 
 
 def _same_on_shared_days(holder: Model, then: Period, now: Period, scanned: Scan) -> bool:

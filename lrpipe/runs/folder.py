@@ -56,10 +56,11 @@ def write_result(folder: Path, result: Evaluation, page: str, plots: Mapping[str
     write_model(result.model, folder / files.MODEL)
     if result.auto:
         (folder / files.CHOSEN).write_text(as_yaml(as_mapping(result.config, is_brief=True)), encoding="utf-8")
+    write_csv(result.coefficient_table.frames(), folder / files.COEFFICIENTS)
+    if result.feature_test_table:
+        write_csv(result.feature_test_table.frames(), folder / files.FEATURE_TESTS)
     tables = {
-        files.COEFFICIENTS: result.coefficients,
         files.COVARIANCE: result.covariance,
-        files.FEATURE_TESTS: result.feature_tests,
         files.IMPORTANCE: result.importance,
         files.EFFECTS: result.effects,
         files.COVERAGE: result.coverage,
@@ -100,4 +101,4 @@ def _write_outcome(
     (folder / files.REPORT).write_text(page, encoding="utf-8")
     for name, table in tables.items():
         if table is not None:
-            write_csv(table, folder / name)
+            write_csv([table], folder / name)

@@ -3,10 +3,11 @@
 import os
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
@@ -18,10 +19,15 @@ from lrpipe.stream.stream import Progress, Stream
 class SpillFile:
     def __init__(self, folder: Path, in_memory: int = memory.SPILL_BYTES) -> None:
         self.heights: list[int] = []
-        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        self._folder = folder
         self._items: list[pl.DataFrame | range] = []  # a frame, or where its bytes are in the file
         self._bytes_left = in_memory
-        weakref.finalize(self, self._file.close)
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile(dir=self._folder, buffering=0)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
 
     @property
     def rows(self) -> int:
@@ -51,27 +57,47 @@ class SpillFile:
     def frames(self) -> Iterator[pl.DataFrame]:
         return map(self.frame, range(len(self._items)))
 
-    def partitions(self, select: Callable[[pl.DataFrame], pl.DataFrame] | None = None) -> Sequence[Partition]:
+    def partitions(self, select: Callable[[pl.DataFrame], pl.DataFrame]) -> Sequence[Partition]:
         """Return one partition for each frame, of which `select` may take some columns."""
         partitions, first = [], 0
         for number, height in enumerate(self.heights):
-            partitions.append(Partition(_Reader(self, number, first, select), first, height, cells=0))
+            partitions.append(Partition(_Reader(self, [number], first, select), first, height, cells=0))
             first += height
         return partitions
 
     def stream(self, progress: Progress | None = None) -> Stream:
-        return Stream(tuple(self.partitions()), progress=progress)
+        """Return the rows with small neighbours joined, which takes frames of one schema that have their rows' ids."""
+        partitions = (
+            Partition(_Reader(self, run, 0, None), rows=sum(self.heights[at] for at in run), cells=0)
+            for run in self.runs(range(len(self.heights)))
+        )
+        return Stream(tuple(partitions), progress=progress)
+
+    def runs(self, numbers: Iterable[int]) -> Iterator[list[int]]:
+        """Yield the frames' numbers in runs that make no more than a third of a batch, or are of one frame."""
+        run, size = list[int](), 0
+        for number in numbers:
+            if run and size + self.size_of(number) > 8 * memory.BATCH_CELLS // 3:
+                yield run
+                run, size = [], 0
+            run.append(number)
+            size += self.size_of(number)
+        if run:
+            yield run
+
+    def joined(self, numbers: Iterable[int]) -> pl.DataFrame:
+        return pl.concat(map(self.frame, numbers), rechunk=True)
 
 
 @dataclass(frozen=True)
 class _Reader:
     spill: SpillFile
-    number: int
+    numbers: list[int]
     first: int
     select: Callable[[pl.DataFrame], pl.DataFrame] | None
 
     def __call__(self) -> Iterator[RawRows]:
-        frame = self.spill.frame(self.number)
+        frame = self.spill.joined(self.numbers)
         yield RawRows(self.select(frame) if self.select else frame, self.first + 1)
 
     def __reduce__(self) -> tuple[Any, ...]:

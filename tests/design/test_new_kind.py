@@ -50,4 +50,4 @@ def test_a_hinge_keeps_its_knot_whatever_the_centres_of_the_batches(batch):
     summary, config = sum(rest, first).settled(), read_config({"target": "y", "features": ["x"]})
     problem = Problem.of(Training(summary, None, summary.gram), config, (0,))
     (solution,) = estimator_for(config.fit).solve(problem, [0.0])
-    assert describe(problem, solution, None, groups=1).coefficients["estimate"].to_list() == approx([1, 2, 3])
+    assert describe(problem, solution, None, groups=1).coefficients.read()["estimate"].to_list() == approx([1, 2, 3])

@@ -68,8 +68,9 @@ class Category(Labelled):
         in_basis[:, 2 + each, 1 + each] = has_term
         in_basis[:, 2:, -1] = is_pooled
         # A level's term has its column's coefficient, and the pool's has the one that all its columns share.
-        reporting = in_basis.mT.copy()
-        reporting[:, -1] = ratio(reporting[:, -1], is_pooled.sum(axis=1, keepdims=True), 0.0)
+        reporting = np.zeros(in_basis.shape)
+        reporting[:, 1 + each, 2 + each] = has_term
+        reporting[:, -1, 2:] = ratio(is_pooled, is_pooled.sum(axis=1, keepdims=True), 0.0)
         # A level with no training rows in a group gets the average of that group's rows in every term.
         shares = ratio(counts, counts.sum(axis=1, keepdims=True), 0.0)
         average = (shares[:, None, :] @ in_basis[:, 2:])[:, 0]

@@ -28,8 +28,14 @@ def findings(case: Case) -> Iterator[Finding]:
     yield from _groups(result)
 
 
+def _terms_where(result: Evaluation, condition: pl.Expr) -> list[str]:
+    """Return the terms whose row of the coefficient table meets a condition, in any group."""
+    found = result.coefficient_table.read(lambda part: part.filter(condition)[["term"]].unique(maintain_order=True))
+    return found["term"].unique(maintain_order=True).to_list()
+
+
 def _left_out(result: Evaluation, statistics: Statistics) -> Iterator[Finding]:
-    table, basis = result.coefficients, result.model.layout.basis
+    basis = result.model.layout.basis
     for category in dict.fromkeys(statistics.constant_within.values()):
         names = [name for name, each in statistics.constant_within.items() if each == category]
         text = f"{listed(names)} {'is' if len(names) == 1 else 'are'} constant within {quoted(category)}"
@@ -38,8 +44,8 @@ def _left_out(result: Evaluation, statistics: Statistics) -> Iterator[Finding]:
             f"{text}, so the two cannot be told apart, and there is no estimate.",
             f"For one, take {quoted(category)} out of features, or shrink it in place of giving it fixed effects.",
         )
-    others = table.filter(pl.col("estimate").is_null(), ~pl.col("feature").is_in([*statistics.constant_within]))
-    if dependent := others["term"].unique(maintain_order=True).to_list():
+    is_explained = pl.col("feature").is_in([*statistics.constant_within])
+    if dependent := _terms_where(result, pl.col("estimate").is_null() & ~is_explained):
         where = " in some groups" if basis.by else ""
         what = "other terms and the absorbed effects" if basis.absorbed else "other terms"
         text = f"Left out{where}, for being constant or a mix of {what}: {listed(dependent)}."
@@ -47,16 +53,15 @@ def _left_out(result: Evaluation, statistics: Statistics) -> Iterator[Finding]:
 
 
 def _undefined(result: Evaluation, statistics: Statistics) -> Iterator[Finding]:
-    table = result.coefficients.filter(pl.col("estimate").is_not_null(), pl.col("std_error").is_null())
+    has_no_error = pl.col("estimate").is_not_null() & pl.col("std_error").is_null()
     if result.model.absorbed:
-        table = table.drop_nulls("feature")
-    if "held_at_zero" in table:
-        table = table.filter(~pl.col("held_at_zero"))
-    if statistics.why_undefined and table.height:
-        terms = listed(table["term"].unique(maintain_order=True))
+        has_no_error &= pl.col("feature").is_not_null()
+    if any(options.sign for options in result.config.all_features().values()):
+        has_no_error &= ~pl.col("held_at_zero")
+    if statistics.why_undefined and (terms := _terms_where(result, has_no_error)):
         yield Finding(
             "undefined_errors",
-            f"The standard error is undefined for {terms}, because {statistics.why_undefined}.",
+            f"The standard error is undefined for {listed(terms)}, because {statistics.why_undefined}.",
             "Read no test into those terms.",
         )
 
@@ -72,11 +77,11 @@ def _unlinked(statistics: Statistics) -> Iterator[Finding]:
 
 
 def _collinear(result: Evaluation) -> Iterator[Finding]:
-    table, basis = result.coefficients, result.model.layout.basis
+    basis = result.model.layout.basis
     # Powers, products and levels overlap by construction, and that does no harm.
     interacting = {name for pair in basis.interactions for name in pair}
     plain = {each.name for each in basis.dense if each.degree == 1} - interacting
-    inflated = table.group_by("term", maintain_order=True).agg(pl.col("vif").median())
+    inflated = result.by_term("vif", pl.median("vif"))
     inflated = inflated.filter(pl.col("term").is_in(plain) & (pl.col("vif") > 10))
     has_enough_rows = (result.metrics["rows_train"] or 0) >= 2 * (result.metrics["rank"] or 0)
     if inflated.height and result.config.fit.intercept and has_enough_rows:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,7 @@ from lrpipe.model.model import Model
 from lrpipe.stages.evaluate.gates import GateResult
 from lrpipe.stages.fit.auto import Account
 from lrpipe.stages.validate import Validation
+from lrpipe.stream.long_table import LongTable
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,8 @@ class Evaluation:
     """The winning candidate's settings, with the alpha that was used."""
     model: Model
     metrics: Mapping[str, float | None]
-    coefficients: pl.DataFrame
-    feature_tests: pl.DataFrame | None
+    coefficient_table: LongTable
+    feature_test_table: LongTable | None
     covariance: pl.DataFrame | None
     """Of the estimates, with a row and a column for each term."""
     importance: pl.DataFrame
@@ -66,3 +68,16 @@ class Evaluation:
     findings: Sequence[Finding] = ()
     auto: Account | None = None
     """What `search: auto` chose. `config` is then the outcome."""
+
+    @cached_property
+    def coefficients(self) -> pl.DataFrame:
+        return self.coefficient_table.read()
+
+    @cached_property
+    def feature_tests(self) -> pl.DataFrame | None:
+        return self.feature_test_table.read() if self.feature_test_table else None
+
+    def by_term(self, name: str, *summaries: pl.Expr) -> pl.DataFrame:
+        """Return some summaries over the groups of one column of the coefficients, with a row for each term."""
+        values = self.coefficient_table.read(lambda part: part.select(pl.col("term").cast(pl.Categorical), name))
+        return values.group_by("term", maintain_order=True).agg(*summaries).cast({"term": pl.String})

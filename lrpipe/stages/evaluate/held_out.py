@@ -16,7 +16,7 @@ from lrpipe.errors import DataError, FitError
 from lrpipe.inputs.cells import as_numbers
 from lrpipe.io.writers import table_writer
 from lrpipe.model.drift import Profile
-from lrpipe.model.lineage import checksums_by_day, holdout_checksum
+from lrpipe.model.lineage import checksums_by_day, checksums_by_file
 from lrpipe.model.model import Model
 from lrpipe.model.regression import Scores
 from lrpipe.numeric import Array, ratio
@@ -24,7 +24,7 @@ from lrpipe.numeric.splitmix import lowest
 from lrpipe.stages.evaluate.accuracy import Accuracy, Outcomes, Slices
 from lrpipe.stages.evaluate.coverage import Coverage
 from lrpipe.stream.batch import Batch
-from lrpipe.stream.columns import POSITION, POSITION_BITS, ROW, column
+from lrpipe.stream.columns import ROW, column
 from lrpipe.stream.merging import by_key
 from lrpipe.stream.row_counts import RowCounts
 from lrpipe.stream.sample import Sample, Sampler, draws_for
@@ -159,7 +159,7 @@ class HeldOutPass:
             {name: Slices.of(name, column(frame, name), outcomes) for name in self.slices},
             Counter(sums),
             Profile.of(model, frame, scores) if self.measures_drift else None,
-            {int(ids[0]) >> POSITION_BITS: holdout_checksum(ids & POSITION, outcomes.actual)} if len(ids) else {},
+            checksums_by_file(ids, outcomes.actual),
             checksums_by_day(frame, self.dated_by, outcomes.actual, self.row_counts.origins) if self.dated_by else {},
             self.sampler(frame, draws_for(ids)),
             _worst(predictions),

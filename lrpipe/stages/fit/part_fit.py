@@ -25,6 +25,7 @@ from lrpipe.stages.fit.left_out import ties_among_terms
 from lrpipe.stages.fit.parts import Parts
 from lrpipe.stages.fit.problem import Problem, Solution, require_a_model
 from lrpipe.stages.fit.statistics import Statistics, describe
+from lrpipe.stream.spill import SpillFile
 
 
 class ByGroup(NamedTuple):
@@ -41,7 +42,7 @@ class ByGroup(NamedTuple):
     rank: Array
     df_resid: Array
     sigma: Array
-    factor: Array | None
+    factor: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -92,14 +93,6 @@ def part_fit(groups: int, ranges: Ranges, sample: pl.DataFrame | None, problem: 
     inference = estimator.inference(problem, solution)
     statistics = describe(problem, solution, inference, groups)
     absorbed = training.level_effects(solution.coefficients) if isinstance(training, Within) else {}
-    factor = inference.fit.leverage_factor if inference and not absorbed else None
-    if sample is None:
-        assert inference
-        sigma, sampled = np.sqrt(inference.fit.residual_variance), []
-    else:
-        sigma, found = sample_errors(problem, solution, sample, has_leverage=factor is not None)
-        sampled = [found]
-
     layout, sums = training.layout, training.sums(folds)
     by_group = ByGroup(
         centres=training.centring.centres,
@@ -112,19 +105,25 @@ def part_fit(groups: int, ranges: Ranges, sample: pl.DataFrame | None, problem: 
         ties=ties_among_terms(problem, solution),
         rank=solution.rank + training.absorbed_rank,
         df_resid=problem.df_resid(solution),
-        sigma=sigma,
-        factor=factor,
+        sigma=np.sqrt(inference.fit.residual_variance) if inference else np.zeros(0),
     )
     effects, root = Effects(regression(layout, by_group, absorbed, ranges)), training.unabsorbed.root(folds)
+    table, linear = effects_of(effects, problem, inference), inference.fit if inference and not absorbed else None
+    del inference  # whose covariance, in a wide model, must make room for the leverage's factor
+
+    sampled = []
+    if sample is not None:
+        sigma, found = sample_errors(problem, solution, sample, has_leverage=linear is not None)
+        by_group, sampled = by_group._replace(sigma=sigma), [found]
     return PartFit(
-        by_group,
+        by_group._replace(factor=linear.leverage_factor if linear else None),
         errors,
         Errors(problem.row_counts, root.weight, root.target_mean, root.sst, training.sse(solution.coefficients, folds)),
         statistics,
         squares_of_effects(effects, problem),
         sampled,
         absorbed,
-        effects_of(effects, problem, inference),
+        table,
         pinball,
         aim,
         solution.costs,
@@ -134,7 +133,7 @@ def part_fit(groups: int, ranges: Ranges, sample: pl.DataFrame | None, problem: 
 def joined(fits: Iterable[PartFit], parts: Parts) -> PartFit:
     """Return the fit of all the groups. Each part's arrays are moved into place as it comes, so none is held twice."""
     whole: dict[str, Any] = dict.fromkeys(ByGroup._fields)
-    kept = []
+    kept, spill = [], SpillFile(parts.scanned.scratch)
     for groups, fit in zip(parts.slices, fits, strict=True):
         for name, values in fit.by_group._asdict().items():
             if values is None or len(parts.slices) == 1:
@@ -143,7 +142,7 @@ def joined(fits: Iterable[PartFit], parts: Parts) -> PartFit:
             if whole[name] is None:
                 whole[name] = np.zeros((len(parts.row_counts), *values.shape[1:]), values.dtype)
             whole[name][groups] = values
-        kept.append(replace(fit, by_group=ByGroup(**whole)))
+        kept.append(replace(fit, by_group=ByGroup(**whole), statistics=fit.statistics.set_aside(spill)))
     require_a_model(whole["has_model"], parts.row_counts)
     return replace(
         kept[-1],

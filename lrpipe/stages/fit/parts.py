@@ -18,7 +18,7 @@ from lrpipe.stages.fit.learning import learned, summarised
 from lrpipe.stages.fit.training import Training, check_magnitudes, prepare
 from lrpipe.stages.scan import Scan
 from lrpipe.stream.batch import Batch
-from lrpipe.stream.partition import Partition, RawRows, batch_rows
+from lrpipe.stream.partition import Partition, RawRows
 from lrpipe.stream.spill import SpillFile
 from lrpipe.stream.stream import Stream
 from lrpipe.stream.threads import thread_map
@@ -46,7 +46,8 @@ class Parts:
     def slices(self) -> list[slice]:
         """The groups of each part."""
         groups = len(self.layout.groups)
-        return even_parts(groups, max(memory.PART_CELLS * groups // self.layout.cells(self.scanned.folds), 1))
+        cells = self.layout.cells(1 + self.scanned.folds // 4)  # solving one fold takes about as much as holding four
+        return even_parts(groups, max(memory.PART_CELLS * groups // cells, 1))
 
     def map(self, task: Callable[[Training], T]) -> Iterator[T]:
         """Yield the task's result for each part in turn. If there are several, none is kept."""
@@ -114,13 +115,8 @@ class _SortedRows:
         return Stream((Partition(partial(self._read, part), is_estimate=True),))
 
     def _read(self, part: int) -> Iterator[RawRows]:
-        """Yield a part's frames, joined into batches."""
-        spill, waiting = self.sort(), list[pl.DataFrame]()
-        for number in self._frames[part]:
-            waiting.append(spill.frame(number))
-            if number == self._frames[part][-1] or sum(map(len, waiting)) > batch_rows(waiting[0].width) // 2:
-                joined, waiting = pl.concat(waiting, rechunk=True), []
-                yield RawRows(joined, 1)
+        spill = self.sort()
+        return (RawRows(spill.joined(run), 1) for run in spill.runs(self._frames[part]))
 
 
 def _by_part(index: GroupIndex, groups_in_a_part: int, batch: Batch) -> dict[int, pl.DataFrame]:

@@ -1,8 +1,10 @@
 """The coefficient table and the tests, in the features' own units."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 import polars as pl
@@ -18,6 +20,8 @@ from lrpipe.stages.fit.left_out import constant_within
 from lrpipe.stages.fit.polishing import table_estimates
 from lrpipe.stages.fit.problem import Problem, Solution
 from lrpipe.stream.columns import free_name, label
+from lrpipe.stream.long_table import LongTable
+from lrpipe.stream.spill import SpillFile
 
 _MOST_COVARIANCES = 1_000_000
 _NO_DF = "the fit has as many terms as rows"
@@ -25,8 +29,8 @@ _NO_DF = "the fit has as many terms as rows"
 
 @dataclass(frozen=True)
 class Statistics:
-    coefficients: pl.DataFrame
-    feature_tests: pl.DataFrame | None
+    coefficients: LongTable
+    feature_tests: LongTable | None
     covariance: pl.DataFrame | None
     overall: Mapping[str, Array]  # for each group: the F test, AIC, BIC and any within R²
     residual_rms: float  # on the fitted scale, with weights
@@ -36,21 +40,22 @@ class Statistics:
     constant_within: Mapping[str, str]  # for a feature that was left out, the category that explains it
     unlinked: Mapping[tuple[str, str], int]  # for two absorbed categories, their sets of levels, if there are several
 
+    def set_aside(self, spill: SpillFile) -> "Statistics":
+        tests = self.feature_tests and self.feature_tests.set_aside(spill)
+        return replace(self, coefficients=self.coefficients.set_aside(spill), feature_tests=tests)
+
     @staticmethod
     def joined(parts: Sequence["Statistics"]) -> "Statistics":
         """Return the statistics of all the groups, given those of each part of them."""
-
-        def table(frames: Iterable[pl.DataFrame | None]) -> pl.DataFrame | None:
-            present = [each for each in frames if each is not None]
-            return pl.concat(present, how="diagonal") if present else None
-
         first, *others = fitted = [each for each in parts if each.rows]
         rows, reasons = sum(each.rows for each in fitted), {each.why_undefined for each in fitted}
+        tests = [each.feature_tests for each in fitted if each.feature_tests]
+        covariances = [each.covariance for each in fitted if each.covariance is not None]
         return replace(
             first,
-            coefficients=pl.concat([each.coefficients for each in fitted], how="diagonal"),
-            feature_tests=table(each.feature_tests for each in fitted),
-            covariance=table(each.covariance for each in fitted),
+            coefficients=reduce(add, (each.coefficients for each in fitted)),
+            feature_tests=reduce(add, tests) if tests else None,
+            covariance=pl.concat(covariances, how="diagonal") if covariances else None,
             overall={name: np.concatenate([each.overall[name] for each in parts]) for name in first.overall},
             residual_rms=math.hypot(*(each.residual_rms * math.sqrt(each.rows / rows) for each in fitted)),
             rows=rows,
@@ -73,8 +78,8 @@ def describe(problem: Problem, solution: Solution, inference: Inference | None, 
         overall["within_r2"] = 1 - ratio(problem.root.sse(solution.coefficients), problem.root.sst)
         unlinked = training.unlinked()
     return Statistics(
-        coefficients=_coefficient_table(problem, solution, inference),
-        feature_tests=feature_tests,
+        coefficients=LongTable.of(_coefficient_table(problem, solution, inference)),
+        feature_tests=None if feature_tests is None else LongTable.of(feature_tests),
         covariance=_covariance_table(inference, groups) if inference else None,
         overall=overall,
         residual_rms=float(np.sqrt(ratio(sse @ has_model, problem.row_counts @ has_model))),
@@ -173,7 +178,7 @@ def _sums_of_squares(problem: Problem) -> tuple[Array, Array]:
     if problem.config.fit.intercept and has_products:
         terms = problem.training.terms(problem.config, problem.folds, centred=False)
     columns = root.inputs @ terms.in_basis
-    return squares(root.centred(columns), 1), squares(columns, 1)
+    return root.centred_squares(columns), squares(columns, 1)
 
 
 def _joint_tests(inference: Inference) -> tuple[pl.DataFrame | None, dict[str, Array]]:

@@ -127,7 +127,7 @@ def scan(
         return kept[side].stream(rows.progress) if side in kept else rows.then(partial(only, side))
 
     counts = whole.row_counts
-    spilled = tuple(partition for each in kept.values() for partition in each.partitions())
+    spilled = tuple(partition for each in kept.values() for partition in each.stream().partitions)
     found = Scan(
         replace(counts, origins=tuple(origins)),
         tuple(summary.settled() for summary in whole.summaries),
