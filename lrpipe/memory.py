@@ -4,6 +4,8 @@ The shares were found by benchmark. They do not add up to 1: few are in use at t
 hold a batch, and the libraries themselves take a quarter. A cell is one float64.
 """
 
+import ctypes
+
 BUDGET_BYTES = 1_000_000_000  # what a run's peak should stay under, on two cores
 
 
@@ -13,6 +15,12 @@ def _bytes(share: float) -> int:
 
 def _cells(share: float) -> int:
     return _bytes(share) // 8
+
+
+def give_back() -> None:
+    """Return the pages that glibc keeps for reuse, once the work that reused them is over."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 # Reading

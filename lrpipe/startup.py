@@ -20,7 +20,8 @@ def tune() -> None:
     pools = 1 + (os.cpu_count() or 1) // 8
     gc.set_threshold(500_000)  # imports make many objects and no garbage
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin on the cores that are reading
-    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{pools},lg_extent_max_active_fit:20")  # Polars' allocator
+    # This is Polars' allocator. Pages that it has done with would otherwise count as ours for another second.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{pools},lg_extent_max_active_fit:20,muzzy_decay_ms:0")
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_GLIBC_ARENA_MAX, pools)
         mallopt(_GLIBC_MMAP_THRESHOLD, 2**25)

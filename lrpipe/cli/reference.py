@@ -1,8 +1,12 @@
 """The JSON Schema and the reference page, from the settings' own types. `make docs` writes both."""
 
+import ast
+import inspect
 import json
 import sys
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -83,6 +87,7 @@ def _row(key: str, field: FieldInfo) -> str:
 
 
 def page() -> str:
+    _describe_settings()
     lines, section = [_INTRODUCTION.rstrip()], ""
     for key, field in settings_of(Config):
         if key.split(".")[0] != section:
@@ -108,7 +113,25 @@ def page() -> str:
     return "\n".join([*lines, _LIMITS])
 
 
+@cache
+def _describe_settings() -> None:
+    """Give each setting the docstring that follows it. pydantic could, but would then read the source in every run."""
+    sections = [Section]
+    for section in sections:
+        sections += [each for each in section.__subclasses__() if each.__module__.startswith("lrpipe.config.")]
+        for owner in (each for each in reversed(section.__mro__) if issubclass(each, Section)):
+            (definition,) = ast.parse(inspect.getsource(owner)).body
+            for statement, following in pairwise(getattr(definition, "body", ())):
+                match statement, following:
+                    case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        section.model_fields[name].description = inspect.cleandoc(text)
+    # Each section's schema is copied into those that hold it, which are defined after it.
+    for section in sorted(sections, key=lambda each: (each.__module__, inspect.getsourcelines(each)[1])):
+        section.model_rebuild(force=True)
+
+
 def json_schema() -> str:
+    _describe_settings()
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()}
     schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["extends"]}]
     for section in schema["$defs"].values():  # the config that is extended may give what a section needs

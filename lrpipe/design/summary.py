@@ -14,7 +14,7 @@ from lrpipe.design.encoding import Columns, Encoded, training_columns
 from lrpipe.inputs.levels import groups_in_order, places
 from lrpipe.numeric import Array, even_parts, ratio
 from lrpipe.numeric.metrics import group_sums
-from lrpipe.numeric.rows import Rows
+from lrpipe.numeric.rows import Rows, tiles
 from lrpipe.stream.columns import FOLD, HELD_OUT
 
 
@@ -98,11 +98,14 @@ class Summary:
         stretch = np.where(is_zero, 1.0, self.centring.scales / centring.scales)
         shift = np.where(moments.weight > 0, (self.centring.centres - centring.centres) / centring.scales, 0.0)
         # Each axis of columns is moved in turn, with the groups last so that the innermost loops are long.
-        gram, sums = self.gram.transpose(2, 3, 1, 0).copy(), self.sums.T.copy()
-        for table in (gram, gram.swapaxes(0, 1), sums[:, None]):
-            move(table, self.layout, stretch, shift)
-        gram, sums = np.ascontiguousarray(gram.transpose(3, 2, 0, 1)), sums.T.copy()
-        return replace(self, centring=centring, gram=gram, sums=sums)
+        gram, sums = np.empty_like(self.gram), self.sums.T.copy()
+        move(sums[:, None], self.layout, stretch, shift)
+        for some in tiles(len(gram), gram[0].size // 2, fewest=64):
+            table = self.gram[some].transpose(2, 3, 1, 0).copy()
+            move(table, self.layout, stretch[some], shift[some])
+            move(table.swapaxes(0, 1), self.layout, stretch[some], shift[some])
+            gram[some] = table.transpose(3, 2, 0, 1)
+        return replace(self, centring=centring, gram=gram, sums=sums.T.copy())
 
     def within(self, wider: Layout) -> "Summary":
         """Return the same rows, laid out for more levels and groups or for another order."""

@@ -99,7 +99,8 @@ class CalibratedIntervals(_Scaled):
         score = special.ndtri((1 + level) / 2)
         ends = np.array([np.interp([-score, score], NORMAL_SCORES, each) for each in self.quantiles])
         ends *= max(score / NORMAL_SCORES[-1], 1.0)
-        return sizes * np.interp(fitted, self.points, ends[:, 0]), sizes * np.interp(fitted, self.points, ends[:, 1])
+        both = np.interp(fitted, self.points, ends[:, 0] + 1j * ends[:, 1])  # as one, so that each row is placed once
+        return sizes * both.real, sizes * both.imag
 
 
 @dataclass(frozen=True)

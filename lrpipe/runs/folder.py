@@ -101,4 +101,4 @@ def _write_outcome(
     (folder / files.REPORT).write_text(page, encoding="utf-8")
     for name, table in tables.items():
         if table is not None:
-            write_csv([table], folder / name)
+            write_csv(table.iter_slices(50_000) if table.height else [table], folder / name)

@@ -14,6 +14,7 @@ from lrpipe.numeric import Array, even_parts
 
 BATCH_SLACK = 1.3  # a batch may be this much larger, where that saves cutting or joins two row groups
 FEWEST_BATCH_ROWS = 1024
+_WIDE = 200  # columns
 
 Bounds = Mapping[str, tuple[float, float]]  # for some columns of finite floats with no gaps: limits on the values
 
@@ -50,8 +51,8 @@ class RawRows:
     def in_batches(self) -> Iterator["RawRows"]:
         height = self.frame.height
         most = batch_rows(max(self.frame.width, int(self.frame.estimated_size()) // (16 * height or 1)))  # long text
-        if height > 8 * most:  # so large that it leaves little memory for its batches
-            most = most * 3 // 5
+        if self.frame.width > _WIDE:  # a batch then costs most for each column, however few its rows
+            most = most * 3 // 2
         for part in even_parts(height, most if height > BATCH_SLACK * most else height):
             yield self.part(part)
 

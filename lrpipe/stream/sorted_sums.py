@@ -16,7 +16,7 @@ _CHUNKS_AT_ONCE = 64
 
 class SortedSums:
     def __init__(self, scratch: Path) -> None:
-        self.cells_written = 0
+        self._scratch, self._cells_written, self._merge_at = scratch, 0, _CHUNKS_AT_ONCE * memory.KEYED_CELLS
         self._held: list[KeyedSums] = []
         self._keys, self._sums = SpillFile(scratch, in_memory=0), SpillFile(scratch, in_memory=0)
         self._firsts: list[Any] = []  # the least key of each chunk that was written
@@ -27,9 +27,18 @@ class SortedSums:
             self._held = [KeyedSums.merged(self._held)]
             if self._held[0].sums.size > memory.KEYED_CELLS / 2:
                 self._write(self._held.pop())
+        if self._cells_written > self._merge_at:
+            self._merge()
+
+    def _merge(self) -> None:
+        """Write each key once, so that the disk holds no more than a few times the sums however the rows are ordered."""
+        merged = SortedSums(self._scratch)
+        for part in self:
+            merged._write(part)
+        vars(self).update(vars(merged), _merge_at=max(2 * merged._cells_written, self._merge_at))
 
     def _write(self, whole: KeyedSums) -> None:
-        self.cells_written += whole.sums.size
+        self._cells_written += whole.sums.size
         for part in even_parts(len(whole.keys), max(memory.KEYED_CELLS // _CHUNKS_AT_ONCE // len(whole.sums), 1)):
             self._firsts.append(whole.keys[part.start])
             self._keys.add(pl.DataFrame({"key": whole.keys[part]}))

@@ -26,7 +26,7 @@ def serve() -> None:
         with suppress(OSError), open(replies, "w", closefd=False) as stream:
             stream.write(json.dumps(message) + "\n")
 
-    hide("pandas", "numpy", "scipy", "polars", "pyarrow")
+    hide("pandas", "numpy", "scipy", "polars", "pyarrow", "pygments")
     skip_mlflow_gateway()
     gc.disable()
     from lrpipe.tracking import requests

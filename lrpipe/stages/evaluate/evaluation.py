@@ -9,6 +9,7 @@ import polars as pl
 
 from lrpipe.config.settings import Config
 from lrpipe.model.model import Model
+from lrpipe.numeric import even_parts
 from lrpipe.stages.evaluate.gates import GateResult
 from lrpipe.stages.fit.auto import Account
 from lrpipe.stages.validate import Validation
@@ -80,4 +81,9 @@ class Evaluation:
     def by_term(self, name: str, *summaries: pl.Expr) -> pl.DataFrame:
         """Return some summaries over the groups of one column of the coefficients, with a row for each term."""
         values = self.coefficient_table.read(lambda part: part.select(pl.col("term").cast(pl.Categorical), name))
-        return values.group_by("term", maintain_order=True).agg(*summaries).cast({"term": pl.String})
+        terms = values["term"].unique(maintain_order=True)
+        some = (terms[part].implode() for part in even_parts(len(terms), max(2**18 * len(terms) // values.height, 1)))
+        found = (values.filter(pl.col("term").is_in(each)) for each in some)  # since grouping makes several copies
+        return pl.concat(each.group_by("term", maintain_order=True).agg(*summaries) for each in found).cast(
+            {"term": pl.String}
+        )

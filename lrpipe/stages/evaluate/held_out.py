@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lrpipe import memory
 from lrpipe.design.encoding import actual, weights_in
 from lrpipe.errors import DataError, FitError
 from lrpipe.inputs.cells import as_numbers
@@ -132,6 +133,7 @@ class HeldOutPass:
                 held += replace(part, predictions=())
                 for frame in part.predictions:
                     write(frame)
+        memory.give_back()
         return held
 
     def __call__(self, batch: Batch) -> HeldOut:

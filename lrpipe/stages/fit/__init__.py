@@ -19,6 +19,8 @@ from lrpipe.model.regression import FeatureRange
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.metrics import Errors
 from lrpipe.stages.fit.calibration import calibrated, is_calibrated
+from lrpipe.stages.fit.covariance import covariance_for
+from lrpipe.stages.fit.covariance.scores import check_room_for_scores
 from lrpipe.stages.fit.part_fit import joined, part_fit, regression
 from lrpipe.stages.fit.parts import Parts
 from lrpipe.stages.fit.planning import Plan, check_training_rows, plan
@@ -51,7 +53,10 @@ class Fitted:
 def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple[Rule, ...]]) -> Fitted:
     @lru_cache(maxsize=1)  # so that a search holds one design at a time
     def parts_of(basis: int) -> Parts:
-        return Parts.of(planned.bases[basis], scanned.summaries[basis], scanned)
+        found = Parts.of(planned.bases[basis], scanned.summaries[basis], scanned)
+        if keys := covariance_for(planned.candidates[0][0].config.evaluate).keys:
+            check_room_for_scores(keys, scanned, found.layout.width)
+        return found
 
     choice = select(planned.candidates, parts_of)
     config, parts, sample = choice.config, parts_of(choice.basis), scanned.large_sample

@@ -46,8 +46,9 @@ class Parts:
     def slices(self) -> list[slice]:
         """The groups of each part."""
         groups = len(self.layout.groups)
-        cells = self.layout.cells(1 + self.scanned.folds // 4)  # solving one fold takes about as much as holding four
-        return even_parts(groups, max(memory.PART_CELLS * groups // cells, 1))
+        # Solving takes about as much as holding four more folds, and each term has rows in the tables too.
+        cells = (1 + self.scanned.folds // 4) * (self.layout.width + 5) ** 2
+        return even_parts(groups, max(memory.PART_CELLS // cells, 1))
 
     def map(self, task: Callable[[Training], T]) -> Iterator[T]:
         """Yield the task's result for each part in turn. If there are several, none is kept."""
@@ -62,6 +63,7 @@ class Parts:
             if progress:
                 progress("Fitting", int(self.row_counts[: groups.stop].sum()), int(self.row_counts.sum()))
             yield result
+        memory.give_back()
 
     @cached_property
     def _whole(self) -> Training:

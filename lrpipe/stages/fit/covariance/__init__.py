@@ -1,4 +1,7 @@
-"""The covariances behind standard errors. Each says what it allows, and has `sampling(fit)`."""
+"""The covariances behind standard errors. Each says what it allows, and has `sampling(fit)`.
+
+One that sums the rows' scores by cluster or by time also has `keys(frame)`, which gives those.
+"""
 
 from typing import assert_never
 

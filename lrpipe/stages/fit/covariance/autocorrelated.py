@@ -30,7 +30,7 @@ class Autocorrelated:
     most_absorbed = np.inf
 
     def sampling(self, fit: LinearFit) -> Sampling:
-        scores = scores_by(self._keys, fit, are_clusters=False)
+        scores = scores_by(self.keys, fit, are_clusters=False)
         (sums,) = scores.sums
         times = sum(len(part.keys) for part in sums)
         lags = int(4 * (times / 100) ** (2 / 9)) if self.lags is None else self.lags  # Newey and West's rule
@@ -45,7 +45,7 @@ class Autocorrelated:
             return found.explained("the HAC variance is zero, as it is for a term that marks one time")
         return found.explained(f"{counted(times, 'time')} in {quoted(self.column)} cannot give {counted(lags, 'lag')}")
 
-    def _keys(self, frame: pl.DataFrame) -> Sequence[Array]:
+    def keys(self, frame: pl.DataFrame) -> Sequence[Array]:
         return [as_times(column(frame, self.column)) + 0.0]  # adding 0 turns −0 into 0
 
 

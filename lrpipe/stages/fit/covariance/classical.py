@@ -11,6 +11,7 @@ class Classical:
     name = "classical"
     needs_rows = False
     allows_groups = True
+    keys = None
     assumes_even_variance = True
     most_absorbed = math.inf
 

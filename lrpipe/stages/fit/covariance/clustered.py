@@ -28,7 +28,7 @@ class Clustered:
     most_absorbed = np.inf
 
     def sampling(self, fit: LinearFit) -> Sampling:
-        scores, meat, counts = scores_by(self._keys, fit, are_clusters=True), np.zeros(fit.qr.inverse.shape[1:]), []
+        scores, meat, counts = scores_by(self.keys, fit, are_clusters=True), np.zeros(fit.qr.inverse.shape[1:]), []
         for sums, sign in zip(scores.sums, (1, 1, -1), strict=False):
             products, count = np.zeros_like(meat), 0
             for part in sums:
@@ -42,7 +42,7 @@ class Clustered:
             return found.explained(f"the training rows have only one cluster of {quoted(name)}")
         return found.explained("the clustered variance is zero or less, as happens when there are few clusters")
 
-    def _keys(self, frame: pl.DataFrame) -> Sequence[Array]:
+    def keys(self, frame: pl.DataFrame) -> Sequence[Array]:
         keys = [_numbered(column(frame, name)) for name in self.columns]
         if len(keys) == 2:
             keys.append(splitmix64(splitmix64(keys[0]) + keys[1].view(np.uint64)).view(np.int64))

@@ -25,6 +25,7 @@ class Heteroskedastic:
 
     needs_rows = True
     allows_groups = True
+    keys = None
     assumes_even_variance = False
 
     @property

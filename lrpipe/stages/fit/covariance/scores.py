@@ -16,6 +16,8 @@ from lrpipe.numeric.rows import Rows
 from lrpipe.numeric.splitmix import as_shares, splitmix64
 from lrpipe.stages.fit.absorbing import Within
 from lrpipe.stages.fit.inference import LinearFit
+from lrpipe.stages.scan import Scan
+from lrpipe.stream.batch import Batch
 from lrpipe.stream.sorted_sums import SortedSums
 
 Keys = Callable[[pl.DataFrame], Sequence[Array]]  # each row's key, in each of some ways of grouping the rows
@@ -45,7 +47,6 @@ def scores_by(keys: Keys, fit: LinearFit, are_clusters: bool) -> Scores:
         for total, part in zip(sums, parts, strict=True):
             for each in [part] if isinstance(part, KeyedSums) else part.summed():
                 total.add(each)
-                _check_size(total, training.layout.width)
         spreads = {key: spreads.get(key, 0.0) + each for key, each in more.items()}
 
     rows, df = problem.row_counts[0], fit.df_resid[0]
@@ -57,12 +58,25 @@ def scores_by(keys: Keys, fit: LinearFit, are_clusters: bool) -> Scores:
     return Scores(sums, float(ratio(rows - 1, df)))
 
 
-def _check_size(sums: SortedSums, width: int) -> None:
-    if sums.cells_written > limits.CLUSTER_CELLS:
+def check_room_for_scores(keys: Keys, scanned: Scan, width: int) -> None:
+    """Refuse too many clusters or times for so many terms. They are counted only if the rows are enough for that."""
+    if scanned.row_counts.train * width <= limits.CLUSTER_CELLS:
+        return
+    ways: list[SortedSums] = []
+    for parts in scanned.train.map(partial(_distinct, keys), "Counting clusters"):
+        ways = ways or [SortedSums(scanned.scratch) for _ in parts]
+        for total, part in zip(ways, parts, strict=True):
+            total.add(part)
+    count = max(sum(len(part.keys) for part in each) for each in ways)
+    if count * width > limits.CLUSTER_CELLS:
         raise DataError(
-            f"the clusters or times × {width:,} terms are over the limit of {limits.CLUSTER_CELLS:,}.",
+            f"{count:,} clusters or times × {width:,} terms is over the limit of {limits.CLUSTER_CELLS:,}.",
             "Set absorb: true on the large categories, cluster on a coarser column, or set evaluate.std_errors: hc1.",
         )
+
+
+def _distinct(keys: Keys, batch: Batch) -> list[KeyedSums]:
+    return [KeyedSums(each, np.zeros((1, len(each)))) for each in map(np.unique, keys(batch.frame))]
 
 
 @dataclass(frozen=True)
