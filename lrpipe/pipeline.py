@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from lrpipe import limits
 from lrpipe.config.settings import Config
 from lrpipe.design.summary import TooLargeToHold
 from lrpipe.errors import TooManyLevels
@@ -15,6 +16,7 @@ from lrpipe.inputs.source import Data, Workplace
 from lrpipe.stages.advice import advised
 from lrpipe.stages.checked import Checked
 from lrpipe.stages.evaluate import Evaluation, evaluate
+from lrpipe.stages.evaluate.accuracy import check_slices
 from lrpipe.stages.fit import fit, on_every_row, plan
 from lrpipe.stages.fit.auto import as_read, choose
 from lrpipe.stages.fit.learning import summary_in
@@ -77,6 +79,8 @@ def _plan_and_scan(
 def finish(checked: Checked, predictions: Path) -> Evaluation:
     """Return the model, fitted and evaluated. Its predictions for the held-out rows are written to a file."""
     checked.accept()
+    if (slices := checked.loaded.config.evaluate.slices) and checked.scanned.row_counts.test > limits.SLICES:
+        check_slices(slices, checked.scanned.test)
     account = None
     if checked.loaded.config.search == "auto":
         chosen, account = choose(checked.loaded.config, checked.loaded.spec.kinds, checked.plan, checked.scanned)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from lrpipe.config.base import refuse
+from lrpipe.errors import ConfigError
 
 _LENGTH = re.compile(r"([1-9][0-9]{0,4}) ?(d|w|mo|y)")
 
@@ -29,6 +30,14 @@ def _day(value: Any) -> date:
 
 Length = Annotated[str, BeforeValidator(_length)]
 Day = Annotated[date, BeforeValidator(_day)]
+
+
+def day_or_today(given: object) -> date:
+    """Return the day that a caller gave as a date or in text, or else today's."""
+    try:
+        return today() if given is None else _day(given)
+    except ValueError:
+        raise ConfigError(f"as_of: {given!r} is not a date.", "Give one such as 2026-06-30.") from None
 
 
 def today() -> date:

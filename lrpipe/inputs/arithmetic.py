@@ -3,8 +3,8 @@
 Left to itself, Polars takes 1.0 for a decimal and divides it to six digits, lets integers wrap round, and ranks NaN
 above every number. So decimals become floats, integers are widened as far as their result could need, and a NaN
 becomes null before anything but more arithmetic sees it. It would also compare a date with
-a bare number, ignore the zone of a time in quotes, and spell a whole float with `.0`. Only what these need is parsed,
-and the rest is passed on as it is.
+a bare number, count the time between two dates in microseconds, ignore the zone of a time in quotes, and spell a
+whole float with `.0`. Only what these need is parsed, and the rest is passed on as it is.
 """
 
 import re
@@ -54,6 +54,7 @@ class _Value:
     is_float: bool = False  # whether it is known to be
     may_be_nan: bool = False
     bits: int | None = None  # of an integer whose size is known better than from its type
+    is_days: bool = False  # whether it is the time between two dates, which is a float
     members: tuple["_Value", ...] = ()  # of a list in brackets
 
 
@@ -90,7 +91,7 @@ class _Rewriter:
         return _Value(" ".join(self._without_nan(part) for part in parts), members=members)
 
     def _compare_dates(self, parts: list[_Value]) -> None:
-        """Rewrite, in place, what a date is compared with."""
+        """Rewrite, in place, what a date is compared with, and an interval that a number is."""
         for at, operator in enumerate(part.sql.lower() for part in parts):
             if operator in _COMPARISONS and 0 < at < len(parts) - 1:
                 left = at - 2 if parts[at - 1].sql.lower() == "not" else at - 1
@@ -98,6 +99,18 @@ class _Rewriter:
                     for date, other in ((left, right), (right, left)):
                         if self._type_of(parts[date].sql) in (pl.Date, pl.Datetime):
                             parts[other] = self._as_date(parts[other])
+                        elif self._is_number(parts[date]):
+                            parts[other] = self._as_days(parts[other])
+
+    def _is_number(self, value: _Value) -> bool:
+        return (dtype := self._type_of(value.sql)) is not None and dtype.is_numeric()
+
+    def _as_days(self, value: _Value) -> _Value:
+        """Return a length of time as a number of days, and any other value as it is."""
+        if not isinstance(dtype := self._type_of(value.sql), pl.Duration):
+            return value
+        a_day = 86_400 * {"ms": 10**3, "us": 10**6, "ns": 10**9}[dtype.time_unit]
+        return _Value(f"(CAST({value.sql} AS BIGINT) / {a_day}e0)", is_float=True, is_days=True)
 
     def _as_date(self, value: _Value) -> _Value:
         """Return a date in quotes as its column's cells were read: in UTC, and from any spelling with one meaning."""
@@ -107,7 +120,7 @@ class _Rewriter:
         if quoted and (moment := read_dates(pl.Series([quoted[1]]), Dialect())[0]):
             literal = f"'{str(moment).removesuffix(' 00:00:00')}'"
             return _Value(f"({literal})" if value.sql.startswith("(") else literal)
-        if (dtype := self._type_of(value.sql)) is not None and dtype.is_numeric():
+        if self._is_number(value):
             raise DateAgainstNumber(value.sql)
         return value
 
@@ -130,8 +143,21 @@ class _Rewriter:
     def _sum(self) -> _Value:
         value = self._product()
         while self._next_is("+", "-"):
-            value = self._operation(value, self._take(), self._product())
+            value = self._added(value, self._take(), self._product())
         return value
+
+    def _added(self, left: _Value, sign: str, right: _Value) -> _Value:
+        """Return a sum or a difference, in which the time between two dates is a number of days."""
+        has_date = [self._type_of(each.sql) in (pl.Date, pl.Datetime) for each in (left, right)]
+        if all(has_date):
+            return self._as_days(_Value(f"{left.sql} {sign} {right.sql}"))
+        if any(has_date) and (left.is_days or right.is_days):
+            date, days = (left, right) if has_date[0] else (right, left)
+            moved = f"CAST({date.sql} AS TIMESTAMP)", f"({days.sql}) * INTERVAL '1 day'"
+            return _Value(f" {sign} ".join(moved if has_date[0] else moved[::-1]))
+        if self._is_number(left) or self._is_number(right):
+            left, right = self._as_days(left), self._as_days(right)
+        return self._operation(left, sign, right)
 
     def _product(self) -> _Value:
         value = self._signed()
@@ -184,7 +210,7 @@ class _Rewriter:
         left, right = self._as_number(left), self._as_number(right)
         if left.bits is None or right.bits is None or operator == "/":
             is_float = (left.is_float and right.is_float) and operator != "//"
-            return _Value(f"{left.sql} {operator} {right.sql}", is_float, may_be_nan=True)
+            return _Value(f"{left.sql} {operator} {right.sql}", is_float, True, is_days=left.is_days or right.is_days)
         sums = max(left.bits, right.bits) + 1
         bits = {"+": sums, "-": sums, "*": left.bits + right.bits}.get(operator, left.bits)
         if bits > 127:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from lrpipe.config.base import Section
-from lrpipe.config.periods import today
+from lrpipe.config.periods import day_or_today
 from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Load
 from lrpipe.errors import ConfigError, DataError
@@ -93,10 +93,10 @@ class Forecaster:
     def forecast(self, data: Frame, level: float | None = None, as_of: date | None = None) -> pl.DataFrame:
         """Return the series' columns, the time, `step`, `prediction`, `lower` and `upper`, given their history.
 
-        `level` is by default the run's `evaluate.level`. Values that are dated after `as_of` are not used.
+        `level` is by default the run's `evaluate.level`. An `as_of` in the past leaves out the values after it.
         """
         source = open_source(Load(**self.spec.dialect.model_dump()), as_polars(data), Workplace(Path()), self.inputs)
-        return self.after(self.history_in(source, None, as_of or today()), source.name, level)
+        return self.after(self.history_in(source, None, day_or_today(as_of)), source.name, level)
 
     def predict(self, *_: object, **__: object) -> NoReturn:
         raise ConfigError("this model forecasts from a history, and does not score rows.", "Call its forecast method.")

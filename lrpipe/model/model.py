@@ -11,7 +11,7 @@ import polars as pl
 from pydantic import Field
 
 from lrpipe.config.base import Section
-from lrpipe.config.periods import today
+from lrpipe.config.periods import day_or_today
 from lrpipe.config.rules import Rule
 from lrpipe.config.settings import Load
 from lrpipe.design.group_keys import with_group_keys
@@ -100,7 +100,7 @@ class Model(Regression):
         parts = [scorer.output.to_frame()]
         if frame.height:
             counting = () if self.inputs else source.header[:1]  # a frame with no columns has no rows
-            rows = source.stream(Prepare(scorer.spec, as_of=as_of or today()), as_written=counting)
+            rows = source.stream(Prepare(scorer.spec, as_of=day_or_today(as_of)), as_written=counting)
             parts += rows.map(lambda batch: scorer(batch)[0], "Scoring")
         return pl.concat(parts)
 

@@ -31,7 +31,7 @@ class SortedSums:
             self._merge()
 
     def _merge(self) -> None:
-        """Write each key once, so that the disk holds no more than a few times the sums however the rows are ordered."""
+        """Write each key once, so that the disk holds only a few times the sums however the rows are ordered."""
         merged = SortedSums(self._scratch)
         for part in self:
             merged._write(part)

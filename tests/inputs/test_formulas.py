@@ -155,3 +155,25 @@ def test_every_function_in_the_docs_gives_what_duckdb_does():
     for sql in examples:
         found, expected = value(sql, frame), duckdb.from_arrow(frame.to_arrow()).select(sql).fetchall()[0][0]
         assert found == (expected if isinstance(expected, str | bool | date) else approx(expected)), sql
+
+
+@pytest.mark.parametrize(
+    "sql, expected",
+    [
+        ("d - e", 10.5),
+        ("d - e > 11", False),
+        ("d - date '2020-01-01' between 10 and 11", True),
+        ("d - e > interval '10 days'", True),
+        ("interval '11 days' > d - e", True),
+        ("(d - e) / 7 > 2", False),
+        ("d - e + 1", 11.5),
+        ("d - e - interval '12 hours'", 10),
+        ("cast(d - e as int)", 10),
+        ("least(d - e, 3)", 3),
+        ("sqrt(d - e - 1.5)", 3),
+        ("e + (d - e) / 2", datetime(2020, 1, 6, 6)),
+        ("d - (d - e)", datetime(2020, 1, 1)),
+    ],
+)
+def test_the_time_between_two_dates_is_in_days_wherever_it_stands(sql, expected):
+    assert value(sql, pl.DataFrame({"d": datetime(2020, 1, 11, 12), "e": datetime(2020, 1, 1)})) == expected

@@ -3,7 +3,6 @@
 import gzip
 import re
 import unicodedata
-import zipfile
 from datetime import date, datetime
 
 import polars as pl
@@ -13,7 +12,7 @@ import xopen
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lrpipe import ConfigError, DataError, LrpipeError
+from lrpipe import DataError, LrpipeError
 from tests.support import estimates, write
 
 HEADER = ["area", "city", "sold", "y"]
@@ -377,51 +376,11 @@ def test_two_sheets_with_the_columns_need_a_choice(fit):
     assert estimates(fit(path, load={"sheet": 2021}))["x"] == pytest.approx(2)
 
 
-def test_a_workbook_that_unpacks_too_large_is_refused(fit, monkeypatch):
-    with xlsxwriter.Workbook("far.xlsx") as book:
-        sheet = book.add_worksheet()
-        sheet.write(0, 0, "y")
-        sheet.write("XFD1048576", 1)
-    monkeypatch.setattr("lrpipe.limits.WORKBOOK_BYTES", 1_000_000)
-    with zipfile.ZipFile(workbook([["x", "y"], [1, 2]]), "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/padding.xml", b" " * 2_000_000)
-    for path in ("far.xlsx", "d.xlsx"):
-        with pytest.raises(DataError, match="over the limit for a workbook"):
-            fit(path)
-
-
-def test_limits_on_levels_terms_groups_and_clusters(fit, monkeypatch):
-    for name in ("ABSORBED_CELLS", "CLUSTER_CELLS"):
-        monkeypatch.setattr(f"lrpipe.limits.{name}", 1_000_000)
-    monkeypatch.setattr("lrpipe.limits.ABSORBED_LEVELS", 10_000)
-    row = pl.int_range(100_000)
-    data = pl.select(many=row % 5000, a=row % 300, b=row % 299, y_id=row, y=row)
-    categorical = {"type": "categorical"}
-    for sections, message in [
-        ({"features": {"many": categorical}}, "more than 4,000 levels"),
-        ({"features": {"a": categorical, "b": categorical}, "interactions": [["a", "b"]]}, "the limit is 5,000"),
-        ({"features": {"a": categorical}, "fit": {"by": "many"}}, "5,000 groups"),
-        (
-            {"features": {"a": categorical}, "evaluate": {"std_errors": {"cluster": "y_id"}}},
-            "clusters or times × 302 terms are over the limit",
-        ),
-        ({"features": {"a": categorical, "many": {"absorb": True}}}, "5,000 levels of .* × 302 terms is over"),
-        ({"features": {"y_id": {"absorb": True}}}, "more than 10,000 levels"),
-    ]:
-        with pytest.raises(DataError, match=message):
-            fit(data, **sections)
-
-
 @pytest.mark.parametrize("before", [0, 300])
 def test_a_line_over_the_limit_is_refused(fit, before):
     path = write("d.csv", "x,y\n" + "1,2\n" * before + "3" * 40_000_000 + ",4\n")
     with pytest.raises(DataError, match="a line over the limit of 8,000,000 bytes"):
         fit(path)
-
-
-def test_the_limit_on_folds(fit):
-    with pytest.raises(ConfigError, match=r"split\.folds: must be less than or equal to 100"):
-        fit(write("d.csv", CLEAN), split={"folds": 101})
 
 
 def test_input_that_changes_between_passes(fit, monkeypatch):

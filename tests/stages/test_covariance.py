@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from pytest import approx
 
 import lrpipe
 from tests.support import estimates, finding, panel, public, sample
@@ -102,3 +103,16 @@ def test_hac_needs_a_time(fit):
         fit(sample(), evaluate={"std_errors": {"hac": "g"}})
     with pytest.raises(lrpipe.ConfigError, match=r"\{cluster: \[COLUMN, COLUMN\]\}"):
         fit(sample(), evaluate={"std_errors": {"cluster": ["a", "b", "g"]}})
+
+
+def test_clusters_are_counted_and_refused_before_any_fit(fit, monkeypatch, small_batches):
+    small_batches()
+    rows, settings = sample(1500).with_columns(c=pl.int_range(1500) % 100), {"std_errors": {"cluster": "c"}}
+    expected = fit(rows, features=["a", "b"], evaluate=settings).coefficients["std_error"].to_list()
+    monkeypatch.setattr("lrpipe.memory.KEYED_CELLS", 60)  # so that the sums are written, and merged, many times
+    monkeypatch.setattr("lrpipe.limits.CLUSTER_CELLS", 300)
+    assert fit(rows, features=["a", "b"], evaluate=settings).coefficients["std_error"].to_list() == approx(expected)
+    monkeypatch.setattr("lrpipe.limits.CLUSTER_CELLS", 299)
+    monkeypatch.setattr("lrpipe.stages.fit.problem.Problem.of", None)
+    with pytest.raises(lrpipe.DataError, match="100 clusters or times × 3 terms"):
+        fit(rows, features=["a", "b"], evaluate=settings)

@@ -165,3 +165,15 @@ def test_the_environment_cannot_switch_validation_off():
 def test_weights_and_a_log_target_must_be_positive(fit, sections):
     with pytest.raises(DataError, match="must be above 0"):
         fit(sample().with_columns(w=pl.int_range(400)), **sections)
+
+
+def test_a_batch_full_of_failures_is_taken_in_slices_and_loses_none(fit, monkeypatch):
+    monkeypatch.setattr("lrpipe.memory.FAULTS_AT_ONCE", 50)
+    monkeypatch.setattr("lrpipe.memory.FAULTY_BATCH_ROWS", 30)
+    rows = sample().with_columns(id=pl.int_range(400) % 390)
+    rules = {"a": {"less_than": 55}, "b": {"greater_than": -1}, "id": {"unique": True}}
+    result = fit(rows, validate={"columns": rules, "on_failure": "drop", "max_dropped": 0.9})
+    is_failing = (rows["a"] >= 55) | (rows["b"] <= -1) | pl.Series(np.arange(400) >= 390)
+    assert result.rejected["row"].to_list() == is_failing.arg_true().to_list()
+    assert result.rejected["line"].to_list() == (is_failing.arg_true() + 1).to_list()
+    assert result.metrics["rows_train"] == 400 - is_failing.sum()

@@ -1,8 +1,9 @@
 """The sums behind the held-out metrics, for the whole and for each slice."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,9 @@ from lrpipe.inputs.levels import Level, factorise, in_order, places
 from lrpipe.numeric import Array, ratio
 from lrpipe.numeric.loss import Loss, Pinball
 from lrpipe.numeric.metrics import Errors, group_sums
+from lrpipe.stream.batch import Batch
+from lrpipe.stream.columns import column
+from lrpipe.stream.stream import Stream
 from lrpipe.wording import quoted
 
 
@@ -83,11 +87,7 @@ class Slices:
         if self.values == other.values:
             return Slices(self.name, self.values, self.accuracy + other.accuracy)
         values = tuple(dict.fromkeys(self.values + other.values))
-        if len(values) > limits.SLICES:
-            raise DataError(
-                f"evaluate.slices: column {quoted(self.name)} has more than {limits.SLICES:,} values, the limit.",
-                "Derive a coarser column, such as cast(time as date), and slice by that.",
-            )
+        _check_size(self.name, len(values))
         return Slices(self.name, values, self._among(values) + other._among(values))
 
     def _among(self, values: tuple[Level, ...]) -> Accuracy:
@@ -105,6 +105,27 @@ class Slices:
                 *(pl.Series(name, each, nan_to_null=True) for name, each in metrics.items()),
             ]
         )
+
+
+def _check_size(name: str, values: int) -> None:
+    if values > limits.SLICES:
+        raise DataError(
+            f"evaluate.slices: column {quoted(name)} has more than {limits.SLICES:,} values, the limit.",
+            "Derive a coarser column, such as cast(time as date), and slice by that.",
+        )
+
+
+def check_slices(names: Sequence[str], held_out: Stream) -> None:
+    """Refuse a column that has too many values, before any work goes into a model."""
+    seen: dict[str, set[Any]] = {name: set() for name in names}
+    for batch in held_out.map(partial(_distinct, names), "Counting slices"):
+        for name, values in zip(names, batch, strict=True):
+            seen[name].update(values)
+            _check_size(name, len(seen[name]))
+
+
+def _distinct(names: Sequence[str], batch: Batch) -> list[pl.Series]:
+    return [column(batch.frame, name).unique().head(limits.SLICES + 1) for name in names]
 
 
 def slices_table(slices: Mapping[str, Slices], loss: Loss) -> pl.DataFrame | None:
