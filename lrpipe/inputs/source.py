@@ -69,6 +69,10 @@ class Source:
         """The cache, if the source is a folder, a glob or a list of files. A lone file has to be read anyway."""
         return self.workplace.cache if any(origin.key for origin in self.tables) else None
 
+    def check_unchanged(self) -> None:
+        for origin in self.tables:
+            origin.check_unchanged()
+
     def local_files(self) -> list[Path]:
         locations = (table.file.location for table in self.tables.values() if table.file)
         return [Path(each) for each in locations if "://" not in each]

@@ -100,8 +100,7 @@ def _assess_and_save(
     record = with_verdicts(record_of(job, config, source, source.fingerprint()), assessment.gates, assessment.findings)
     record["parameters"] = {key: value for key, value in record["parameters"].items() if key.startswith(_SETTINGS)}
     record["parameters"]["evaluate.level"] = str(assessment.model.level)
-    for origin in source.tables:
-        origin.check_unchanged()
+    source.check_unchanged()
     predictions = MappedParquet(staged / files.PREDICTIONS)
     result = AssessmentResult(**vars(assessment), folder=job.folder, record=record, predictions_file=predictions)
     report = render_assessment(result)

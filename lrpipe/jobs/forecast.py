@@ -53,8 +53,7 @@ def forecast(
             raise ConfigError(f"--out {out} is the history itself.", "Choose another file.")
         history = loaded.history_in(source, choice_of_rows(config, source, loaded.spec), config.load.as_of)
         table = loaded.after(history, source.name, level)
-        for origin in source.tables:
-            origin.check_unchanged()
+        source.check_unchanged()
         with target.writer(scratch, table.schema) as write:
             write(table if target.is_parquet else for_spreadsheets(table))
         target.publish(scratch)

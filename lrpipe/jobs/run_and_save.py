@@ -62,8 +62,7 @@ def run_and_save(
         if client and (rules := job.config.track.promote):
             contender = _contender(rules, checked, result)
             result = replace(result, record={**result.record, "promotion": decide(contender, client)})
-        for origin in checked.loaded.source.tables:
-            origin.check_unchanged()
+        checked.loaded.source.check_unchanged()
         result, saved = _save(result, staged)
         if on_saved:
             on_saved(result)

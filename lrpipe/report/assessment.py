@@ -6,7 +6,7 @@ from lrpipe.config.settings import Dialect
 from lrpipe.inputs.cells import as_numbers
 from lrpipe.inputs.dates import read_dates
 from lrpipe.report import tables
-from lrpipe.report.chart import Axis, Chart, Mark
+from lrpipe.report.chart import ORANGE, Axis, Chart, Mark
 from lrpipe.report.pages import Report, drawn, filled
 from lrpipe.report.plots import PLOTTED_ROWS, dot_size, predicted_against_actual
 from lrpipe.runs.result import AssessmentResult
@@ -32,7 +32,7 @@ def _over_time(result: AssessmentResult) -> Iterator[Chart]:
         if part.height > 1 and not times.null_count():
             part = part.with_columns(day=as_numbers(times)).sort("day")
             days, rmse, bias = (part[name].to_numpy() for name in ("day", "test_rmse", "test_bias"))
-            marks = [Mark("line", days, rmse, legend="RMSE"), Mark("line", days, bias, "bias")]
+            marks = [Mark("line", days, rmse, legend="RMSE"), Mark("line", days, bias, ORANGE, "bias")]
             caption = "A bias above zero means that the predictions were too high."
             x, y = Axis(part["column"][0], "date"), Axis(f"error in {result.config.target.column}")
             yield Chart("time", "The error over time", caption, x, y, marks)

@@ -50,7 +50,7 @@ def _shown_steps(result: Outlook) -> int:
 def _past(result: Outlook, series: int, steps: int) -> Array:
     """Return a series' last values up to the origin of its forecast, with NaN before it starts."""
     history = result.history
-    values = history.of_series(series)[: history.ends[series] - history.starts[series] + 1][-steps:]
+    values = history.of_series(series)[: history.past_steps[series]][-steps:]
     return np.pad(values, (steps - len(values), 0), constant_values=np.nan)
 
 

@@ -35,14 +35,19 @@ class Numbers(Section):
         return max(round(1 / self.step), 1)
 
     def steps(self, times: Array) -> Array:
-        return np.floor((times - self.first) / self.step + 0.2).astype(np.int64)
+        rounding = 0.0 if self._is_whole else 0.2  # of a step, since a twelfth may be written as 0.08
+        return np.floor((times - self.first) / self.step + rounding).astype(np.int64)
 
     def fits(self, times: Array) -> Array:
         return np.asarray(np.abs((times - self.first) / self.step - self.steps(times)) < 0.1)
 
     def times(self, steps: Array) -> pl.Series:
         values = pl.Series(self.first + steps * self.step)
-        return values.cast(pl.Int64) if self.step.is_integer() and self.first.is_integer() else values.round(6)
+        return values.cast(pl.Int64) if self._is_whole else values.round(6)
+
+    @property
+    def _is_whole(self) -> bool:
+        return self.step.is_integer() and self.first.is_integer()
 
 
 class Clock(Section):
@@ -64,7 +69,7 @@ class Clock(Section):
         return next((int(each) for each in cycles if each.is_integer()), 1)
 
     def steps(self, times: Array) -> Array:
-        return np.floor((times - self.first + self._slack) / self.step).astype(np.int64)
+        return np.floor((times - self.first + self._lead) / self.step).astype(np.int64)
 
     def fits(self, times: Array) -> Array:
         return np.asarray(np.abs(times - self.first - self.steps(times) * self.step) <= self._slack)
@@ -76,6 +81,13 @@ class Clock(Section):
     @property
     def _slack(self) -> float:
         return min(self.step / 20, DAY / 20)
+
+    @property
+    def _lead(self) -> float:
+        """How long before the time that names it a step begins. Whole days begin at midnight, unless that is near."""
+        time_of_day = self.first % DAY
+        is_within_the_day = self.step % DAY == 0 and self._slack < time_of_day < DAY - self._slack
+        return time_of_day if is_within_the_day else self._slack
 
 
 class Weekdays(Section):

@@ -10,7 +10,7 @@ import polars as pl
 
 from lrpipe import limits
 from lrpipe.config.periods import today
-from lrpipe.errors import DataError
+from lrpipe.errors import DataError, FitError
 from lrpipe.inputs.cells import MICROSECONDS_A_DAY, as_numbers, as_text, as_times, side_by_side
 from lrpipe.numeric import Array
 from lrpipe.series.plan import SeriesPlan
@@ -165,6 +165,11 @@ def history_of(plan: SeriesPlan, survey: Survey, rows: Stream, as_read: Stream, 
         count += len(cells)
     if repeats := count - int(is_taken.sum()):
         raise _duplicates(outline, as_read, repeats)
+    if max(np.fmax.reduce(history.values), -np.fmin.reduce(history.values)) > 1e140:
+        raise FitError(
+            f"the values of {quoted(plan.target)} are too large to multiply.",
+            "Rescale them in load.derive, or list a placeholder such as 1e308 in load.null_values.",
+        )
     if plan.gaps == "zero":
         for at, steps in enumerate(history.past_steps):
             np.nan_to_num(history.of_series(at)[:steps], copy=False)

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -142,3 +143,11 @@ def test_the_training_rows_and_a_single_day_have_not_drifted(fit):
     for result, new in cases:
         assert lrpipe.predict(result.model, new, "scored.csv").drifted == {}
         assert judge(result.model, new).metrics["drift_max"] < 0.5
+
+
+def test_the_error_over_time_has_a_line_for_the_rmse_and_one_for_the_bias(trained):
+    sample().with_columns(day=pl.date(2026, 6, 1 + pl.int_range(400) % 9)).write_csv("days.csv")
+    result = judge(trained.folder, "days.csv", overrides={"evaluate.slices": ["day"]})
+    plot = (result.folder / "plots/time.svg").read_text()
+    assert len(set(re.findall(r'<polyline [^>]* stroke="(#\w+)"', plot))) == 2
+    assert "</tspan> bias" in plot

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 import lrpipe
-from lrpipe.series.grids import Months
+from lrpipe.series.grids import Clock, Months, Numbers
 from lrpipe.series.known import Holidays
 from tests.support import ROOT, cli, finding, job, public
 
@@ -352,3 +352,15 @@ def test_only_the_option_that_does_not_apply_is_named(run):
     with pytest.raises(lrpipe.ConfigError, match=r"features\.x\.missing") as refusal:
         run(sales(), more={"features": {"x": {"transform": "log", "missing": "mean"}}})
     assert "features.x.transform" not in str(refusal.value)
+
+
+def test_a_time_belongs_to_the_day_or_the_span_that_it_falls_in():
+    hour = 3600e6
+    assert Clock(first=9 * hour, step=24 * hour).steps(np.array([0, 7, 9, 23, 24]) * hour).tolist() == [0, 0, 0, 0, 1]
+    assert Numbers(first=0, step=10).steps(np.array([300, 309, 310])).tolist() == [30, 30, 31]
+
+
+def test_a_target_too_large_to_multiply_is_refused(run):
+    rows = sales(2)
+    with pytest.raises(lrpipe.FitError, match="too large to multiply"):
+        run(rows.with_columns(rows["y"].scatter(5, -1e200)))

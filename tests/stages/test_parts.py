@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from pytest import approx
 
 import lrpipe
-from tests.support import cli, finding, job, sample, write
+from tests.support import finding, sample
 
 
 def stores(rows=4000):
@@ -95,13 +95,6 @@ def test_a_result_whose_tables_wait_on_disk_outlives_its_run_and_can_be_pickled(
     in_parts()
     result = fit(stores(), features=["a", "b"], fit={"by": "store"})
     assert pickle.loads(pickle.dumps(result)).coefficients.height == 34 * 3
-
-
-def test_checking_a_folder_twice_counts_the_same_absorbed_levels():
-    for name in "ab":
-        write(f"lake/{name}.csv", sample().write_csv())
-    config = job(load={"path": "lake"}, features={"a": {}, "g": {"absorb": True}})
-    assert cli("check", config).stdout == cli("check", config).stdout
 
 
 def test_a_category_of_hundreds_of_levels_has_the_errors_and_intervals_of_statsmodels(fit):

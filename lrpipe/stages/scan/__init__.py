@@ -106,9 +106,7 @@ def scan(
     new_file = partial(SpillFile, workplace.scratch)
     flagged = Flagged(new_file(), new_file(), new_file(), new_file())
     kept = {} if workplace.cluster else {side: new_file() for side in keep}
-    # The cache has no place for counts of levels, and is of no use if every file is read anyway.
-    may_save = "train" not in keep and not is_deferred and not any(each.absorbed for each in bases)
-    saved = _saved_scans(loaded, validate, split, bases) if may_save else None
+    saved = None if "train" in keep else _saved_scans(loaded, validate, split, bases)  # or every file is read anyway
     settings, sampler = loaded.config.split, Sampler(is_large=not saved)
     scanner = Scanner(bases, settings, loaded.window, loaded.measures[0], sampler, bool(saved), watched, is_deferred)
     uncached = loaded.files_with_totals.union(*map(files_of, validate.repeats.values()))
