@@ -194,7 +194,7 @@ def scored(found: "Scored", out: Path) -> None:
     if found.unscored:
         say(f"! {counted(found.unscored, 'row')} could not be scored. The first is {found.first_unscored}.", "yellow")
     if found.noted:
-        say(f"{found.noted:,} scored with a note: an unseen level, or a value outside the training range.")
+        say(f"{found.noted:,} scored with a caution, such as an unseen level or an unusual value. See the column note.")
     if found.why_no_intervals:
         say(f"No intervals: {found.why_no_intervals}.")
     for name, how in found.drifted.items():

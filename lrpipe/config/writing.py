@@ -18,8 +18,8 @@ _CHOSEN_BY_AUTO = ("target", "features", "interactions", "fit")
 def as_mapping(config: Config, is_brief: bool = False) -> dict[str, Any]:
     """Return the config as plain values, without its secrets or the settings that have no effect.
 
-    With `is_brief`, the defaults are left out too. Under `search: auto` the model's defaults always are, since the
-    search would obey them if they were written.
+    With `is_brief`, the defaults and the run's date are left out too. Under `search: auto` the model's defaults always
+    are, since the search would obey them if they were written.
     """
     raw = config.model_dump(mode="json", exclude_none=True, exclude_defaults=is_brief)
     if config.search == "auto":
@@ -35,6 +35,8 @@ def as_mapping(config: Config, is_brief: bool = False) -> dict[str, Any]:
         for name in unused:
             options.pop(name, None)
     raw.setdefault("load", {})["as_of"] = str(config.load.as_of)
+    if is_brief:
+        del raw["load"]["as_of"]
     paths = [without_secrets(path) for path in config.load.path]
     raw["load"]["path"] = paths[0] if len(paths) == 1 else paths
     for section, name in (("load", "database"), ("track", "uri")):

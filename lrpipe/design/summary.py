@@ -113,6 +113,7 @@ class Summary:
             return self
         wider.check_size(self.folds)
         groups, columns = places(self.layout.groups, wider.groups), self.layout.places_in(wider)
+        assert groups.min() >= 0
         sums = np.zeros((len(wider.groups), self.folds, wider.width + 1))
         gram, log_weights = np.zeros((*sums.shape, wider.width + 1)), np.zeros(len(sums))
         if wider.levels == self.layout.levels:

@@ -41,6 +41,8 @@ _PASS_NAN_ON = {
 _MAKE_NAN = {"power", "pow", "log", "mod", "cast", "try_cast", "cot", "sind", "cosd", "tand", "cotd", "asind", "acosd"}
 _COMPARISONS = {"=", "==", "<>", "!=", "<", "<=", ">", ">=", "<=>", "between", "in"}
 _TEXT_TYPES = {"text", "varchar", "string", "char"}
+_NUMBER_TYPES = {"int", "integer", "smallint", "bigint", "hugeint", "real", "float", "double", "numeric", "decimal"}
+_OF_NUMBERS = (_PASS_NAN_ON - {"abs"}) | {"round", "floor", "ceil", "ceiling", "trunc", "sign"}
 _LONG_BITS = 100  # of a whole number of 30 digits
 
 
@@ -54,7 +56,6 @@ class _Value:
     is_float: bool = False  # whether it is known to be
     may_be_nan: bool = False
     bits: int | None = None  # of an integer whose size is known better than from its type
-    is_days: bool = False  # whether it is the time between two dates, which is a float
     members: tuple["_Value", ...] = ()  # of a list in brackets
 
 
@@ -86,12 +87,13 @@ class _Rewriter:
         if len(parts) == 1:
             return parts[0]
         self._compare_dates(parts)
+        self._count_days(parts)
         self._spell_numbers(parts)
         members = tuple(parts[::2]) if all(part.sql == "," for part in parts[1::2]) else ()
         return _Value(" ".join(self._without_nan(part) for part in parts), members=members)
 
     def _compare_dates(self, parts: list[_Value]) -> None:
-        """Rewrite, in place, what a date is compared with, and an interval that a number is."""
+        """Rewrite, in place, what a date is compared with, and a length of time that a number is."""
         for at, operator in enumerate(part.sql.lower() for part in parts):
             if operator in _COMPARISONS and 0 < at < len(parts) - 1:
                 left = at - 2 if parts[at - 1].sql.lower() == "not" else at - 1
@@ -99,7 +101,7 @@ class _Rewriter:
                     for date, other in ((left, right), (right, left)):
                         if self._type_of(parts[date].sql) in (pl.Date, pl.Datetime):
                             parts[other] = self._as_date(parts[other])
-                        elif self._is_number(parts[date]):
+                        elif any(map(self._is_number, parts[date].members or parts[date : date + 1])):
                             parts[other] = self._as_days(parts[other])
 
     def _is_number(self, value: _Value) -> bool:
@@ -110,7 +112,20 @@ class _Rewriter:
         if not isinstance(dtype := self._type_of(value.sql), pl.Duration):
             return value
         a_day = 86_400 * {"ms": 10**3, "us": 10**6, "ns": 10**9}[dtype.time_unit]
-        return _Value(f"(CAST({value.sql} AS BIGINT) / {a_day}e0)", is_float=True, is_days=True)
+        return _Value(f"(CAST({value.sql} AS BIGINT) / {a_day}e0)", is_float=True)
+
+    def _in_days_beside_numbers(self, values: list[_Value]) -> list[_Value]:
+        return list(map(self._as_days, values)) if any(map(self._is_number, values)) else values
+
+    def _count_days(self, parts: list[_Value]) -> None:
+        """Rewrite, in place, the lengths of time that are cast to a number, or that a case may give in place of one."""
+        words = [part.sql.lower().partition("(")[0] for part in parts]
+        for at, word in enumerate(words[1:-1], 1):
+            if word == "as" and words[at + 1] in _NUMBER_TYPES:
+                parts[at - 1] = self._as_days(parts[at - 1])
+        results = [at + 1 for at, word in enumerate(words[:-1]) if word in ("then", "else")]
+        for at, value in zip(results, self._in_days_beside_numbers([parts[at] for at in results]), strict=True):
+            parts[at] = value
 
     def _as_date(self, value: _Value) -> _Value:
         """Return a date in quotes as its column's cells were read: in UTC, and from any spelling with one meaning."""
@@ -143,21 +158,8 @@ class _Rewriter:
     def _sum(self) -> _Value:
         value = self._product()
         while self._next_is("+", "-"):
-            value = self._added(value, self._take(), self._product())
+            value = self._operation(value, self._take(), self._product())
         return value
-
-    def _added(self, left: _Value, sign: str, right: _Value) -> _Value:
-        """Return a sum or a difference, in which the time between two dates is a number of days."""
-        has_date = [self._type_of(each.sql) in (pl.Date, pl.Datetime) for each in (left, right)]
-        if all(has_date):
-            return self._as_days(_Value(f"{left.sql} {sign} {right.sql}"))
-        if any(has_date) and (left.is_days or right.is_days):
-            date, days = (left, right) if has_date[0] else (right, left)
-            moved = f"CAST({date.sql} AS TIMESTAMP)", f"({days.sql}) * INTERVAL '1 day'"
-            return _Value(f" {sign} ".join(moved if has_date[0] else moved[::-1]))
-        if self._is_number(left) or self._is_number(right):
-            left, right = self._as_days(left), self._as_days(right)
-        return self._operation(left, sign, right)
 
     def _product(self) -> _Value:
         value = self._signed()
@@ -173,6 +175,7 @@ class _Rewriter:
         while self._next_is("::"):
             self._take()
             value = self._as_text(value) if self._next_is(*_TEXT_TYPES) else value
+            value = self._as_days(value) if self._next_is(*_NUMBER_TYPES) else value
             value = _Value(f"{self._without_nan(value)}::{self._take()}", may_be_nan=True)
             if self._next_is("precision"):
                 value = replace(value, sql=f"{value.sql} {self._take()}")
@@ -199,6 +202,9 @@ class _Rewriter:
         name, arguments = function.lower(), []
         while self._take() in ("(", ","):
             arguments.append(self.expression(until=(",",)))
+        if name in _OF_NUMBERS:
+            arguments = list(map(self._as_days, arguments))
+        arguments = self._in_days_beside_numbers(arguments)
         if name in ("concat", "concat_ws"):
             arguments = [self._as_text(each) for each in arguments]
         texts = [each.sql if name in _PASS_NAN_ON else self._without_nan(each) for each in arguments]
@@ -207,10 +213,12 @@ class _Rewriter:
         return _Value(f"{function}({', '.join(texts)})", may_be_nan=name in _PASS_NAN_ON | _MAKE_NAN)
 
     def _operation(self, left: _Value, operator: str, right: _Value) -> _Value:
+        if operator != "*" and not (operator == "/" and self._is_number(right)):  # which scale a length of time
+            left, right = self._in_days_beside_numbers([left, right])
         left, right = self._as_number(left), self._as_number(right)
         if left.bits is None or right.bits is None or operator == "/":
             is_float = (left.is_float and right.is_float) and operator != "//"
-            return _Value(f"{left.sql} {operator} {right.sql}", is_float, True, is_days=left.is_days or right.is_days)
+            return _Value(f"{left.sql} {operator} {right.sql}", is_float, may_be_nan=True)
         sums = max(left.bits, right.bits) + 1
         bits = {"+": sums, "-": sums, "*": left.bits + right.bits}.get(operator, left.bits)
         if bits > 127:

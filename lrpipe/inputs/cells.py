@@ -67,9 +67,9 @@ def is_missing(text: pl.Series, dialect: Dialect) -> pl.Series:
 
 
 def as_text(values: pl.Series) -> pl.Series:
-    """Return one spelling for each value, whatever type it was stored as: 3.0 is `3`, and midnight is its date."""
+    """Return one spelling for each value, whatever its type: 3.0 is `3`, −0 is `0`, and midnight is its date."""
     if values.dtype.is_float():
-        return (values.fill_nan(None) + 0.0).cast(pl.String).str.strip_suffix(".0")
+        return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0").replace("-0", "0")
     if values.dtype == pl.Datetime:
         return values.cast(pl.String).str.replace(r"( 00:00:00)?\.0+$", "")
     return values.cast(pl.String)

@@ -81,7 +81,7 @@ def compiled(sql: str, key: str, schema: pl.Schema) -> tuple[str, pl.DataType]:
 
 def _type_of(empty: pl.DataFrame, sql: str) -> pl.DataType | None:
     try:
-        return _query(empty, sql).collect_schema().dtypes()[0]
+        return next(iter(_query(empty, sql).collect_schema().dtypes()), None)
     except _PolarsFault:
         return None
 

@@ -75,7 +75,7 @@ def as_polars(data: Frame) -> pl.DataFrame:
         if not hasattr(data, "reset_index") or not hasattr(data, "columns"):
             problem = f"the data is a {type(data).__module__}.{type(data).__name__}."
             raise ConfigError(
-                problem, "Pass a Polars or pandas frame, or a dict of columns. Only lrpipe's own functions take a path."
+                problem, "Pass a Polars or pandas frame, a dict of columns, or a dict of one row's values."
             )
         levels = [name for name in data.index.names if name is not None and name not in data.columns]
         data = data.reset_index(levels) if levels else data

@@ -37,20 +37,20 @@ class Drift(NamedTuple):
 class Profile:
     """The sums over scored rows that are compared with the training rows."""
 
-    moments: Array  # numeric features × 3: count, sum and sum of squares, around the training mean
+    moments: Array  # numeric features × 4: rows, values, and their sum and sum of squares around the training mean
     levels: dict[str, Array]  # for each categorical feature, the number of rows at each level
 
     @staticmethod
     def of(model: Regression, frame: pl.DataFrame, scores: Scores) -> "Profile":
         """Return the profile of one batch of rows."""
-        moments = np.zeros((len(model.ranges), 3))
+        moments = np.zeros((len(model.ranges), 4))
         for at, (name, trained) in enumerate(model.ranges.items()):
             cells, feature = as_numbers(column(frame, name)), model.layout.basis.named[name]
             if isinstance(feature, Dense) and not isinstance(feature.missing, str):
                 cells = cells.fill_null(feature.missing)
             values = cells.drop_nulls().to_numpy() - trained.mean
             with np.errstate(over="ignore"):
-                moments[at] = len(values), values.sum(), values @ values
+                moments[at] = len(cells), len(values), values.sum(), values @ values
         counts = {
             name: np.bincount(scores.codes[name], minlength=len(each.counts)) for name, each in model.levels.items()
         }
@@ -74,7 +74,13 @@ class Profile:
         ]
 
     def _of_numbers(self, model: Model) -> Iterator[Drift]:
-        for (name, trained), (count, total, squares) in zip(model.ranges.items(), self.moments.tolist(), strict=True):
+        for (name, trained), moments in zip(model.ranges.items(), self.moments.tolist(), strict=True):
+            rows, count, total, squares = moments
+            missing, before = 1 - count / rows if rows else 0.0, model.missing_share(name)
+            if before is not None and missing - before > _LEVEL_SHIFT + _CHANCE * _LEVEL_SD / (rows or 1) ** 0.5:
+                gaps = f"{missing:.0%} of its values are missing, and {before:.0%} were in training"
+                yield Drift(name, (missing - before) / _LEVEL_SD, gaps)
+                continue
             if not count:
                 continue
             shift, how = total / count, None

@@ -11,6 +11,7 @@ from lrpipe.config.base import Section
 from lrpipe.design.basis import Effect, Layout
 from lrpipe.design.centring import Centring
 from lrpipe.design.encoding import Encoded, encode
+from lrpipe.design.features.dense import Dense
 from lrpipe.design.many_levels import Levels
 from lrpipe.inputs.respelling import Spellings
 from lrpipe.model.intervals import Intervals
@@ -81,6 +82,13 @@ class Regression:
             found[each.name] = pl.concat([found[each.name], pl.Series(each.rare, dtype=pl.String)]).unique()
         found |= {name: pl.Series(keys, dtype=pl.String).unique() for name, keys in self.layout.keys.items()}
         return {name: Spellings(labels) for name, labels in found.items()}
+
+    def missing_share(self, name: str) -> float | None:
+        """Return the share of the training rows that lacked a number, if the model fills its gaps with the mean."""
+        layout, number = self.layout, self.layout.basis.named[name]
+        if self.means is None or not isinstance(number, Dense) or not number.has_flag:
+            return None
+        return float(self.means[:, layout.index[name,][number.degree] - layout.of_numbers[0]].mean())
 
     def score(self, frame: pl.DataFrame) -> Scores:
         encoded = encode(frame, self.layout, self.centring, scoring=True)

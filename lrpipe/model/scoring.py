@@ -125,15 +125,10 @@ class Scorer:
                 )
 
     def _new_gaps(self, frame: pl.DataFrame, is_refused: Array) -> Iterator[Note]:
-        layout, means = self.model.layout, self.model.means
-        for each in layout.basis.dense:
-            if each.has_flag and means is not None and (cells := column(frame, each.name)).has_nulls():
-                flag = layout.index[each.name,][each.degree] - layout.of_numbers[0]
-                if not means[:, flag].any():
-                    yield (
-                        np.flatnonzero(cells.is_null().to_numpy() & ~is_refused),
-                        f"{each.name} is missing, as it never was in training",
-                    )
+        for each in self.model.layout.basis.dense:
+            if (cells := column(frame, each.name)).has_nulls() and self.model.missing_share(each.name) == 0:
+                rows = np.flatnonzero(cells.is_null().to_numpy() & ~is_refused)
+                yield rows, f"{each.name} is missing, as it never was in training"
 
 
 def _spelt(frame: pl.DataFrame, names: Sequence[str], rows: Array) -> pl.Series:

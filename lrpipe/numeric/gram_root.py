@@ -13,7 +13,7 @@ from lrpipe.numeric import Array, apply, diagonal, ratio, squares
 from lrpipe.numeric.decompose import cholesky, invert
 from lrpipe.numeric.rows import Rows, tiles
 
-SAFE_SHARE = 1e-6  # if earlier columns leave this share of a column's sum of squares, about ten digits survive
+SAFE_SHARE = 1e-6  # if the other columns leave this share of a column's sum of squares, about ten digits survive
 
 
 @dataclass(frozen=True)
@@ -134,6 +134,14 @@ class GramRoot:
         return np.where(sst > 1e-27 * self.weight * self.target_mean**2, sst, 0.0)
 
     def lost_digits(self, gram: Array, columns: Array) -> Array:
-        """Return, for each group, whether one of `columns` is nearly a linear combination of those before it."""
-        pivots = np.concatenate([diagonal(self.inputs), self.residual[:, -1:]], axis=1)
-        return np.any((pivots**2 < SAFE_SHARE * diagonal(gram))[:, columns], axis=1)
+        """Return, for each group, whether one of the last `columns` is nearly a linear combination of the others.
+
+        A pivot shows only what the columns before it leave of one. In a chain of near copies, that can be plenty for
+        each although the last undoes the first, which the variance inflation factors then show.
+        """
+        first = int(columns.min())
+        corner = np.concatenate([self.inputs[:, first:, first:], self.residual[:, first:, None]], axis=2)
+        lengths = diagonal(gram)[:, first:]
+        with np.errstate(over="ignore"):
+            is_inflated = SAFE_SHARE * lengths * squares(invert(corner), 2) > 1
+        return np.any((is_inflated | (diagonal(corner) ** 2 < SAFE_SHARE * lengths))[:, columns - first], axis=1)

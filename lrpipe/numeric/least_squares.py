@@ -70,11 +70,13 @@ def _from_cross_products(root: GramRoot, terms: Mixes, tolerance: Array) -> Deco
     products = columns.mT @ columns
     del columns
     lengths, present = np.sqrt(diagonal(products)), terms.any(axis=1)
-    floor = np.maximum(np.maximum(tolerance[:, None], SAFE_SHARE**0.5) * lengths, rounding_floor(root, terms))
+    floor = np.maximum(tolerance[:, None] * lengths, rounding_floor(root, terms))
     r = cholesky(products, overwrite=True)
     if not np.array_equal(diagonal(r) > floor, present):
         return None
-    return Decomposition(terms, invert(r), np.asarray(present))
+    inverse = invert(r)
+    is_inflated = SAFE_SHARE * lengths**2 * squares(inverse, 2) > 1
+    return None if is_inflated.any() else Decomposition(terms, inverse, np.asarray(present))
 
 
 def orthogonalised(root: GramRoot, terms: Array, reporting: Array, tolerance: Array, order: Array) -> Orthogonalised:

@@ -72,7 +72,7 @@ def headline(result: Evaluation) -> str:
     if fit.solver == "gd":
         text += f", by gradient descent in {counted(int(metrics.get('iterations') or 0), 'iteration')}"
     if fit.by:
-        text += f", one model for each {' and '.join(fit.by)} ({metrics['groups']:,})"
+        text += f", one model for each {' and '.join(fit.by)} ({int(result.model.has_model.sum()):,})"
     return text
 
 
@@ -201,7 +201,8 @@ def worst_groups(result: Evaluation, most: int) -> Table | None:
     if result.groups is None:
         return None
     side, by = "test" if result.groups["test_r2"].count() else "train", result.config.fit.by
-    worst = result.groups.drop_nulls(f"{side}_r2").sort(f"{side}_r2", maintain_order=True)
+    # The R² of a few rows is mostly noise, so such groups come last.
+    worst = result.groups.drop_nulls(f"{side}_r2").sort(pl.col(f"rows_{side}") < 10, f"{side}_r2", maintain_order=True)
     rows = [
         [", ".join("(null)" if key is None else str(key) for key in row[: len(by)]), *map(figure, row[len(by) :])]
         for row in worst.head(most)

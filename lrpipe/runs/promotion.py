@@ -72,8 +72,10 @@ class Contender:
             return Verdict("keep", f"the alias is pinned to {version}. lrpipe promote without --pin releases it")
         if then and population(then["parameters"]) != population(record["parameters"]):
             wheres = (each["parameters"].get("load.where") for each in (record, then))
-            ours, theirs = (f"where {each}" if each else "every row" for each in wheres)
-            change = "a formula behind load.where differs" if ours == theirs else f"this has {ours}, and that {theirs}"
+            ours, theirs = (f"the rows where {each}" if each else "every row" for each in wheres)
+            change = (
+                "a formula behind load.where differs" if ours == theirs else f"it has {theirs}, and this run has {ours}"
+            )
             advice = f"For dates that roll on, use load.window, and for other rows another track.register. {_BY_HAND}"
             return Verdict("refuse", f"{version} is a model of another population: {change}.\n{advice}")
         if holder["as_of"] and now["as_of"] < holder["as_of"]:

@@ -35,7 +35,9 @@ class SortedSums:
         merged = SortedSums(self._scratch)
         for part in self:
             merged._write(part)
-        vars(self).update(vars(merged), _merge_at=max(2 * merged._cells_written, self._merge_at))
+        self._held, self._keys, self._sums, self._firsts = [], merged._keys, merged._sums, merged._firsts
+        self._cells_written = merged._cells_written
+        self._merge_at = max(2 * merged._cells_written, self._merge_at)
 
     def _write(self, whole: KeyedSums) -> None:
         self._cells_written += whole.sums.size

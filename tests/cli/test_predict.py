@@ -259,3 +259,10 @@ def test_the_summary_and_the_file_say_which_model_scored(trained):
     assert f"Model: run-0  (run {run_id})" in cli("predict", "run-0", "new.csv", "--out", "out.parquet").stdout
     facts = {key: value for key, value in pl.read_parquet_metadata("out.parquet").items() if key.startswith("lrpipe")}
     assert facts == {"lrpipe.model": "run-0", "lrpipe.run_id": run_id, "lrpipe.version": lrpipe.__version__}
+
+
+def test_a_feature_that_has_gone_missing_is_named_as_drift(fit):
+    result = fit(sample(), features={"a": {"missing": "mean"}, "b": {}})
+    sample().with_columns(a=pl.lit(None, pl.Float64)).write_parquet("new.parquet")
+    drifted = lrpipe.predict(result.folder, "new.parquet", out="scored.csv").drifted
+    assert drifted == {"a": "100% of its values are missing, and 0% were in training"}

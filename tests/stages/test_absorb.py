@@ -264,3 +264,12 @@ def test_a_panel_that_is_mostly_singletons_is_fitted_on_the_rest(fit):
         fit(each, features=features(ABSORB, "person")) for each in (rows, rows.filter(pl.col("person") < 200))
     )
     assert_allclose(slopes(whole) + slopes(whole, "std_error"), slopes(pairs) + slopes(pairs, "std_error"))
+
+
+def test_an_absorbed_column_of_dates_can_also_order_the_rows(fit):
+    weeks = pl.date(2026, 1, 5) + pl.duration(weeks=pl.int_range(pl.len()) % 20)
+    sample().with_columns(week=weeks).write_csv("weeks.csv")
+    features, settings = {"a": {}, "week": {"absorb": True}}, {"std_errors": {"hac": "week"}}
+    result = fit("weeks.csv", features=features, evaluate=settings, split={"method": "time", "column": "week"})
+    assert result.model.absorbed["week"].labels.to_list()[:2] == ["2026-01-05", "2026-01-12"]
+    assert result.metrics["rows_test"] == 80

@@ -125,3 +125,8 @@ def test_a_tiny_table_gets_a_model(fit, rows):
 def test_another_word_is_refused(fit):
     with pytest.raises(lrpipe.ConfigError, match="search: must be auto, or a mapping"):
         fit(sample(), search="best")
+
+
+def test_the_chosen_config_has_no_date_to_hold_a_window_still(fit):
+    result = fit(sample(), search="auto", load={"as_of": "2026-06-30"})
+    assert "as_of" not in (result.folder / "chosen.yaml").read_text()

@@ -335,3 +335,13 @@ def test_an_unseen_level_can_be_refused(fit):
     with pytest.raises(DataError, match='"c" is not among'):
         fit(data, features={"g": {"unseen": "error"}}, split={"method": "column", "column": "part"})
     assert fit(data[:4], features={"g": {"unseen": "error"}}).model.predict(data[4])["prediction"][0] is None
+
+
+def test_a_chain_of_near_copies_keeps_its_digits_on_many_rows(fit):
+    z = np.random.default_rng(0).normal(size=(25_000, 6))
+    x = np.column_stack([z[:, 0], z[:, :4] + 0.01 * z[:, 1:5]])
+    rows = pl.DataFrame(x).with_columns(y=x.sum(axis=1) + z[:, 5])
+    q, r = np.linalg.qr(np.column_stack([np.ones(len(x)), x]))
+    residuals = rows["y"].to_numpy() - q @ (rows["y"].to_numpy() @ q)
+    expected = np.sqrt((np.linalg.inv(r) ** 2).sum(axis=1) * (residuals @ residuals) / (len(x) - 6))
+    assert fit(rows).coefficients["std_error"].to_list() == pytest.approx(expected, rel=1e-6)

@@ -72,7 +72,7 @@ def test_parts_change_nothing(fit, in_parts, case):
     assert [each.name for each in parts.findings] == [each.name for each in whole.findings]
     for name in ("coefficients", "feature_tests", "covariance", "groups", "importance", "candidates"):
         if (expected := getattr(whole, name)) is not None:
-            assert_frame_equal(getattr(parts, name), expected, rel_tol=1e-5, check_column_order=name != "covariance")
+            assert_frame_equal(getattr(parts, name), expected, rel_tol=1e-5)
     assert_frame_equal(lrpipe.load_model(parts.folder).predict(rows), whole.model.predict(rows), rel_tol=1e-6)
     assert pl.read_csv(parts.folder / "coefficients.csv").height == whole.coefficients.height
 
@@ -111,3 +111,24 @@ def test_a_category_of_hundreds_of_levels_has_the_errors_and_intervals_of_statsm
     assert result.metrics["f_statistic"] == approx(expected.fvalue, rel=1e-9)
     bounds = expected.get_prediction(design[:50]).conf_int(obs=True)
     assert result.model.predict(rows.head(50))["lower", "upper"].to_numpy() == approx(bounds, rel=1e-9)
+
+
+def test_zero_and_minus_zero_are_one_group(fit, in_parts):
+    rows = sample(2000).with_columns(key=np.round(np.random.default_rng(0).uniform(-3, 3, 2000)))
+    in_parts()
+    table = fit(rows, features=["a", "b"], fit={"by": "key"}).coefficients.filter(key="0")
+    own = rows.filter(pl.col("key") == 0)
+    expected = sm.OLS(own["y"].to_numpy(), sm.add_constant(own["a", "b"].to_numpy())).fit()
+    assert table["estimate"].to_list() == approx(expected.params)
+
+
+def test_auto_still_chooses_where_only_the_folds_defer_the_scan(fit, monkeypatch):
+    monkeypatch.setattr("lrpipe.memory.SCAN_SUMMARY_CELLS", 3000)
+    rows = stores().with_columns(y=(pl.col("b") + pl.col("w") / 9).exp())
+    result = fit(rows, features=["a", "b"], fit={"by": "store"}, search="auto", split={"folds": 5})
+    assert result.config.target.transform == "log"
+
+
+def test_groups_without_a_model_have_no_say_in_the_kind_of_interval(fit):
+    rows = sample(2480).with_columns(store=np.append(np.arange(2400) % 2, 2 + np.arange(80) // 4))
+    assert '"calibrated"' in (fit(rows, fit={"by": "store"}).folder / "model.json").read_text()

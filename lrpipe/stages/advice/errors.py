@@ -77,7 +77,10 @@ def _bias(case: Case) -> Iterator[Finding]:
         text = f"The held-out predictions are {figure(abs(bias))} too {'high' if bias > 0 else 'low'} on average, "
         text += f"which is {(bias / rmse) ** 2:.0%} of their squared error."
         if case.config.split.method == "time":
-            yield Finding("bias", text, "The target has moved since the training rows. Retrain often, with fit.refit.")
+            advice = "If one day's data is bad, the time in evaluate.slices shows which. If not, the target has moved"
+            yield Finding(
+                "bias", text, f"{advice}: retrain often{'' if case.config.fit.refit else ', with fit.refit'}."
+            )
         else:
             yield case.finding(
                 "bias",

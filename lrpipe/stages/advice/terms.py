@@ -49,7 +49,10 @@ def _left_out(result: Evaluation, statistics: Statistics) -> Iterator[Finding]:
         where = " in some groups" if basis.by else ""
         what = "other terms and the absorbed effects" if basis.absorbed else "other terms"
         text = f"Left out{where}, for being constant or a mix of {what}: {listed(dependent)}."
-        yield Finding("dependent", text, "Remove one of the overlapping features, which changes no fitted value.")
+        advice = "Remove one of the overlapping features, which changes no fitted value."
+        if basis.by:
+            advice = "The other groups keep them. coefficients.csv has no estimate where one was left out."
+        yield Finding("dependent", text, advice)
 
 
 def _undefined(result: Evaluation, statistics: Statistics) -> Iterator[Finding]:

@@ -61,12 +61,12 @@ def fit(planned: Plan, scanned: Scan, spec: InputSpec, rules: Mapping[str, tuple
     choice = select(planned.candidates, parts_of)
     config, parts, sample = choice.config, parts_of(choice.basis), scanned.large_sample
     layout, ranges, solved = parts.layout, _ranges(parts.scanned_summary), Solved(parts, config)
-    calibrates = is_calibrated(config, layout, parts.row_counts)
-    whole = joined(solved.map(partial(part_fit, len(layout.groups), ranges, sample if calibrates else None)), parts)
+    may_calibrate = is_calibrated(config, layout, parts.row_counts.max())
+    whole = joined(solved.map(partial(part_fit, len(layout.groups), ranges, sample if may_calibrate else None)), parts)
     by_group = whole.by_group
     plain = regression(layout, by_group, whole.absorbed, ranges)
-    if calibrates:
-        intervals = calibrated(plain, by_group.sigma, by_group.factor, whole.sample_errors, sample, config.split)
+    if is_calibrated(config, layout, parts.row_counts[by_group.has_model].mean()):
+        intervals = calibrated(plain, by_group.factor, whole.sample_errors, sample, config.split)
     else:
         intervals = ClassicalIntervals(by_group.sigma, by_group.factor, layout.constant, by_group.df_resid)
 

@@ -32,37 +32,34 @@ _ROWS_FOR_A_SIZE, _MOST_SIZES = 100, 20  # in each bin of a number, and the bins
 _ROWS_FOR_A_SHAPE, _MOST_SHAPES = 400, 40
 
 
-def is_calibrated(config: Config, layout: Layout, row_counts: Array) -> bool:
-    """Return whether the intervals are to be, as opposed to classical, given each group's training rows."""
+def is_calibrated(config: Config, layout: Layout, rows_to_a_model: float) -> bool:
+    """Return whether the intervals are to be, as opposed to classical."""
     if layout.basis.absorbed:  # a row's own leverage would need a matrix of levels
         return True
     if config.evaluate.intervals:
         return config.evaluate.intervals == "calibrated"
-    large_enough = row_counts[row_counts > len(layout.basis.dense) + 1]
-    has_many_rows = large_enough.sum() >= _CALIBRATED_FROM * max(len(large_enough), 1)
-    return bool(has_many_rows) or not estimator_for(config.fit).traits.has_classical_intervals
+    return rows_to_a_model >= _CALIBRATED_FROM or not estimator_for(config.fit).traits.has_classical_intervals
 
 
 @dataclass(frozen=True)
 class SampleErrors:
     """Of those of the sample's rows that are in some groups."""
 
+    sigma: Array  # for each group
     places: Array  # in the sample
     fitted: Array
     scores: Array  # the out-of-sample errors, over what an interval will multiply them by
 
 
-def sample_errors(
-    problem: Problem, solution: Solution, sample: pl.DataFrame, has_leverage: bool
-) -> tuple[Array, SampleErrors]:
-    """Return each group's sigma, and the errors of the sample's rows in these groups."""
+def sample_errors(problem: Problem, solution: Solution, sample: pl.DataFrame, has_leverage: bool) -> SampleErrors:
+    """Return the errors of the sample's rows in these groups."""
     layout, places, sigma = problem.training.layout, np.arange(sample.height), np.ones(1)
     if layout.basis.by:  # groups share the shape of their errors, but not the size
         places = np.flatnonzero(layout.group_index.find(sample) >= 0)
         sse, df = problem.root.sse(solution.coefficients), np.maximum(problem.row_counts - solution.rank, 1)
         sample, sigma = sample[places], np.sqrt(sse / df)
     if not len(places):
-        return sigma, SampleErrors(places, np.zeros(0), np.zeros(0))
+        return SampleErrors(sigma, places, np.zeros(0), np.zeros(0))
     found = out_of_sample(problem, solution, sample)
     weights, pick = found.encoded.weights_or_ones, found.encoded.rows.pick
     own_share = found.leverage if has_leverage else found.of_levels
@@ -74,12 +71,11 @@ def sample_errors(
         scores = ratio(scores, np.sqrt(np.maximum(without, 0.0)))
     # A level's effect follows its own rows' errors, which would pass for a bias that rises with the fit.
     fitted = np.where(np.isfinite(scores), found.predicted, found.fitted) if layout.basis.absorbed else found.fitted
-    return sigma, SampleErrors(places, fitted, scores)
+    return SampleErrors(sigma, places, fitted, scores)
 
 
 def calibrated(
     fit: Regression,
-    sigma: Array,
     factor: Array | None,
     parts: Sequence[SampleErrors],
     sample: pl.DataFrame,
@@ -98,6 +94,7 @@ def calibrated(
     for spread in spreads:
         scores = scores / spread.of(encoded, fitted)
     shapes = _shapes(fitted[usable], scores[usable], design_effect)
+    sigma = np.concatenate([each.sigma for each in parts])
     return CalibratedIntervals(sigma, factor, fit.layout.constant, spreads, *shapes)
 
 

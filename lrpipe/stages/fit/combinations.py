@@ -55,8 +55,10 @@ def fit_conflicts(config: Config) -> Iterator[Conflict]:
         yield ("search",), "auto judges by squared error, which does not suit a quantile. Search a list of values."
     if fit.by and not traits.allows_groups:
         yield ("fit", "by"), needs(lambda each: each.allows_groups)
-    elif fit.by and (fit.solver == "gd" or not covariance.allows_groups):
-        yield ("fit", "by"), "needs fit.solver: exact, and standard errors that are neither clustered nor HAC."
+    elif fit.by and fit.solver == "gd":
+        yield ("fit", "by"), "needs fit.solver: exact."
+    elif fit.by and not covariance.allows_groups:
+        yield ("fit", "by"), "needs standard errors that are neither clustered nor HAC."
 
 
 def _against_absorbing(config: Config, more: int = 0) -> str | None:

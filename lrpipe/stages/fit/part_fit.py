@@ -41,7 +41,7 @@ class ByGroup(NamedTuple):
     ties: Array | None
     rank: Array
     df_resid: Array
-    sigma: Array
+    sigma: Array  # of classical intervals
     factor: Array | None = None
 
 
@@ -80,7 +80,7 @@ def regression(layout: Layout, found: ByGroup, absorbed: dict[str, LevelEffects]
 
 
 def part_fit(groups: int, ranges: Ranges, sample: pl.DataFrame | None, problem: Problem, solution: Solution) -> PartFit:
-    """Return the fit of a part of so many groups. There is a `sample` if the intervals are to be calibrated."""
+    """Return the fit of a part of so many groups. There is a `sample` if the intervals may be calibrated."""
     training, estimator, folds = problem.training, estimator_for(problem.config.fit), problem.folds
     (smearing,) = problem.smearing([solution])
     pinball = aim = None
@@ -105,16 +105,13 @@ def part_fit(groups: int, ranges: Ranges, sample: pl.DataFrame | None, problem: 
         ties=ties_among_terms(problem, solution),
         rank=solution.rank + training.absorbed_rank,
         df_resid=problem.df_resid(solution),
-        sigma=np.sqrt(inference.fit.residual_variance) if inference else np.zeros(0),
+        sigma=np.sqrt(inference.fit.residual_variance) if inference else np.zeros(len(sums)),
     )
     effects, root = Effects(regression(layout, by_group, absorbed, ranges)), training.unabsorbed.root(folds)
     table, linear = effects_of(effects, problem, inference), inference.fit if inference and not absorbed else None
     del inference  # whose covariance, in a wide model, must make room for the leverage's factor
 
-    sampled = []
-    if sample is not None:
-        sigma, found = sample_errors(problem, solution, sample, has_leverage=linear is not None)
-        by_group, sampled = by_group._replace(sigma=sigma), [found]
+    sampled = [] if sample is None else [sample_errors(problem, solution, sample, has_leverage=linear is not None)]
     return PartFit(
         by_group._replace(factor=linear.leverage_factor if linear else None),
         errors,
@@ -136,12 +133,12 @@ def joined(fits: Iterable[PartFit], parts: Parts) -> PartFit:
     kept, spill = [], SpillFile(parts.scanned.scratch)
     for groups, fit in zip(parts.slices, fits, strict=True):
         for name, values in fit.by_group._asdict().items():
-            if values is None or len(parts.slices) == 1:
-                whole[name] = whole[name] if values is None else values
-                continue
-            if whole[name] is None:
-                whole[name] = np.zeros((len(parts.row_counts), *values.shape[1:]), values.dtype)
-            whole[name][groups] = values
+            if len(parts.slices) == 1:
+                whole[name] = values
+            elif values is not None:
+                if whole[name] is None:
+                    whole[name] = np.zeros((len(parts.row_counts), *values.shape[1:]), values.dtype)
+                whole[name][groups] = values
         kept.append(replace(fit, by_group=ByGroup(**whole), statistics=fit.statistics.set_aside(spill)))
     require_a_model(whole["has_model"], parts.row_counts)
     return replace(

@@ -36,9 +36,7 @@ def on_every_row(chosen: Config, kinds: Mapping[str, Kind], planned: Plan, scann
     levels = dict(scanned.level_counts)
     for name in levels:
         levels[name] += held_out.total(partial(LevelCounts.in_batch, name), "Refitting")
-    groups = {
-        by: counts + held_out.total(partial(_groups, by), "Refitting") for by, counts in scanned.group_counts.items()
-    }
+    groups = scanned.group_counts and scanned.group_counts + held_out.total(partial(_groups, basis.by), "Refitting")
     sample, counts = scanned.large_sample, scanned.row_counts
     if sample.height == counts.train and counts.train + counts.test <= large_size(sample):
         sample = pl.concat([sample, *(batch.frame for batch in held_out.batches())])

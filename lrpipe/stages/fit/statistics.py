@@ -55,7 +55,7 @@ class Statistics:
             first,
             coefficients=reduce(add, (each.coefficients for each in fitted)),
             feature_tests=reduce(add, tests) if tests else None,
-            covariance=pl.concat(covariances, how="diagonal") if covariances else None,
+            covariance=_without_unused_terms(pl.concat(covariances)) if covariances else None,
             overall={name: np.concatenate([each.overall[name] for each in parts]) for name in first.overall},
             residual_rms=math.hypot(*(each.residual_rms * math.sqrt(each.rows / rows) for each in fitted)),
             rows=rows,
@@ -111,7 +111,7 @@ def _covariance_table(inference: Inference, all_groups: int) -> pl.DataFrame | N
         wanted = wanted & [plain.issuperset(effect) for effect in terms.effects]
     if all_groups * wanted.sum() ** 2 > _MOST_COVARIANCES:
         return None
-    places = np.flatnonzero(wanted & shown.any(axis=0))
+    places = np.flatnonzero(wanted)
     shown, units, covariance = shown[:, places], terms.units[:, places], inference.sampling.of_table(places)
     groups, rows = np.nonzero(shown)
     columns = [pl.Series("term", terms.names, pl.String).gather(places[rows])]
@@ -121,6 +121,12 @@ def _covariance_table(inference: Inference, all_groups: int) -> pl.DataFrame | N
         taken.add(name := free_name(label(terms.names[place]), taken, "term_"))
         columns.append(pl.Series(name, np.where(shown[groups, at], values, np.nan), nan_to_null=True))
     return with_group_keys(pl.DataFrame(columns), problem.training.layout, groups)
+
+
+def _without_unused_terms(covariance: pl.DataFrame) -> pl.DataFrame:
+    """Return the table without the columns of terms that no group has, such as a reference."""
+    used = set(covariance["term"])
+    return pl.DataFrame([each for each in covariance if each.count() or each.name in used or each.dtype == pl.String])
 
 
 def _coefficient_table(problem: Problem, solution: Solution, inference: Inference | None) -> pl.DataFrame:

@@ -123,7 +123,7 @@ def _uses(config: Config, rules: Rules, features: Searched, names: list[str]) ->
             is_compared=name in compared or name in rules.unique_names,
             is_number=name in numbers,
             may_be_code=name in feature_names and not has_a_role and not changed & {*NUMERIC_OPTIONS},
-            may_be_date=not changed & {*CATEGORICAL_OPTIONS},
+            may_be_date=name in times or not changed & {*CATEGORICAL_OPTIONS},
         )
     return uses
 

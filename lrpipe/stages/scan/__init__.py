@@ -19,7 +19,7 @@ from lrpipe.inputs.totals import TotalsScreen
 from lrpipe.numeric import Array
 from lrpipe.stages.load import Loaded
 from lrpipe.stages.load.memo import Memo
-from lrpipe.stages.scan.file_scan import FileScan, Grouping, Scanner, Times
+from lrpipe.stages.scan.file_scan import FileScan, Scanner, Times
 from lrpipe.stages.scan.reading import Reading, Side, only
 from lrpipe.stages.scan.saved import SavedScans
 from lrpipe.stages.split import Splitter
@@ -47,7 +47,7 @@ class Scan:
     test: Stream
     both: Stream
     level_counts: Mapping[str, LevelCounts]  # in the training rows, of the categories that have no columns
-    group_counts: Mapping[Grouping, LevelCounts]  # likewise, in a deferred scan
+    group_counts: LevelCounts | None  # likewise, in a deferred scan
     fold_rows: Array  # the training rows in each fold
     scratch: Path
 
@@ -81,10 +81,10 @@ class Scan:
             labels = found[each.name].labels
             # One level past the limit is enough to refuse it.
             levels[each.name] = in_order(each.labels(labels if each.rare else labels.head(limits.LEVELS + 1))[0])
-        if basis.by == summary.layout.basis.by:
+        if self.group_counts is None:
             rows = summary.sums[:, :, summary.layout.constant].sum(axis=1)
             return Layout(basis, levels, summary.layout.groups), rows
-        counts = self.group_counts[basis.by].groups()
+        counts = self.group_counts.groups()
         groups = groups_in_order(list(counts))
         return Layout(basis, levels, groups), np.array([counts[each] for each in groups])
 

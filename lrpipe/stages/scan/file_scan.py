@@ -26,8 +26,6 @@ from lrpipe.stream.row_counts import RowCounts
 from lrpipe.stream.sample import Sample, Sampler, draws_for
 from lrpipe.stream.stream import both_doubts
 
-Grouping = tuple[str, ...]  # the columns of `fit.by`
-
 
 @dataclass(frozen=True)
 class Times:
@@ -60,7 +58,7 @@ class FileScan:
     doubt: PointDoubt | None
     fold_rows: Array  # the training rows in each fold
     levels: Mapping[str, LevelCounts] = field(default_factory=dict)  # of the categories that have no columns
-    groups: Mapping[Grouping, LevelCounts] = field(default_factory=dict)  # if the summaries do not tell them apart
+    groups: LevelCounts | None = None  # if the summaries do not tell them apart
 
     def __add__(self, other: "FileScan") -> "FileScan":
         return FileScan(
@@ -72,7 +70,7 @@ class FileScan:
             both_doubts(self.doubt, other.doubt),
             self.fold_rows + other.fold_rows,
             by_key(self.levels, other.levels),
-            by_key(self.groups, other.groups),
+            self.groups + other.groups if self.groups and other.groups else None,
         )
 
 
@@ -114,7 +112,7 @@ class Scanner:
         draws = draws_for(frame[ROW].to_numpy() & POSITION, batch.origin.seed)
         extent = (frame[ROW][-1] & POSITION) + 1 if frame.height else 0
         counted = {each.name for basis in self.summarised_in for each in basis.absorbed}
-        groupings = {basis.by for basis in self.bases if basis.by and self.is_deferred}
+        by = self.bases[0].by if self.is_deferred else ()
         folds = 1 if self.is_deferred else self.split.training_folds
         return FileScan(
             RowCounts.of_file(file, batch.size, dropped, train, frame.height - train, extent),
@@ -125,7 +123,7 @@ class Scanner:
             cast(PointDoubt | None, batch.doubt),
             np.array([np.count_nonzero(labels == fold) for fold in range(self.split.training_folds)]),
             {name: LevelCounts.of(name, column(frame, name).filter(is_training)) for name in counted},
-            {by: LevelCounts.of_groups(by, frame, is_training) for by in groupings},
+            LevelCounts.of_groups(by, frame, is_training) if by else None,
         )
 
     def _times(self, batch: Batch, is_training: Array) -> Times:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lrpipe import memory
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Config, Fit
 from lrpipe.design.basis import Basis
@@ -59,8 +60,10 @@ def choose(given: Config, kinds: Mapping[str, Kind], planned: Plan, scanned: Sca
 
     spare_columns = 900 if scanned.row_counts.train < 500_000 else 300  # each costs time on every row
     first_steps = partial(_first_steps, steps, is_limited, spare_columns)
-    # Groups that are too many to hold have next to no rows each in the sample.
-    can_judge = frame.height >= _FEWEST_ROWS and not planned.is_deferred
+    can_judge = frame.height >= _FEWEST_ROWS
+    if fit.by:  # groups that are too many to hold have fewer rows in the sample than terms
+        layout, _ = scanned.layout(planned.scanned_bases[0], scanned.summaries[0])
+        can_judge &= layout.cells(folds=1) <= memory.SCAN_SUMMARY_CELLS
     paths = list(thread_map(first_steps, scales)) if can_judge else [[]]
     if not all(paths):
         return start, account_of(start, start, [], scanned.row_counts.train, frame.height, is_limited)
