@@ -105,7 +105,7 @@ def _first_steps(steps: Steps, is_limited: bool, spare_columns: int, plain: Conf
     before, curved = len(path), steps.with_curves(path[-1].trial)
     attempt("curves", steps.with_tails_drawn_in(curved), may_lose=0.1)
     last = path[-1].trial
-    if len(path) == before or last.rows.residuals.var() < 0.01 * last.rows.fitted.var():
+    if len(path) == before or last.residuals.var() < 0.01 * last.fitted.var():
         attempt("curves", curved, may_lose=0.1 if len(path) == before else 0.0)  # in so close a fit, a clip may show
     return _with_rounds(steps, path, 1, spare_columns)
 
@@ -115,7 +115,7 @@ def _additive(path: _Path) -> _Path:
 
 
 def _with_rounds(steps: Steps, path: _Path, rounds: int, spare_columns: int) -> _Path:
-    most_columns = _additive(path)[-1].trial.problem.training.layout.width + spare_columns
+    most_columns = _additive(path)[-1].trial.layout.width + spare_columns
     for _ in range(rounds):
         last = path[-1].trial
         config = steps.with_more_detail(last, most_columns)
@@ -169,4 +169,4 @@ def _risk(path: _Path) -> float:
     size = best.rmse
     if len(best.losses) < _FEW_ROWS and np.isfinite(size):  # here a few rows sway the RMSE, and |error|^1.5 less so
         size = np.sqrt(size * np.nanmean(best.losses**0.75) ** (2 / 3))
-    return size if best.problem.training.layout.basis.scale.is_linear else 1.015 * size
+    return size if best.layout.basis.scale.is_linear else 1.015 * size

@@ -1,10 +1,11 @@
 """Which interactions would explain what a model leaves."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from lrpipe.design.encoding import Encoded
 from lrpipe.design.features.curve import Curve
 from lrpipe.numeric import Array
 from lrpipe.numeric.product_screen import ProductScreen
@@ -21,7 +22,7 @@ Pair = tuple[str, str]
 
 def pairs_among_strongest(trial: Trial, features: int, most_columns: int) -> list[Pair]:
     """Return the pairs, of no more than so many columns, among the features that have the largest effects."""
-    layout = trial.problem.training.layout
+    layout = trial.layout
     unsigned = [name for name in layout.basis.named if not trial.config.all_features()[name].sign]
     strongest = sorted(unsigned, key=lambda name: -trial.sizes[name,])[:features]
     pairs = itertools.combinations((name for name in layout.basis.named if name in strongest), 2)
@@ -30,17 +31,16 @@ def pairs_among_strongest(trial: Trial, features: int, most_columns: int) -> lis
 
 def promising_pairs(trial: Trial, most_columns: int) -> Iterator[Pair]:
     """Yield new pairs, each the one that best explains the residuals that those before it leave."""
-    rows = trial.rows
     pairs = [each for each in pairs_among_strongest(trial, _MOST_FEATURES, most_columns) if each not in trial.edf]
     # The rows are evenly spaced by the target, so their order has no say.
-    some = np.argsort(rows.fitted + rows.residuals, kind="stable")[:: -(-len(rows.fitted) // _MOST_ROWS)]
-    roots = np.sqrt(rows.encoded.weights_or_ones[some])
-    residuals = rows.residuals[some] * roots
+    some = np.argsort(trial.fitted + trial.residuals, kind="stable")[:: -(-len(trial.fitted) // _MOST_ROWS)]
+    roots = np.sqrt(trial.weights[some])
+    residuals = trial.residuals[some] * roots
     limit = np.quantile(np.abs(residuals), 0.99)  # so that no pair is chosen for a few wild rows
     if not pairs or not limit:
         return
     residuals = np.clip(residuals, -limit, limit)
-    columns = {name: _columns(trial, name, some) for name in {*itertools.chain(*pairs)}}
+    columns = _columns(trial.encode(), {*itertools.chain(*pairs)}, some)
     screens = {(a, b): ProductScreen.of(columns[a], columns[b], roots) for a, b in pairs}
     by_chance = _CHANCE * np.log(len(pairs) + 10)
     costs = {
@@ -59,11 +59,17 @@ def promising_pairs(trial: Trial, most_columns: int) -> Iterator[Pair]:
             yield pair
 
 
-def _columns(trial: Trial, name: str, some: Array) -> Array:
-    """Return the columns of a feature that an interaction multiplies, times their prior SDs, as columns × rows."""
-    encoded = trial.rows.encoded
-    layout, feature = encoded.layout, encoded.layout.basis.named[name]
-    if name in encoded.codes:
-        return np.equal.outer(1 + np.arange(len(layout.levels[name])), encoded.codes[name][some]).astype(float)
-    columns = encoded.rows.dense[layout.interacting(name) - layout.constant][:, some]
-    return columns * np.sqrt(feature.pair_priors())[:, None] if isinstance(feature, Curve) else columns[:1]
+def _columns(encoded: Encoded, names: Iterable[str], some: Array) -> dict[str, Array]:
+    """Return the columns of each feature that an interaction multiplies, times their prior SDs, as columns × rows."""
+    layout, found = encoded.layout, {}
+    for name in names:
+        feature = layout.basis.named[name]
+        if name in encoded.codes:
+            levels = 1 + np.arange(len(layout.levels[name]))
+            found[name] = np.equal.outer(levels, encoded.codes[name][some]).astype(float)
+        else:
+            columns = encoded.rows.dense[layout.interacting(name) - layout.constant][:, some]
+            found[name] = (
+                columns * np.sqrt(feature.pair_priors())[:, None] if isinstance(feature, Curve) else columns[:1]
+            )
+    return found

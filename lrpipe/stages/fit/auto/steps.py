@@ -54,9 +54,10 @@ class Steps:
     def with_curves(self, trial: Trial) -> Config:
         names = self._numbers("smooth", "degree", "sign")
         if len(names) > _MOST_CURVES:
-            places = {each.name: at for at, each in enumerate(trial.rows.encoded.layout.basis.dense)}
-            bins = {name: even_bins(trial.rows.encoded.number(places[name]), 8)[0] for name in names}
-            bends = {name: between_bins(keys, 0, trial.rows.residuals)[0] for name, keys in bins.items()}
+            places = {each.name: at for at, each in enumerate(trial.layout.basis.dense)}
+            encoded = trial.encode()
+            bins = {name: even_bins(encoded.number(places[name]), 8)[0] for name in names}
+            bends = {name: between_bins(keys, 0, trial.residuals)[0] for name, keys in bins.items()}
             names = [name for name in sorted(names, key=lambda name: -bends[name])[:_MOST_CURVES] if bends[name] > -15]
         return with_options(trial.config, names, smooth=True)
 
@@ -90,7 +91,7 @@ class Steps:
 
     def with_more_detail(self, trial: Trial, most_columns: int) -> Config:
         """Return the config with more knots where they are used up, and with new interactions for those that died."""
-        config, layout = trial.config, trial.problem.training.layout
+        config, layout = trial.config, trial.layout
 
         def fits(wider: Config) -> bool:
             return Layout(self.rows.basis(wider), layout.levels).width <= min(most_columns, limits.TERMS)
@@ -108,7 +109,7 @@ class Steps:
 
     def _short_of_knots(self, trial: Trial) -> Iterator[tuple[str, int]]:
         """Yield each curve, strongest first, that uses much of its freedom or of an interaction's, with its knots."""
-        layout, features = trial.problem.training.layout, trial.config.all_features()
+        layout, features = trial.layout, trial.config.all_features()
         surfaces = [pair for pair in layout.basis.interactions if not {*pair} & {*layout.levels}]
         for name in sorted(self._numbers("smooth"), key=lambda name: -trial.sizes[name,]):
             knots = knots_of(features[name])
@@ -131,7 +132,7 @@ class Steps:
         return with_pairs(trial.config, pairs[:_WEB_PAIRS])
 
     def _without_idle_pairs(self, trial: Trial) -> Config:
-        is_penalised, pairs = trial.problem.training.layout.basis.is_penalised, trial.config.interactions
+        is_penalised, pairs = trial.layout.basis.is_penalised, trial.config.interactions
         return with_pairs(trial.config, (pair for pair in pairs if trial.edf[pair] > 0.1 or not is_penalised(pair)))
 
     def tidied(self, trial: Trial) -> Config:

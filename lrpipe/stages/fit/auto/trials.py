@@ -1,22 +1,23 @@
 """Trying a config on a sample of the training rows, and measuring its out-of-sample error."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
 from lrpipe.config.rules import Kind
 from lrpipe.config.settings import Config, Target
-from lrpipe.design.basis import Basis, Effect
-from lrpipe.design.encoding import actual
+from lrpipe.design.basis import Basis, Effect, Layout
+from lrpipe.design.encoding import Encoded, actual, encode
 from lrpipe.design.summary import summarise
+from lrpipe.design.terms import Terms
 from lrpipe.numeric import Array
 from lrpipe.numeric.penalised_terms import PenalisedFit
 from lrpipe.stages.fit.estimators import estimator_for
 from lrpipe.stages.fit.learning import Histograms, summary_in, with_rare_levels
-from lrpipe.stages.fit.out_of_sample import OutOfSample, out_of_sample
+from lrpipe.stages.fit.out_of_sample import out_of_sample
 from lrpipe.stages.fit.problem import Problem, Solution
 from lrpipe.stages.fit.training import prepare, unrefined
 from lrpipe.stages.scan import Scan
@@ -28,22 +29,26 @@ _TOLERANCE = 0.05  # of the penalties, which is looser than in the fit that is k
 
 @dataclass(frozen=True)
 class Trial:
-    problem: Problem
-    solution: Solution
-    rows: OutOfSample
-    losses: Array  # each row's weighted squared error out of sample, in the target's units; NaN if it has none
+    """All that a search keeps of a fit. The rest would be several matrices for each model that it has tried."""
 
-    @property
-    def config(self) -> Config:
-        return self.problem.config
+    config: Config
+    layout: Layout
+    encode: Callable[[], Encoded]  # which gives the rows again
+    rank: float
+    sizes: dict[Effect, float]  # each effect's sum of squares about its mean
+    edf: dict[Effect, float]  # the effective degrees of freedom of each effect's penalised terms
+    fitted: Array  # this and the rest have a value for each row
+    residuals: Array
+    weights: Array
+    losses: Array  # the weighted squared error out of sample, in the target's units; NaN if it has none
 
     @cached_property
     def rmse(self) -> float:
         """Infinite if it cannot be trusted: few rows have an error, or learned penalties fit the rows too closely."""
         known = ~np.isnan(self.losses)
-        if known.mean() < 0.2 or (any(self.edf.values()) and self.solution.rank.sum() > 0.5 * len(known)):
+        if known.mean() < 0.2 or (any(self.edf.values()) and self.rank > 0.5 * len(known)):
             return np.inf
-        return float(np.sqrt(self.losses[known].sum() / self.rows.encoded.weights_or_ones[known].sum()))
+        return float(np.sqrt(self.losses[known].sum() / self.weights[known].sum()))
 
     def beats(self, other: "Trial", by: float, standard_errors: float) -> bool:
         """Return whether its RMSE is lower by this share, and its rows' losses by this many standard errors."""
@@ -54,24 +59,21 @@ class Trial:
         gains = np.minimum(gains, max(-gains.min(), np.quantile(gains, 0.99)))
         return self.rmse < other.rmse * (1 - by) and gains.mean() >= standard_errors * gains.std() / len(gains) ** 0.5
 
-    @cached_property
-    def sizes(self) -> dict[Effect, float]:
-        """Each effect's sum of squares about its mean."""
-        root, coefficients, found = self.problem.root, self.solution.coefficients, {}
-        for effect, columns in self.problem.training.layout.index.items():
-            values = root.inputs[:, :, columns.ravel()] @ coefficients[:, columns.ravel(), None]
-            found[effect] = float((root.centred(values) ** 2).sum())
-        return found
 
-    @cached_property
-    def edf(self) -> dict[Effect, float]:
-        """The effective degrees of freedom of each effect's penalised terms."""
-        terms, fit = self.problem.terms, self.solution.decomposition
-        found = dict.fromkeys(terms.effects, 0.0)
-        if isinstance(fit, PenalisedFit):
-            for effect, each in zip(terms.effects, fit.edf[0] * (terms.priors > 0), strict=True):
-                found[effect] += each
-        return found
+def _sizes(problem: Problem, solution: Solution) -> dict[Effect, float]:
+    root, found = problem.root, {}
+    for effect, columns in problem.training.layout.index.items():
+        values = root.inputs[:, :, columns.ravel()] @ solution.coefficients[:, columns.ravel(), None]
+        found[effect] = float((root.centred(values) ** 2).sum())
+    return found
+
+
+def _edf(terms: Terms, solution: Solution) -> dict[Effect, float]:
+    found = dict.fromkeys(terms.effects, 0.0)
+    if isinstance(fit := solution.decomposition, PenalisedFit):
+        for effect, each in zip(terms.effects, fit.edf[0] * (terms.priors > 0), strict=True):
+            found[effect] += each
+    return found
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,19 @@ class TrialRows:
                 1.0 if scale.is_linear else np.nansum(weights * scale.from_fitted(rows.residuals)) / weights.sum()
             )
             predictions = scale.from_fitted(rows.predicted + (0.0 if offsets is None else offsets)) * smearing
-            return Trial(problem, solution, rows, weights * (values - predictions) ** 2)
+            losses = weights * (values - predictions) ** 2
+        return Trial(
+            config=config,
+            layout=summary.layout,
+            encode=partial(encode, frame, summary.layout, summary.centring),
+            rank=float(solution.rank.sum()),
+            sizes=_sizes(problem, solution),
+            edf=_edf(problem.terms, solution),
+            fitted=rows.fitted,
+            residuals=rows.residuals,
+            weights=weights,
+            losses=losses,
+        )
 
 
 def level_offsets(config: Config, kinds: Mapping[str, Kind], crowded: frozenset[str], scanned: Scan) -> Array | None:
