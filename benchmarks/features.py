@@ -15,6 +15,7 @@ from workloads import WORK, Shape
 
 SIZES = (1700, 2_300_000)
 FEATURES = [*(f"x{at}" for at in range(13)), "c0", "c1"]
+OPTIONS = {name: {} for name in FEATURES}
 DROP = {"on_failure": "drop", "max_dropped": 1}
 RUNS = {
     "Parquet": {},
@@ -39,6 +40,19 @@ RUNS = {
     "Huber": {"fit": {"model": "huber"}},
     "HC3": {"evaluate": {"std_errors": "hc3"}},
     "clustered errors": {"evaluate": {"std_errors": {"cluster": "store"}}},
+    "HAC errors": {"evaluate": {"std_errors": {"hac": "day"}}},
+    "three smooths": {"features": OPTIONS | {name: {"smooth": True} for name in FEATURES[:3]}},
+    "`search: auto`": {"search": "auto"},
+    "`absorb`": {"features": OPTIONS | {"store": {"absorb": True}}},
+    "`shrink`": {"features": OPTIONS | {"store": {"type": "categorical", "shrink": True}}},
+    "a quantile": {"fit": {"model": "quantile", "quantile": 0.8}},
+    "a model for each of 37 groups": {"features": FEATURES[:13], "fit": {"by": "c0"}},
+    "slices and a refit": {"evaluate": {"slices": ["c0", "day"]}, "fit": {"refit": True}},
+    "a forecast": {
+        "load": {"derive": {"series": "floor(cast(substr(code, 2) as int) / 1000)"}},
+        "features": [],
+        "forecast": {"time": "day", "series": "series", "horizon": 7},
+    },
     "mini-batch descent": {"fit": {"solver": "gd", "batch_size": 256}},
 }
 
@@ -106,6 +120,14 @@ def every_feature(only: list[str] | None = None) -> None:
         commands = {
             "`predict`, Parquet": (["predict", "out", f"{stem}.parquet", "--out", "scored.parquet"], scoring),
             "`predict`, CSV": (["predict", "out", f"{stem}.csv", "--out", "scored.csv"], None),
+            "`predict --explain`": (
+                ["predict", "out", f"{stem}.parquet", "--out", "scored.parquet", "--explain"],
+                scoring[:-1] + ", explain=True)",
+            ),
+            "`evaluate`": (
+                ["evaluate", "out", f"{stem}.parquet", "--out", "judged"],
+                f"lrpipe.evaluate('out', '{stem}.parquet', out='judged')",
+            ),
             "`check`": (["check", config(stem)], None),
             "`init`, CSV": (["init", f"{stem}.csv", "--target", "y"], None),
             "`compare`": (["compare", "out", "other"], None),

@@ -64,8 +64,10 @@ def invert(root: Array) -> Array:
 
 
 def _invert_into(result: Array, root: Array) -> None:
-    if root.shape[-1] <= 1:
-        np.divide(1.0, root, out=result, where=root > 0)
+    if root.shape[-1] <= _PANEL // 2:
+        has_pivot = diagonal(root) > 0
+        is_kept = has_pivot[:, :, None] & has_pivot[:, None, :]
+        result[:] = np.linalg.inv(np.where(is_kept, root, np.eye(root.shape[-1]))) * is_kept
         return
     half = root.shape[-1] // 2
     top, bottom = result[:, :half, :half], result[:, half:, half:]

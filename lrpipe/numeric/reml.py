@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrpipe.numeric import Array, ratio, squares
+from lrpipe.numeric.decompose import invert
 
 _MOST_UPDATES = 200
 _MOST_SIGNAL = 1e10  # of θ times a block's sum of squares, past which the penalty would be lost in rounding
@@ -24,13 +25,12 @@ class Ridge:
 
 
 def _ridge(gram: Array, xty: Array, variances: Array) -> Ridge:
-    from scipy.linalg import lapack  # slow to import, and needed by few runs
-
     sds = np.sqrt(variances)
     scaled = gram * sds[:, None]
     scaled *= sds
     scaled[np.diag_indices(len(sds))] += 1.0
-    inverse = lapack.dtrtri(np.linalg.cholesky(scaled).T, overwrite_c=True)[0]
+    # SciPy has a faster inverse, but its own BLAS too, whose threads would fight NumPy's for the cores.
+    inverse = invert(np.linalg.cholesky(scaled, upper=True)[None])[0]
     edf = np.maximum(1 - squares(inverse, 1), 0.0)
     inverse *= sds[:, None]
     return Ridge(variances, inverse @ (xty @ inverse), inverse, edf)
