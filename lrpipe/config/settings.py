@@ -373,7 +373,7 @@ class Config(Section):
     """Another config, which this one changes key by key. A list replaces a list."""
     name: Annotated[Name, Field(max_length=200)] = "lrpipe"
     """Names the run folder and the MLflow experiment. Default: the config file's stem."""
-    load: Load = Load()
+    load: Load = Field(default_factory=Load)  # whose date is the run's, and not that of the import
     validation: Validate = Field(default=Validate(), alias="validate")
     split: Split = Split()
     target: Annotated[Target, BeforeValidator(target_mapping, json_schema_input_type=Target | str)]

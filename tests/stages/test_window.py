@@ -1,5 +1,6 @@
 import datetime
 from pathlib import Path
+from unittest import mock
 
 import polars as pl
 import pytest
@@ -133,3 +134,11 @@ def test_current_date_is_the_runs_date_in_training_and_the_scoring_date_later(fi
     result = fit(rows, load=load, features=["age"])
     assert result.metrics["rows_train"] == 100
     assert result.model.predict(rows[:1], as_of=day(11))["prediction"][0] == pytest.approx(20)
+
+
+def test_a_config_with_no_load_section_is_dated_when_it_runs():
+    """A notebook or a service may have imported lrpipe days before."""
+    with mock.patch("lrpipe.config.periods.datetime", wraps=datetime.datetime) as clock:
+        clock.now.return_value = datetime.datetime(2031, 3, 4, tzinfo=datetime.UTC)
+        result = lrpipe.run({"target": "y", "features": ["a"]}, ROWS, track=False)
+    assert result.config.load.as_of == datetime.date(2031, 3, 4)
