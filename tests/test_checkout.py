@@ -143,7 +143,7 @@ LIMIT_ROWS = {
 
 
 def test_the_docs_give_each_limit_a_row_with_its_figure():
-    text = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/limits.md").read_text(encoding="utf-8").partition("\n## ")[0]
     rows = re.findall(r"^\| (.+) \| (\d.*?)(?: bytes| cells)? \|$", text, re.MULTILINE)
     enforced = [(LIMIT_ROWS[name], f"{value:,}") for name, value in vars(limits).items() if name.isupper()]
     assert sorted(rows) == sorted(enforced)
