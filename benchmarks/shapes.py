@@ -83,16 +83,18 @@ def against_factorising() -> None:
 
 
 def against_reading() -> None:
-    folder = WORK / "data" / "tiny"
-    if not folder.exists():
-        folder.mkdir()
-        for number, rows in enumerate(Shape(100_000, 5).frame().iter_slices(20)):
-            rows.write_csv(folder / f"{number:04}.csv")
-    commands = [run("tiny", folder), run("one", folder / "0000.csv"), [*PEERS, "read", folder]]
-    ours, starts, reads = in_turn(commands, ROUNDS)
-    floor = np.median([start.seconds + float(read.output) for start, read in zip(starts, reads, strict=True)])
-    times = np.median([each.seconds for each in ours]) / floor
-    print(f"| 5,000 CSV files of 20 rows | {floor:.2f} s | {spelt(ours)} | {times:.1f}× the time |", flush=True)
+    for name, files, shape in (("tiny", 5000, Shape(100_000, 5)), ("daily", 400, Shape(4_000_000, 8, (12,)))):
+        folder, rows = WORK / "data" / name, shape.rows // files
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            for number, part in enumerate(shape.frame().iter_slices(rows)):
+                part.write_csv(folder / f"{number:04}.csv")
+        commands = [run(name, folder), run("one", folder / "0000.csv"), [*PEERS, "read", folder]]
+        ours, starts, reads = in_turn(commands, ROUNDS)
+        floor = np.median([start.seconds + float(read.output) for start, read in zip(starts, reads, strict=True)])
+        times = np.median([each.seconds for each in ours]) / floor
+        title = f"{files:,} CSV files of {rows:,} rows"
+        print(f"| {title} | {floor:.2f} s | {spelt(ours)} | {times:.1f}× the time |", flush=True)
 
 
 _ONE_ROW = """

@@ -6,7 +6,7 @@ So the kind is always the one that all the rows give, in whatever order they com
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -21,6 +21,7 @@ Votes = Counter[str]
 
 LONG = 2**53  # from here up, a float cannot tell neighbouring whole numbers apart
 _PADDED = r"^\s*0[0-9]{2}"
+_KNOWN_WORDS, _KNOWN_BYTES = 5000, 100_000  # the most that a guess remembers of a column, and of one batch
 _ONLY_MARKS = r"^[[:punct:] –—−…•·€£¥]+$"
 
 
@@ -174,6 +175,8 @@ class Guess:
     use: Use
     kind: Kind
     could_be_codes: bool  # whether a late 02139 would make it text
+    # Cells that have been found to be words, in typed and in untyped files. A category's come again in every batch.
+    _words: dict[bool, set[str | None]] = field(default_factory=dict, repr=False, compare=False)
 
     @staticmethod
     def of(use: Use, votes: Votes) -> "Guess":
@@ -188,9 +191,15 @@ class Guess:
         """Raise `WrongGuess` unless a batch's cells, which were taken for text, agree."""
         if isinstance(self.use, Label):  # any one cell of text settles a label
             return
+        words = self._words.setdefault(is_untyped, set())
+        is_few = distinct.dtype == pl.String and distinct.estimated_size() <= _KNOWN_BYTES
+        if is_few and words.issuperset(distinct):
+            return
         votes = self.use.votes(distinct, is_untyped, dialect)
         if votes["numbers"] or votes["dates"] or votes["truths"]:
             self._vote(cells, is_untyped, dialect)
+        elif is_few and len(words) < _KNOWN_WORDS:
+            words.update(distinct)
 
     def check_values(self, cells: pl.Series, values: pl.Series, is_untyped: bool, dialect: Dialect) -> None:
         """Raise `WrongGuess` unless a batch's cells, which were converted to `values`, agree."""

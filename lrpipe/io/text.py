@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from lrpipe.io.files import File, unreadable
 from lrpipe.io.table import Request
 
 BLANK = b" \t\r\n,;|"  # what an empty row is made of
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # a zero byte, or one that could not be decoded
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class TextFile:
                 line = self._line(text.readline)
                 if not line or size > limits.LINE_BYTES:
                     break
-                if any("\udc80" <= char <= "\udcff" or char == "\0" for char in set(line)):
+                if _NOT_TEXT.search(line):
                     raise self.undecodable(number + 1)
                 if number >= skip:
                     lines.append(line.removeprefix("\ufeff"))

@@ -60,6 +60,14 @@ def test_a_column_is_of_the_kind_of_most_of_all_its_cells(fit, csv, small_batche
     assert estimates(truths)["x=maybe"] == approx(3)
 
 
+def test_words_that_come_again_in_every_file_do_not_hide_the_numbers_that_join_them(fit):
+    for day in range(12):
+        numbers = "1,5\n2,7\n" * 20 if day >= 8 else ""
+        write(f"t/{day:02}.csv", "x,y\nsoon,1\nlater,1\n" + numbers)
+    result = fit("t", validate={"on_failure": "drop", "max_dropped": 1})
+    assert (result.metrics["rows_dropped"], estimates(result)["x"]) == (24, approx(2))
+
+
 def test_a_late_zero_in_front_of_a_code_is_noticed(fit, csv, small_batches):
     small_batches()
     with pytest.raises(DataError, match=r"features\.zip\.type"):
