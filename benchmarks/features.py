@@ -105,6 +105,7 @@ def from_python(statement: str) -> str:
 
 def every_feature(only: list[str] | None = None) -> None:
     stems = [files(rows) for rows in SIZES]
+    by_command("run", config(stems[0]), "--out", "out")  # so that no row pays for making the MLflow store
     for name, sections in RUNS.items():
         if not only or name in only:
             cells = []
